@@ -1,0 +1,1 @@
+"""Model providers, and the engine that local language models run on."""

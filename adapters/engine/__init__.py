@@ -1,0 +1,12 @@
+"""Scores and continues token sequences, computing each shared prefix once.
+
+The engine knows nothing of dialogues. It finds what its sequences have in common by itself, so it
+stays right when a chat template rewrites earlier turns or when history is cut.
+"""
+
+from .engine import Engine
+from .sampling import Sampler
+from .tokens import Role, Tokens, tokens
+from .work import Continuation, Generation, Seeded
+
+__all__ = ["Continuation", "Engine", "Generation", "Role", "Sampler", "Seeded", "Tokens", "tokens"]

@@ -1,0 +1,102 @@
+"""The attention function that unmodified transformers models call, by way of `AttentionInterface`.
+
+All of a pass's tokens lie in one row. The pass itself travels down the model's keyword arguments
+as `routing`, and decides which keys each token meets.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AttentionInterface
+
+IMPLEMENTATION = "prefix_tree"
+HIDDEN = -1
+
+
+class Layer(NamedTuple):
+    """What one attention layer asks for."""
+
+    number: int
+    scaling: float | None
+    window: int | None
+    softcap: float | None
+    dropout: float
+
+
+class Routing(Protocol):
+    roles: Tensor
+    """Each token's role, for adapters that depend on it."""
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """`query` and the result are (tokens, heads, dim); the others (kv heads, tokens, dim)."""
+
+
+class Block:
+    """A padded batch of queries and keys, and which of the keys each query sees."""
+
+    def __init__(self, distances: Tensor) -> None:
+        """`distances` is (batch, queries, keys): how many tokens back a key lies, or `HIDDEN`."""
+        self.distances = distances
+        self._biases: dict[tuple[int | None, int], Tensor] = {}
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """`query` is (batch x queries, heads, dim); the others are (kv heads, batch, keys, dim)."""
+        batch, length, _ = self.distances.shape
+        kv_heads, heads = key.shape[0], query.shape[1]
+        group = heads // kv_heads
+        # Heads that share keys are folded into the query axis, so that no key is repeated.
+        query = query.reshape(batch, length, kv_heads, group, -1).transpose(1, 2).flatten(2, 3)
+        key, value = key.transpose(0, 1), value.transpose(0, 1)
+        bias = self._bias(layer.window, group, query.dtype)
+        if layer.softcap is None:
+            output = functional.scaled_dot_product_attention(
+                query, key, value, bias, layer.dropout, scale=layer.scaling
+            )
+        else:
+            scores = query @ key.mT * (layer.scaling or query.shape[-1] ** -0.5)
+            scores = torch.tanh(scores / layer.softcap) * layer.softcap + bias
+            weights = scores.softmax(-1, dtype=torch.float32).to(value.dtype)
+            output = functional.dropout(weights, layer.dropout) @ value
+        return (
+            output.reshape(batch, kv_heads, length, group, -1)
+            .transpose(1, 2)
+            .reshape(batch * length, heads, -1)
+        )
+
+    def _bias(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor:
+        if (window, group) not in self._biases:
+            hidden = self.distances == HIDDEN
+            if window is not None:
+                hidden |= self.distances >= window
+            bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+            self._biases[window, group] = bias.repeat_interleave(group, dim=1)[:, None]
+        return self._biases[window, group]
+
+
+def padded(keys: int) -> int:
+    """Attention kernels are fastest on, and on a GPU need, rows of aligned length."""
+    return -(-keys // 16) * 16
+
+
+def _attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    routing: Routing,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    dropout: float = 0.0,
+    **_: object,
+) -> tuple[Tensor, None]:
+    layer = Layer(module.layer_idx, scaling, sliding_window, softcap, dropout)
+    return routing.attend(layer, query[0].transpose(0, 1), key[0], value[0])[None], None
+
+
+# No mask function is registered under this name, so transformers builds no mask.
+AttentionInterface.register(IMPLEMENTATION, _attention)

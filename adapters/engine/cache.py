@@ -1,0 +1,72 @@
+"""The preallocated key-value cache for generation, and the attention of one decoding step.
+
+The cache has a lane for each family of prompts. A lane holds the family's tokens once, and then
+the tokens of its replies, in whichever slots are free. Masks tell the replies apart.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .attention import Block, Layer
+from .network import Network
+from .tokens import tokens
+from .tree import Tree
+from .walk import KeysAndValues, Slice
+
+
+def probe(network: Network) -> KeysAndValues:
+    """One token's keys and values, which give the cache its shape."""
+    piece = Slice(network, Tree.of([tokens([0])]), range(1), keep_all=True)
+    piece.run()
+    return piece.computed
+
+
+class Cache:
+    def __init__(self, example: KeysAndValues, lanes: int, capacity: int) -> None:
+        def allocate(like: Tensor) -> Tensor:
+            # Zeros, because a masked NaN would still spoil a sum.
+            return like.new_zeros(like.shape[0], lanes, capacity, like.shape[2])
+
+        self.lanes, self.capacity = lanes, capacity
+        self.layers = {number: (allocate(k), allocate(v)) for number, (k, v) in example.items()}
+
+    def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
+        """`slots` count through all lanes."""
+        for store, states in zip(self.layers[layer], (key, value), strict=True):
+            store.flatten(1, 2)[:, slots] = states
+
+    def move(self, source: int, target: int, width: int) -> None:
+        for stores in self.layers.values():
+            for store in stores:
+                store[:, target, :width] = store[:, source, :width]
+
+
+class Step:
+    """The routing for one new token of each reply, in a single attention call a layer."""
+
+    def __init__(
+        self,
+        network: Network,
+        cache: Cache,
+        counts: list[int],
+        slots: np.ndarray,
+        roles: np.ndarray,
+        distances: np.ndarray,
+    ) -> None:
+        """`counts` has the number of replies in each lane; the arrays have a row for each reply."""
+        sizes = np.array(counts)[:, None]
+        seats = np.arange(sizes.max())
+        # Lanes with fewer replies repeat their last one as padding.
+        rows = sizes.cumsum(0) - sizes + np.minimum(seats, sizes - 1)
+        self.cache, self.roles, self.slots = cache, network.tensor(roles), network.tensor(slots)
+        self.padded_rows = network.tensor(rows.ravel())
+        self.real_rows = network.tensor(np.flatnonzero(seats < sizes))
+        self.block = Block(network.tensor(distances)[self.padded_rows].unflatten(0, rows.shape))
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        self.cache.write(layer.number, self.slots, key, value)
+        lanes, _, width = self.block.distances.shape
+        key, value = (store[:, :lanes, :width] for store in self.cache.layers[layer.number])
+        output = self.block.attend(layer, query.index_select(0, self.padded_rows), key, value)
+        return torch.index_select(output, 0, self.real_rows)

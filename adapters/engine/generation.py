@@ -1,0 +1,123 @@
+"""Decodes many replies together. Finished ones leave the batch, and new families enter it."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .attention import HIDDEN, padded
+from .cache import Cache, Step, probe
+from .families import Family, find_families
+from .lane import Branch, Lane
+from .network import Network
+from .tree import Tree
+from .walk import walk
+from .work import Budget, Generation, Seeded
+
+MAX_SEATS = 12
+
+
+def generate(
+    network: Network, prompts: Sequence[Seeded], generation: Generation, budget: Budget
+) -> Iterator[tuple[int, list[int]]]:
+    example = probe(network)
+    slots = budget.cache_bytes // sum(state.nbytes for pair in example.values() for state in pair)
+
+    def seats(family: Family) -> int:
+        room = (slots - family.size) // generation.max_new_tokens
+        return max(1, min(len(family.members), MAX_SEATS, budget.tokens, room))
+
+    def capacity(family: Family) -> int:
+        return padded(family.size + seats(family) * generation.max_new_tokens)
+
+    # Lanes are equally wide, so each wave takes families of similar size.
+    families = deque(sorted(find_families([p.tokens for p in prompts]), key=capacity, reverse=True))
+    while families:
+        width, wave = capacity(families[0]), deque[tuple[Family, int]]()
+        while families and 2 * capacity(families[0]) >= width:
+            family = families.popleft()
+            wave.append((family, seats(family)))
+        lanes = min(len(wave), slots // width, budget.tokens // max(count for _, count in wave))
+        cache = Cache(example, max(1, lanes), width)
+        yield from Batch(network, cache, prompts, generation, budget).run(wave)
+        del cache  # before the next wave allocates its own
+
+
+class Batch:
+    def __init__(
+        self,
+        network: Network,
+        cache: Cache,
+        prompts: Sequence[Seeded],
+        generation: Generation,
+        budget: Budget,
+    ) -> None:
+        self.network, self.cache, self.prompts = network, cache, prompts
+        self.generation, self.budget = generation, budget
+        self.lanes: list[Lane] = []
+
+    def run(self, queue: deque[tuple[Family, int]]) -> Iterator[tuple[int, list[int]]]:
+        """`queue` has each family with its number of seats."""
+        while queue or self.lanes:
+            free = self.cache.lanes - len(self.lanes)
+            # A prefill stalls every reply, so wait until it is worth a pass.
+            if queue and 8 * free >= self.cache.lanes:
+                self._admit([queue.popleft() for _ in range(min(free, len(queue)))])
+            yield from self._step()
+            self._close_gaps()
+
+    def _admit(self, families: list[tuple[Family, int]]) -> None:
+        """Prefill the families as one tree, and copy each one's part of it into a lane."""
+        members = [index for family, _ in families for index in family.members]
+        tree = Tree.of([self.prompts[index].tokens[:-1] for index in members])
+        paths = dict(zip(members, tree.paths, strict=True))
+        capacity, sources, targets = self.cache.capacity, [], []
+        for family, seats in families:
+            nodes = np.unique(np.concatenate([paths[index] for index in family.members]))
+            sources.append(nodes)
+            targets.append(len(self.lanes) * capacity + np.arange(len(nodes)))
+            branches = (
+                Branch(index, self.prompts[index], nodes.searchsorted(paths[index]), capacity)
+                for index in family.members
+            )
+            self.lanes.append(Lane(len(nodes), seats, deque(branches)))
+            self.lanes[-1].fill_seats()
+        source, target = np.concatenate(sources), np.concatenate(targets)
+        for piece, _ in walk(self.network, tree, self.budget.tokens, keep_all=True):
+            here = (piece.nodes.start <= source) & (source < piece.nodes.stop)
+            rows = self.network.tensor(source[here] - piece.nodes.start)
+            slots = self.network.tensor(target[here])
+            while piece.computed:
+                layer, (key, value) = piece.computed.popitem()
+                self.cache.write(layer, slots, key[:, rows], value[:, rows])
+
+    def _step(self) -> Iterator[tuple[int, list[int]]]:
+        seated = [(n, lane, branch) for n, lane in enumerate(self.lanes) for branch in lane.running]
+        slots = np.array([n * self.cache.capacity + lane.take_slot(b) for n, lane, b in seated])
+        branches = [branch for _, _, branch in seated]
+        ids, positions, depths, roles = np.array(
+            [(b.next_id, b.position, b.depth, b.role) for b in branches], np.int32
+        ).T
+        width = padded(max(lane.width for lane in self.lanes))
+        seen = np.stack([branch.depths[:width] for branch in branches])
+        distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
+        counts = [len(lane.running) for lane in self.lanes]
+        step = Step(self.network, self.cache, counts, slots, roles, distances)
+
+        chosen = []
+        for rows, logits in self.network.logits(self.network.hidden_states(ids, positions, step)):
+            chosen += self.generation.sampler.choose(logits, [b.random for b in branches[rows]])
+        for (_, lane, branch), token in zip(seated, chosen, strict=True):
+            branch.append(token)
+            if self.generation.is_over(branch.reply):
+                lane.release(branch)
+                yield branch.index, branch.reply
+
+    def _close_gaps(self) -> None:
+        """Move the last lane into each finished one's place, so that busy lanes stay together."""
+        for number in reversed(range(len(self.lanes))):
+            if not self.lanes[number].running:
+                last = self.lanes.pop()
+                if number < len(self.lanes):
+                    self.cache.move(len(self.lanes), number, last.width)
+                    self.lanes[number] = last

@@ -1,0 +1,48 @@
+"""Stores a model's matrices in the layout that oneDNN multiplies fastest, for inference on a CPU.
+
+PyTorch otherwise rearranges a weight at every call, which is most of a small batch's time, and in
+float32 it uses a library that leaves half of some processors idle.
+"""
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+_TYPICAL_ROWS = 256
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+        self.bias = bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
+            inputs, self.packed, self.bias, "none", [], ""
+        )
+        return outputs
+
+
+def can_pack(weight: Tensor) -> bool:
+    return (
+        weight.is_cpu
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        and (
+            weight.dtype == torch.float32
+            or (weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        )
+    )
+
+
+def pack_weights(module: nn.Module) -> None:
+    """Replace the plain linear layers, one at a time. The module cannot be trained afterwards."""
+    for name in [name for name, _ in module.named_children()]:
+        child = module.get_submodule(name)
+        if type(child) is nn.Linear and can_pack(child.weight):
+            setattr(module, name, PackedLinear(child.weight.detach(), child.bias))
+        elif type(child) is Conv1D and can_pack(child.weight):
+            setattr(module, name, PackedLinear(child.weight.detach().T, child.bias))
+        else:
+            pack_weights(child)

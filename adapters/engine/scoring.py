@@ -1,0 +1,51 @@
+"""Log-probabilities of continuations, read off their prefix tree."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from .network import Network
+from .tokens import ids_of
+from .tree import Tree
+from .walk import walk
+from .work import Budget, Continuation
+
+
+def score(
+    network: Network, items: Sequence[Continuation], budget: Budget
+) -> Iterator[tuple[int, float]]:
+    # A last token predicts nothing, so it need not be computed.
+    tree = Tree.of([item.tokens[:-1] for item in items])
+    # One entry for each token to score: the node that predicts it, its id, and its item.
+    nodes = np.concatenate([path[i.start - 1 :] for path, i in zip(tree.paths, items, strict=True)])
+    targets = ids_of(np.concatenate([item.tokens[item.start :] for item in items]))
+    waiting = np.array([len(item.tokens) - item.start for item in items])
+    owners = np.repeat(np.arange(len(items)), waiting)
+    order = np.argsort(nodes, kind="stable")
+    nodes, targets, owners = nodes[order], targets[order], owners[order]
+
+    totals = np.zeros(len(items))
+    for piece, hidden in walk(network, tree, budget.tokens):
+        due = slice(*np.searchsorted(nodes, [piece.nodes.start, piece.nodes.stop]))
+        if due.start == due.stop:
+            continue
+        logprobs = _logprobs(network, hidden, nodes[due] - piece.nodes.start, targets[due])
+        np.add.at(totals, owners[due], logprobs)
+        np.subtract.at(waiting, owners[due], 1)
+        for index in np.unique(owners[due]).tolist():
+            if not waiting[index]:
+                yield index, float(totals[index])
+
+
+def _logprobs(
+    network: Network, hidden: torch.Tensor, rows: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """The log-probability of each target after its row. Rows are sorted, and may repeat."""
+    distinct, slots = np.unique(rows, return_inverse=True)
+    slot_tensor, target_tensor, found = network.tensor(slots), network.tensor(targets), []
+    for chunk, logits in network.logits(hidden[network.tensor(distinct)]):
+        due = slice(*np.searchsorted(slots, [chunk.start, chunk.stop]))
+        logprobs = logits.log_softmax(-1, dtype=torch.float32)
+        found.append(logprobs[slot_tensor[due] - chunk.start, target_tensor[due]])
+    return torch.cat(found).cpu().numpy()

@@ -1,0 +1,45 @@
+"""Merges token sequences into a prefix tree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .tokens import Tokens, common_prefix, positions_of, prefix_order
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One node for each distinct prefix, numbered depth first.
+
+    In that order a node's descendants follow it directly: `j` is `i` or an ancestor of `i` exactly
+    when `j <= i < ends[j]`. A run of consecutive nodes therefore attends only to itself and to the
+    ancestors of its first node, which is what lets the tree be computed a slice at a time.
+    """
+
+    tokens: Tokens
+    depths: Tokens
+    positions: Tokens
+    ends: Tokens
+    paths: list[Tokens]
+    """The nodes of each sequence, in the order in which the sequences were given."""
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    @classmethod
+    def of(cls, sequences: Sequence[Tokens]) -> "Tree":
+        ends = np.empty(sum(map(len, sequences)), np.int32)
+        previous = path = ends[:0]
+        paths, added, count = [path] * len(sequences), [], 0
+        for index in prefix_order(sequences):
+            sequence = sequences[index]
+            shared = common_prefix(previous, sequence)
+            depths = np.arange(shared, len(sequence), dtype=np.int32)
+            ends[path[shared:]] = count
+            path = paths[index] = np.concatenate([path[:shared], depths + (count - shared)])
+            added.append((sequence[shared:], depths, positions_of(sequence)[shared:].copy()))
+            previous, count = sequence, count + len(depths)
+        ends[path] = count
+        tokens, depths, positions = (np.concatenate(column) for column in zip(*added, strict=True))
+        return cls(tokens, depths, positions, ends[:count].copy(), paths)

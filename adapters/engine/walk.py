@@ -1,0 +1,120 @@
+"""Computes a tree a slice at a time, carrying over only the keys and values still needed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .attention import HIDDEN, Block, Layer, padded
+from .network import Network
+from .tokens import Tokens, ids_of, may_see, roles_of
+from .tree import Tree
+
+KeysAndValues = dict[int, tuple[Tensor, Tensor]]
+"""By layer, each (kv heads, tokens, dim)."""
+
+
+class _Span(NamedTuple):
+    """Consecutive tokens that attend in one call, with the keys to gather for them."""
+
+    rows: slice
+    keys: Tensor
+    block: Block
+
+
+class Slice:
+    """The routing for one forward pass over consecutive nodes of a tree.
+
+    One dense mask would spend most of its time on pairs in different branches. Instead, each short
+    run of nodes attends to itself and its ancestors alone.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        tree: Tree,
+        nodes: range,
+        before: "Slice | None" = None,
+        keep_all: bool = False,
+    ) -> None:
+        """`before` is the preceding slice. `keep_all` leaves this one's keys in `computed`."""
+        self.network, self.tree, self.nodes = network, tree, nodes
+        self.roles = network.tensor(roles_of(tree.tokens[nodes.start : nodes.stop]))
+        self.past: KeysAndValues = before.carried if before else {}
+        own = np.arange(nodes.start, nodes.stop, dtype=np.int32)
+        self._key_nodes: Tokens = np.concatenate([before.open_nodes, own]) if before else own
+        still_open = np.flatnonzero(tree.ends[self._key_nodes] > nodes.stop)
+        self.open_nodes: Tokens = self._key_nodes[still_open]
+        self._carry = network.tensor(still_open)
+        self.carried: KeysAndValues = {}
+        self.computed: KeysAndValues = {}
+        self._keep_all = keep_all
+        self._spans = list(self._plan())
+
+    def run(self) -> Tensor:
+        """The last hidden state of each node."""
+        nodes = slice(self.nodes.start, self.nodes.stop)
+        ids, positions = ids_of(self.tree.tokens[nodes]), self.tree.positions[nodes]
+        return self.network.hidden_states(ids, positions, self)
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        if self._keep_all:
+            self.computed[layer.number] = key, value
+        if past := self.past.pop(layer.number, None):
+            key, value = torch.cat([past[0], key], dim=1), torch.cat([past[1], value], dim=1)
+        else:
+            key, value = key.contiguous(), value.contiguous()
+        if len(self.open_nodes):
+            self.carried[layer.number] = _gather(key, self._carry), _gather(value, self._carry)
+        outputs = [
+            block.attend(layer, query[rows], _gather(key, keys), _gather(value, keys))
+            for rows, keys, block in self._spans
+        ]
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
+
+    def _plan(self) -> Iterator[_Span]:
+        """Cut the slice into runs, and batch neighbouring runs while their padding stays small."""
+        size, limit = self.network.sizes.run, self.network.sizes.gathered_keys
+        ends, widest = self.tree.ends[self._key_nodes], 0
+        batch: list[tuple[range, np.ndarray]] = []
+        for first in range(self.nodes.start, self.nodes.stop, size):
+            run = range(first, min(first + size, self.nodes.stop))
+            keys = np.flatnonzero((self._key_nodes < run.stop) & (ends > first))
+            if batch and (len(run) < size or (len(batch) + 1) * max(widest, len(keys)) > limit):
+                yield self._span(batch)
+                batch, widest = [], 0
+            batch.append((run, keys))
+            widest = max(widest, len(keys))
+        yield self._span(batch)
+
+    def _span(self, batch: list[tuple[range, np.ndarray]]) -> _Span:
+        tree, tensor = self.tree, self.network.tensor
+        lengths = np.array([len(keys) for _, keys in batch])
+        real = np.arange(padded(lengths.max())) < lengths[:, None]
+        gather = np.zeros(real.shape, np.int64)
+        gather[real] = np.concatenate([keys for _, keys in batch])
+        start, stop = batch[0][0].start, batch[-1][0].stop
+        queries = np.arange(start, stop, dtype=np.int32).reshape(len(batch), -1, 1)
+        keys = self._key_nodes[gather][:, None]
+        seen = real[:, None] & (keys <= queries) & (queries < tree.ends[keys])
+        seen &= may_see(roles_of(tree.tokens[queries]), roles_of(tree.tokens[keys]))
+        distances = np.where(seen, tree.depths[queries] - tree.depths[keys], np.int32(HIDDEN))
+        rows = slice(start - self.nodes.start, stop - self.nodes.start)
+        return _Span(rows, tensor(gather), Block(tensor(distances)))
+
+
+def walk(
+    network: Network, tree: Tree, budget: int, keep_all: bool = False
+) -> Iterator[tuple[Slice, Tensor]]:
+    """Each slice of at most `budget` nodes, with its last hidden states."""
+    current = None
+    for start in range(0, len(tree), budget):
+        nodes = range(start, min(start + budget, len(tree)))
+        current = Slice(network, tree, nodes, current, keep_all)
+        yield current, current.run()
+
+
+def _gather(states: Tensor, index: Tensor) -> Tensor:
+    return torch.unflatten(states.index_select(1, index.flatten()), 1, index.shape)

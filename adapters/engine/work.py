@@ -1,0 +1,45 @@
+"""What the engine is asked to do, and the memory that it may use for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .sampling import Sampler
+from .tokens import Tokens
+
+
+class Continuation(NamedTuple):
+    """Asks for the summed log-probability of `tokens[start:]`, where `start` is at least 1."""
+
+    tokens: Tokens
+    start: int
+
+
+class Seeded(NamedTuple):
+    """A prompt, with the seed that alone decides its reply's randomness."""
+
+    tokens: Tokens
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Generation:
+    """How replies are drawn. A reply continues in the role of its prompt's last token."""
+
+    max_new_tokens: int
+    sampler: Sampler
+    is_finished: Callable[[Sequence[int]], bool]
+    """Given a reply's ids after each new one. The id that ends a reply is part of it."""
+
+    def is_over(self, reply: Sequence[int]) -> bool:
+        return len(reply) >= self.max_new_tokens or self.is_finished(reply)
+
+
+class Budget(NamedTuple):
+    tokens: int
+    """In one forward pass."""
+    cache_bytes: int
+    """For the keys and values of the replies in progress."""
+
+    def halved(self) -> "Budget":
+        return Budget(max(1, self.tokens // 2), self.cache_bytes // 2)

@@ -1,0 +1,35 @@
+"""Local models from Hugging Face: a Hub id, a folder, or one of the papers' bases by alias."""
+
+import re
+from pathlib import Path
+
+from harness.provider import Backend, Job, ModelSpec, Provider
+
+ALIASES = {
+    "llama": ModelSpec(model="yahma/llama-7b-hf", template="plain"),
+    "vicuna": ModelSpec(model="lmsys/vicuna-7b-v1.3", template="vicuna"),
+    "llama2-chat": ModelSpec(model="meta-llama/Llama-2-7b-chat-hf"),
+    "smollm2": ModelSpec(model="HuggingFaceTB/SmolLM2-135M-Instruct"),
+}
+
+
+def _claims(name: str) -> bool:
+    return Path(name).expanduser().exists() or not re.match(r"[\w-]{2,}:", name)
+
+
+def _open(spec: ModelSpec, job: Job) -> Provider:
+    from .provider import LocalModel
+
+    return LocalModel(spec)
+
+
+BACKEND = Backend(
+    names={
+        "ORG/NAME": "A language model on the Hugging Face Hub",
+        "FOLDER": "A language model that transformers saved",
+    },
+    claims=_claims,
+    open=_open,
+    aliases=ALIASES,
+    fallback=True,
+)

@@ -1,0 +1,137 @@
+"""Lays out a conversation as text, in a model's own chat template or in one of ours.
+
+What a template accepts, and how it ends a turn, is found out by rendering small examples.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from jinja2 import TemplateError
+
+from harness.data.files import read_text
+from harness.dialogue import Turn
+from harness.errors import InputError, unknown
+
+from .vocabulary import Vocabulary
+
+BUILT_IN = {
+    name: Path(__file__).parent / "templates" / f"{name}.jinja" for name in ("plain", "vicuna")
+}
+
+_ROLES = {"user": "user", "agent": "assistant"}
+_FIXED_DAY = date(2025, 1, 1)  # a template that prints today's date would change every prompt daily
+
+Messages = list[tuple[str, str]]
+
+
+class ChatFormat:
+    def __init__(self, vocabulary: Vocabulary, template: str | None) -> None:
+        self.vocabulary, self._start_token = vocabulary, vocabulary.start_token
+        self.name, self.source = _choose(vocabulary, template)
+        try:
+            self._read_turn_ends()
+        except (TemplateError, ValueError, TypeError) as error:
+            raise InputError(
+                f"The {self.name} chat template cannot lay out a conversation: {error}. "
+                "Choose another with --template."
+            ) from None
+        self._takes_system = self._shows("system", "user")
+        self._takes_any_order = self._takes_system and all(
+            self._shows("system", *roles)
+            for roles in ((), ("assistant", "assistant"), ("user", "user"))
+        )
+
+    def prompt(self, instruction: str, history: Sequence[Turn]) -> str:
+        """The text up to where the agent's reply begins, with the speakers' text quoted."""
+        messages = [(_ROLES[speaker], self._content(text)) for speaker, text in history]
+        instruction = self.vocabulary.quote(instruction)
+        if instruction and not self._takes_system:
+            messages.insert(0, ("user", instruction))
+        if not self._takes_any_order or not (messages or instruction):
+            messages = _alternating(messages)
+        if instruction and self._takes_system:
+            messages.insert(0, ("system", instruction))
+        return self._render(messages)
+
+    def continuation(self, reply: str) -> str:
+        """What follows the prompt if the agent says `reply` and ends its turn."""
+        return self.lead + self._content(reply) + self.end_of_turn
+
+    def _content(self, text: str) -> str:
+        # The plain layout has a turn on each line, so a line break could forge one.
+        return self.vocabulary.quote(
+            re.sub(r"\s*\n\s*", " ", text) if self.name == "plain" else text
+        )
+
+    def _read_turn_ends(self) -> None:
+        prompt = self._render([("user", "Q1Q")])
+        exchange = self._render([("user", "Q1Q"), ("assistant", "A1A"), ("user", "Q2Q")])
+        before, _, after = exchange.partition("A1A")
+        between = after[: after.index("Q2Q")]
+        lead = before.removeprefix(prompt)
+        self.lead = lead if lead.isspace() else ""
+        """The space, if any, that the template puts between the prompt and the reply."""
+
+        special = self.vocabulary.special
+        text, *rest = special.split(between)
+        self.stop_tokens: list[str] = special.findall(between)
+        self.stop_texts: list[str] = []
+        """Text that shows that the model has gone on to the next speaker."""
+        if rest and not text.strip():
+            self.end_of_turn = text + rest[0]
+            marker = rest[-1].strip()
+            if marker and not marker.isalpha():  # a bare "user" could be part of a reply
+                self.stop_texts.append(marker)
+        else:
+            self.end_of_turn = "\n" if "\n" in text else self.vocabulary.tokenizer.eos_token
+            self.stop_texts += (
+                ["\n"] if self.name == "plain" else [text.rstrip()] * bool(text.strip())
+            )
+
+    def _shows(self, *roles: str) -> bool:
+        """Whether the template takes turns in this order, and leaves none of them out."""
+        messages = [(role, f"M{index}M") for index, role in enumerate(roles)]
+        try:
+            text = self._render(messages)
+        except (TemplateError, TypeError):
+            return False
+        return all(content in text for _, content in messages)
+
+    def _render(self, messages: Messages) -> str:
+        return str(
+            self.vocabulary.tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in messages],
+                chat_template=self.source,
+                add_generation_prompt=True,
+                tokenize=False,
+                start_token=self._start_token,
+                strftime_now=_FIXED_DAY.strftime,
+                enable_thinking=False,
+            )
+        )
+
+
+def _choose(vocabulary: Vocabulary, template: str | None) -> tuple[str, str]:
+    if template is None and vocabulary.tokenizer.chat_template:
+        return "model's own", vocabulary.tokenizer.get_chat_template()
+    name = template or "plain"
+    path = BUILT_IN.get(name, Path(name).expanduser())
+    if not path.suffix and not path.exists():
+        raise unknown("template", name, BUILT_IN)
+    return name if name in BUILT_IN else "user's", read_text(path)
+
+
+def _alternating(messages: Messages) -> Messages:
+    """Start and end with the user, and take turns: join a user's turns, and add empty ones."""
+    result: Messages = []
+    for role, content in [*messages, ("assistant", "")]:
+        last = result[-1][0] if result else "assistant"
+        if role == last == "user":
+            result[-1] = role, f"{result[-1][1]}\n\n{content}"
+            continue
+        if role == last:
+            result.append(("user", ""))
+        result.append((role, content))
+    return result[:-1]

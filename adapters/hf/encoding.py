@@ -1,0 +1,108 @@
+"""Turns requests into the engine's token sequences, within the model's window."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.dialogue import Turn, describe
+from harness.errors import InputError
+from harness.provider import Question
+
+from ..engine import Continuation, Tokens, tokens
+from ..engine.tokens import common_prefix
+from .chat import ChatFormat
+
+
+class Encoded(NamedTuple):
+    text: str
+    prompt: Tokens
+    continuations: list[Continuation]
+    truncated: bool
+
+
+class Encoder:
+    def __init__(self, chat: ChatFormat, window: int) -> None:
+        self.chat, self.vocabulary, self.window = chat, chat.vocabulary, window
+
+    def fit(self, question: Question, max_new_tokens: int) -> Encoded:
+        """Drop the oldest turns until there is room for a reply and for each continuation.
+
+        Leaving the same room for scoring and for generation gives both the same prompt.
+        """
+        request, replies = question
+        history = request.history
+
+        def attempt(dropped: int) -> Encoded:
+            return self._encode(request.instruction, history[dropped:], replies, dropped > 0)
+
+        def length(encoded: Encoded) -> int:
+            scored = (len(continuation.tokens) for continuation in encoded.continuations)
+            return max([len(encoded.prompt) + max_new_tokens, *scored])
+
+        encoded = attempt(0)
+        if length(encoded) > self.window:
+            fewest = bisect_left(
+                range(len(history)), True, key=lambda n: length(attempt(n)) <= self.window
+            )
+            encoded = attempt(fewest)
+        if length(encoded) > self.window:
+            raise InputError(
+                f"In {describe(request.key)}, the instruction ({len(encoded.prompt)} tokens) and "
+                f"the reply (up to {length(encoded) - len(encoded.prompt)}) do not fit the "
+                f"model's window of {self.window}, even without any history. Shorten the "
+                "instruction, lower --max-new-tokens, or use a model with a longer window."
+            )
+        return encoded
+
+    def check(self, questions: Sequence[Question], max_new_tokens: int) -> None:
+        """Refuse what cannot fit, without tokenising every candidate of every round."""
+        rooms: dict[str, int] = {}
+        for request, replies in questions:
+            bare = replace(request, history=())
+            if request.instruction not in rooms:
+                prompt = self.fit(Question(bare, ()), max_new_tokens).prompt
+                rooms[request.instruction] = self.window - len(prompt)
+            # No tokenizer makes more tokens than there are bytes, give or take the turn's ends.
+            room = rooms[request.instruction] - 4
+            if long := tuple(reply for reply in replies if len(reply.encode()) > room):
+                self.fit(Question(bare, long), max_new_tokens)
+
+    def _encode(
+        self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
+    ) -> Encoded:
+        """A token may span the prompt's end and the reply's start, so they are tokenised together.
+
+        Nothing merges across a special token, so only the prompt's tail takes part.
+        """
+        text = self.chat.prompt(instruction, history)
+        tail = text[max((m.start() for m in self.vocabulary.special.finditer(text)), default=0) :]
+        texts = [text, tail, *(tail + self.chat.continuation(reply) for reply in replies)]
+        prompt, end, *joined = map(tokens, self.vocabulary.encode(texts))
+        head, continuations = prompt[: len(prompt) - len(end)], []
+        for whole in joined:
+            start = len(head) + min(common_prefix(end, whole), len(whole) - 1)
+            continuations.append(Continuation(np.concatenate([head, whole]), start))
+        return Encoded(text, prompt, continuations, truncated)
+
+
+class SeparateEncoder(Encoder):
+    """For encoder-decoders, whose prompt and reply are two texts, each with its own end token."""
+
+    def __init__(self, chat: ChatFormat, window: int) -> None:
+        super().__init__(chat, window)
+        chat.lead, chat.end_of_turn = (
+            self.vocabulary.start_token,
+            chat.vocabulary.tokenizer.eos_token,
+        )
+
+    def _encode(
+        self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
+    ) -> Encoded:
+        text = self.chat.prompt(instruction, history) + self.chat.end_of_turn
+        texts = [text, *map(self.chat.continuation, replies)]
+        prompt, *targets = map(tokens, self.vocabulary.encode(texts))
+        continuations = [Continuation(np.concatenate([prompt, t]), len(prompt)) for t in targets]
+        return Encoded(text, prompt, continuations, truncated)

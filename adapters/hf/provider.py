@@ -1,0 +1,135 @@
+"""A local language model as a provider."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import torch
+import transformers
+from pydantic import JsonValue
+
+from harness.dialogue import Request
+from harness.hashing import fingerprint, fingerprint_files
+from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
+
+from ..engine import Continuation, Engine, Generation, Sampler, Seeded
+from .chat import ChatFormat
+from .encoding import Encoder, SeparateEncoder
+from .files import ModelFiles
+from .loading import Loader, choose_device, choose_dtype, choose_window
+from .stopping import Stops
+from .vocabulary import Vocabulary
+
+
+class LocalModel:
+    """Each part is loaded when it is first needed, and the weights last of all."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec, self.device = spec, choose_device(spec.device)
+
+    @cached_property
+    def loader(self) -> Loader:
+        return Loader(ModelFiles(self.spec.model, self.spec.revision), self.spec.trust_remote_code)
+
+    @cached_property
+    def config(self) -> Any:
+        return self.loader.config()
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        return choose_dtype(self.spec.dtype, self.device, self.config)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        kind = SeparateEncoder if self.config.is_encoder_decoder else Encoder
+        tokenizer = self.loader.tokenizer()
+        window = choose_window(self.spec.context_window, self.config, tokenizer)
+        return kind(ChatFormat(Vocabulary(tokenizer), self.spec.template), window)
+
+    @cached_property
+    def stops(self) -> Stops:
+        chat, vocabulary = self.encoder.chat, self.encoder.vocabulary
+        ids = [*self.loader.end_ids(self.config), vocabulary.tokenizer.eos_token_id]
+        ids += [vocabulary.special_ids[token] for token in chat.stop_tokens]
+        return Stops(vocabulary, (i for i in ids if i is not None), chat.stop_texts)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(
+            self.loader.model(self.config, self.dtype, self.device), self.spec.batch_tokens
+        )
+
+    def identity(self) -> Identity:
+        files, encoder = self.loader.files, self.encoder
+        return Identity(
+            weights=fingerprint_files([*files.weights, files.marker]),
+            settings={
+                "dtype": str(self.dtype).removeprefix("torch."),
+                "tokenizer": encoder.vocabulary.fingerprint(),
+                "template": fingerprint([encoder.chat.source, sorted(self.stops.ids)]),
+                "context_window": encoder.window,
+            },
+        )
+
+    def describe(self) -> dict[str, JsonValue]:
+        on_gpu = self.device.type == "cuda"
+        return {
+            "source": self.spec.model,
+            "revision": self.loader.files.revision,
+            "architecture": self.config.model_type,
+            "template": self.encoder.chat.name,
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            "torch": str(torch.__version__),
+            "transformers": transformers.__version__,
+        }
+
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        self.encoder.check(questions, decoding.max_new_tokens)
+
+    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+        encoded = self.encoder.fit(question, decoding.max_new_tokens)
+        unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
+        continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
+        return Prompt(unquote(encoded.text), continuations, encoded.truncated)
+
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        truncated: dict[int, bool] = {}
+
+        def prompts() -> Iterator[Seeded]:
+            for index, request in enumerate(requests):
+                encoded = self.encoder.fit(Question(request, ()), decoding.max_new_tokens)
+                truncated[index] = encoded.truncated
+                yield Seeded(encoded.prompt, int(fingerprint([decoding.seed, *request.key]), 16))
+
+        sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
+        generation = Generation(decoding.max_new_tokens, sampler, self.stops.reached)
+        for index, ids in self.engine.generate(prompts(), generation):
+            yield index, self.stops.reply(ids, truncated.pop(index))
+
+    def likelihoods(
+        self, questions: Sequence[Question], decoding: Decoding
+    ) -> Iterator[tuple[int, Likelihoods]]:
+        # The engine sees one flat stream of sequences; these map it back to the questions.
+        places: dict[int, tuple[int, int]] = {}
+        partial: dict[int, Likelihoods] = {}
+        waiting: dict[int, int] = {}
+        numbers = count()
+
+        def sequences() -> Iterator[Continuation]:
+            for index, question in enumerate(questions):
+                encoded = self.encoder.fit(question, decoding.max_new_tokens)
+                lengths = [len(c.tokens) - c.start for c in encoded.continuations]
+                partial[index] = Likelihoods([0.0] * len(lengths), lengths, encoded.truncated)
+                waiting[index] = len(lengths)
+                for slot, continuation in enumerate(encoded.continuations):
+                    places[next(numbers)] = index, slot
+                    yield continuation
+
+        for number, logprob in self.engine.score(sequences()):
+            index, slot = places.pop(number)
+            partial[index].logprobs[slot] = logprob
+            waiting[index] -= 1
+            if not waiting[index]:
+                del waiting[index]
+                yield index, partial.pop(index)

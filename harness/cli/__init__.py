@@ -1,0 +1,1 @@
+"""The command line. Modules here import little, so that `--help` and `list` answer at once."""

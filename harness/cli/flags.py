@@ -1,0 +1,70 @@
+"""Turns a settings class into command-line options, so that each is declared only once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import typer
+
+from harness.cli.console import say
+from harness.errors import HarnessError
+from harness.options import Settings
+
+TaskFlag = Annotated[str, typer.Option("--task", help="See: harness list tasks.")]
+ModelFlag = Annotated[str, typer.Option("--model", help="See: harness list models.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command one option for each field of the settings class that its `options` has.
+
+    Each option is listed in `--help` under the docstring of the class that declares it.
+    """
+    own = dict(inspect.signature(function).parameters)
+    settings: type[Settings] = own.pop("options").annotation
+
+    @functools.wraps(function)
+    def wrapper(**values: Any) -> None:
+        flags = {name: values.pop(name) for name in settings.model_fields}
+        given = {name: flag for name, flag in flags.items() if flag is not None}
+        try:
+            function(options=settings.parse(given), **values)
+        except KeyboardInterrupt:
+            say("Interrupted. Finished work is kept, and the same command resumes it.")
+            raise typer.Exit(HarnessError.exit_code) from None
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own.values()]
+    parameters += [_parameter(settings, name) for name in settings.model_fields]
+    wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper
+
+
+def _parameter(settings: type[Settings], name: str) -> inspect.Parameter:
+    field = settings.model_fields[name]
+    owner = next(c for c in settings.__mro__ if name in inspect.get_annotations(c))
+    flag, kind = name.replace("_", "-"), _flag_type(field.annotation)
+    switch_off = kind is bool and field.default is not False
+    option = typer.Option(
+        f"--{flag}/--no-{flag}" if switch_off else f"--{flag}",
+        help=field.description,
+        show_default=False if field.default is None or kind is bool else str(field.default),
+        rich_help_panel=(owner.__doc__ or "").partition("\n")[0],
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def _flag_type(annotation: Any) -> Any:
+    """The type for typer to parse. Anything richer arrives as text, for pydantic."""
+    if get_origin(annotation) in (Union, UnionType):
+        annotation = next(arg for arg in get_args(annotation) if arg is not NoneType)
+    simple = annotation in (bool, int, float, Path) or get_origin(annotation) is Literal
+    return annotation if simple else str

@@ -1,0 +1,65 @@
+"""Builds the `harness` command from the registered ones, and turns errors into exit statuses."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, cast
+
+import typer
+
+from harness import __version__, registry
+from harness.cli.console import MessageHandler, say
+from harness.errors import HarnessError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure whether a chat model stays in character over a whole conversation."""
+
+
+def build_app(arguments: Sequence[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if arguments and arguments[0] in registry.COMMANDS.names():
+        commands = {arguments[0]: registry.COMMANDS.get(arguments[0])}
+    else:
+        commands = registry.COMMANDS.all()
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(cast(Callable[..., Any], command))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logger = logging.getLogger("harness")
+    logger.handlers, logger.propagate = [MessageHandler()], False
+    logger.setLevel(logging.INFO)
+    try:
+        build_app(arguments)(arguments, prog_name="harness")
+    except Exception as error:
+        if os.environ.get("HARNESS_DEBUG"):
+            raise
+        if isinstance(error, HarnessError):
+            say(f"Error: {error}", style="red")
+            sys.exit(error.exit_code)
+        say(f"Error: {type(error).__name__}: {error}", style="red")
+        say("Finished work is kept. Set HARNESS_DEBUG=1 to see where this happened.")
+        sys.exit(HarnessError.exit_code)

@@ -1,0 +1,73 @@
+"""Prints a finished run."""
+
+from harness import registry
+from harness.cli.console import say, show, show_table
+from harness.errors import RunError
+from harness.formatting import format_drift, format_interval, format_value, label
+from harness.metric import Metric
+from harness.store.reader import Run
+from harness.store.results import MIN_COVERAGE, Summary
+from harness.task import ORIGINS
+
+_ROUNDS_SHOWN = 10
+
+
+def report(run: Run, as_json: bool) -> None:
+    results = run.results
+    if as_json:
+        print(results.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        _show_tables(run)
+    if results.truncated:
+        say(f"{results.truncated} turns lost their oldest history to fit the model.", "yellow")
+    if results.cut_short:
+        say(f"{results.cut_short} replies ran into the token limit.", "dim")
+    say(f"Saved in {run.path}", "dim")
+    if not results.complete:
+        thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
+        raise RunError(
+            f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns."
+        )
+
+
+def _show_tables(run: Run) -> None:
+    results = run.results
+    metrics = {name: registry.METRICS.get(name) for name in results.metrics}
+    show(f"{results.model} on {results.task}", "bold")
+    show(f"{results.dialogues:,} dialogues, {results.turns:,} turns: {ORIGINS[results.origin]}\n")
+    rows = []
+    for name, metric in metrics.items():
+        found = results.metrics[name]
+        rows.append(_row(label(name, metric), found, metric))
+        if found.unscored:
+            rows[-1][-1] += f" ({found.coverage:.1%})"
+        rows += [_row(f"  {part}", summary, metric) for part, summary in found.parts.items()]
+    show_table(["Metric", "Value", "95% interval", "Drift a round", "Turns"], rows, numbers=4)
+
+    curves = {name: {p.round: p for p in results.metrics[name].by_round} for name in metrics}
+    rounds = sorted({number for curve in curves.values() for number in curve})
+    rows = [
+        [
+            str(number),
+            f"{int((run.layout.rounds == number).sum()):,}",
+            *(
+                format_value(curve[number].value if number in curve else None, metrics[name])
+                for name, curve in curves.items()
+            ),
+        ]
+        for number in rounds[:_ROUNDS_SHOWN]
+    ]
+    show("")
+    show_table(["Round", "Turns", *metrics], rows, numbers=len(metrics) + 2)
+    if len(rounds) > _ROUNDS_SHOWN:
+        show(f"Rounds up to {rounds[-1]} are in results.json.", "dim")
+
+
+def _row(name: str, summary: Summary, metric: Metric) -> list[str]:
+    return [
+        name,
+        format_value(summary.value, metric),
+        format_interval(summary, metric),
+        format_drift(summary.drift, metric),
+        f"{summary.turns:,}",
+    ]

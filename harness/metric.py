@@ -1,0 +1,76 @@
+"""The contract for metrics: statistics for each turn, and a function of their sum.
+
+Intervals, per-round curves, drift and paired tests follow from those two, in `harness.stats`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from pydantic import JsonValue
+
+from harness.dialogue import Round
+from harness.options import ScoringOptions
+from harness.provider import Job
+from harness.stats.tally import Floats, Tally, ratio
+from harness.store.sample import Sample
+
+Work = Literal["reply", "likelihood", "ranking"]
+"""What a metric needs of the model: its reply, the reference's likelihood, or a ranking."""
+
+
+class Case(NamedTuple):
+    """A round with what the model made of it."""
+
+    round: Round
+    sample: Sample
+
+
+class Scorer(Protocol):
+    """A second model that reads replies. Its verdicts are stored, so none is computed twice."""
+
+    @property
+    def key(self) -> str:
+        """Names the verdicts in `Sample.verdicts`. It changes with whatever could change them."""
+
+    def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, dict[str, JsonValue]]]:
+        """`(index, verdict)` for each case, in any order."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    tally: Tally
+    parts: Mapping[str, Tally] = field(default_factory=dict)
+    """Related figures that are summarised the same way, such as the metric by domain."""
+    unscored: int = 0
+    """Turns that should have counted but got no score."""
+    details: dict[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A metric that is set up for one run."""
+
+    signature: str
+    """The variant and scorer. Values are comparable only under equal signatures."""
+    compute: Callable[[Sequence[Case]], Measurement]
+    """Takes all the run's cases, dialogue by dialogue and round by round."""
+    scorer: Scorer | None = None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """As registered under the `harness.metrics` entry points."""
+
+    summary: str
+    prepare: Callable[[Job, ScoringOptions], Measure]
+    """Called before any model work. Raises `InputError` if the data or set-up will not do."""
+    reduce: Callable[[Floats], Floats] = ratio
+    """From summed statistics, along the last axis, to the value."""
+    needs: Work = "reply"
+    higher_is_better: bool = True
+    bounds: tuple[float, float] = (0.0, 1.0)
+    scale: Literal["linear", "log", "rate"] = "linear"
+    """Where intervals are symmetric. A `rate` counts successes, and gets a Wilson interval."""
+    percent: bool = True
+    """Whether tables show the value times 100. Files always hold the value itself."""

@@ -1,0 +1,42 @@
+"""From a model's name to its provider."""
+
+from pathlib import Path
+
+from harness import config, registry
+from harness.errors import nearest, unknown
+from harness.options import ModelOptions, Settings
+from harness.provider import Job, ModelSpec, Provider
+
+
+def aliases() -> dict[str, ModelSpec]:
+    """The back ends' aliases, then those of `harness.toml`, which may build on or replace them."""
+    known = {
+        name: spec
+        for backend in registry.BACKENDS.all().values()
+        for name, spec in backend.aliases.items()
+    }
+    for name, entry in config.section("models").items():
+        where = f"{config.CONFIG_FILE}, [models.{name}]"
+        spec = ModelSpec.parse(entry if isinstance(entry, dict) else {"model": entry}, where)
+        if spec.model in known:
+            base = known[spec.model]
+            spec = base.model_copy(update=ModelSpec.given_in(spec) | {"model": base.model})
+        known[name] = spec
+    return known
+
+
+def resolve(name: str, options: Settings | None = None) -> ModelSpec:
+    """Expand an alias. Model options that the user set in `options` win over the alias's."""
+    spec = aliases().get(name) or ModelSpec(model=name)
+    return spec.model_copy(update=ModelOptions.given_in(options)) if options else spec
+
+
+def open_model(spec: ModelSpec, job: Job) -> Provider:
+    backends = sorted(registry.BACKENDS.all().values(), key=lambda backend: backend.fallback)
+    names = [*aliases(), *(name for backend in backends for name in backend.names)]
+    # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
+    typo = "/" not in spec.model and not Path(spec.model).exists() and nearest(spec.model, names)
+    for backend in backends:
+        if backend.claims(spec.model) and not (backend.fallback and typo):
+            return backend.open(spec, job)
+    raise unknown("model", spec.model, names)

@@ -1,0 +1,115 @@
+"""Every option of an evaluation, declared once for the command line and the Python API."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from harness.errors import InputError, explain, unknown
+
+
+class Settings(BaseModel):
+    """Frozen, typed values that refuse unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, object], where: str = "") -> Self:
+        """Validate a user's values. `where` names their source in the error."""
+        prefix = f"{where}: " if where else ""
+        for key in values:
+            if key not in cls.model_fields:
+                raise InputError(f"{prefix}{unknown('option', key, cls.model_fields)}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{prefix}Invalid {explain(error)}.") from None
+
+    @classmethod
+    def given_in(cls, other: "Settings") -> dict[str, Any]:
+        """Those of this class's options that the user set in `other`."""
+        names = other.model_fields_set & cls.model_fields.keys()
+        return {name: value for name in names if (value := getattr(other, name)) is not None}
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Dtype = Literal["float32", "bfloat16", "float16"]
+
+
+class DataOptions(Settings):
+    """Data"""
+
+    data: Path | None = Field(
+        None, description="A data folder or file. Default: HARNESS_DATA, else a verified download."
+    )
+    sample: bool = Field(False, description="Use the bundled, model-written dialogues.")
+    limit: int | None = Field(None, ge=1, description="Use only the first N dialogues.")
+    instructions: Path | None = Field(None, description="Another instruction template (Jinja).")
+    knowledge: bool = Field(False, description="Add TopDial's knowledge to the instruction.")
+
+
+class ModelOptions(Settings):
+    """Model"""
+
+    dtype: Dtype | None = Field(
+        None, description="Default: float32 on a CPU, the checkpoint's on a GPU."
+    )
+    device: str | None = Field(None, description="cpu, cuda or cuda:N. Default: a GPU, if any.")
+    revision: str | None = Field(None, description="A branch, tag or commit on the Hub.")
+    template: str | None = Field(
+        None, description="vicuna, plain or a Jinja file. Default: the model's own, else plain."
+    )
+    context_window: int | None = Field(
+        None, ge=2, description="Most tokens in a prompt and its reply. Default: the model's."
+    )
+    batch_tokens: int | None = Field(
+        None, ge=1, description="Most tokens in one forward pass. It never changes a result."
+    )
+    trust_remote_code: bool = Field(False, description="Run Python code that the model brings.")
+
+
+class DecodingOptions(Settings):
+    """Decoding (default: the task's)"""
+
+    temperature: float | None = Field(None, ge=0, description="0 is greedy.")
+    top_p: float | None = Field(None, gt=0, le=1, description="1 keeps every token.")
+    top_k: int | None = Field(None, ge=0, description="0 keeps every token.")
+    max_new_tokens: int | None = Field(None, ge=1, description="Most tokens in a reply.")
+    seed: int | None = Field(None, ge=0, description="Seeds sampling. Default: 0.")
+
+
+class ScoringOptions(Settings):
+    """Scoring"""
+
+    metrics: Names | None = Field(
+        None, min_length=1, description="Names, separated by commas. Default: the task's."
+    )
+
+
+class OutputOptions(Settings):
+    """Output"""
+
+    out: Path | None = Field(
+        None, description="The run folder. Default: one under HARNESS_HOME/runs, else ./runs."
+    )
+    name: str | None = Field(None, min_length=1, description="What to call the model in results.")
+
+
+# pydantic lists the fields of the last base first, and --help follows that order.
+class ScoreOptions(OutputOptions, ScoringOptions, DataOptions):
+    """What `score` takes."""
+
+
+class RunOptions(DecodingOptions, ModelOptions, ScoreOptions):
+    """What `run` takes."""
+
+
+class PromptOptions(DecodingOptions, ModelOptions, DataOptions):
+    """What `prompts` takes."""

@@ -1,0 +1,77 @@
+"""Decides what a run will do, and refuses what it cannot, before any model loads."""
+
+import logging
+from dataclasses import dataclass
+
+from harness import registry
+from harness.dialogue import Round
+from harness.errors import InputError
+from harness.metric import Measure, Metric, Work
+from harness.options import DecodingOptions, ScoringOptions, Settings
+from harness.provider import Decoding, Job, LikelihoodScorer, Provider, Question, Ranker, Replier
+from harness.task import Task
+
+log = logging.getLogger(__name__)
+
+_PROVIDERS: dict[Work, tuple[tuple[type, ...], str]] = {
+    "reply": ((Replier,), "replies"),
+    "likelihood": ((LikelihoodScorer,), "log-probabilities"),
+    "ranking": ((Ranker, LikelihoodScorer), "log-probabilities or a ranking of candidates"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: str
+    model: str
+    job: Job
+    provider: Provider
+    decoding: Decoding
+    metrics: dict[str, tuple[Metric, Measure]]
+
+    def needs(self, work: Work) -> bool:
+        return any(metric.needs == work for metric, _ in self.metrics.values())
+
+    def continuations(self, round_: Round) -> tuple[str, ...]:
+        """The texts whose likelihood the metrics need in this round, with the reference last."""
+        if self.needs("ranking") and round_.candidates and not isinstance(self.provider, Ranker):
+            return round_.candidates
+        if self.needs("likelihood") and round_.reference is not None:
+            return (round_.reference,)
+        return ()
+
+    def question(self, round_: Round) -> Question:
+        return Question(round_.request(), self.continuations(round_))
+
+
+def make_plan(task: str, model: str, job: Job, provider: Provider, options: ScoringOptions) -> Plan:
+    metrics, skipped = {}, {}
+    for name in options.metrics or job.task.metrics:
+        metric = registry.METRICS.get(name)
+        kinds, what = _PROVIDERS[metric.needs]
+        try:
+            if not isinstance(provider, kinds):
+                raise InputError(f"it needs {what}, which {model} does not give.")
+            metrics[name] = metric, metric.prepare(job, options)
+        except InputError as error:
+            if options.metrics:
+                raise InputError(f"Cannot measure {name}: {error}") from error
+            skipped[name] = str(error)
+    for reason in dict.fromkeys(skipped.values()):
+        log.info(
+            "Leaving out %s: %s", ", ".join(n for n in skipped if skipped[n] == reason), reason
+        )
+    if not metrics:
+        raise InputError(f"None of {task}'s default metrics applies. Choose some with --metrics.")
+    return Plan(task, model, job, provider, decoding_for(job.task, options), metrics)
+
+
+def decoding_for(task: Task, options: Settings) -> Decoding:
+    """The task's decoding with the user's changes."""
+    given = DecodingOptions.given_in(options)
+    decoding = task.decoding.model_copy(update=given)
+    if decoding.temperature > 0:
+        return decoding
+    if "temperature" not in given and given.keys() & {"top_p", "top_k"}:
+        raise InputError("This task decodes greedily: --top-p and --top-k need a --temperature.")
+    return decoding.model_copy(update={"top_p": 1.0, "top_k": 0})

@@ -1,0 +1,136 @@
+"""The contracts for model providers. A provider implements those that it can.
+
+Opening a provider is cheap: weights are loaded when work first needs them. Work is handed over
+in bulk and comes back as `(index, result)` pairs in whatever order it finishes, so a provider can
+batch as it likes and the caller can store each result at once.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+
+from pydantic import Field, JsonValue
+
+from harness.dialogue import Request
+from harness.options import ModelOptions, Settings
+
+if TYPE_CHECKING:
+    from harness.task import Dataset, Task
+
+
+class Decoding(Settings):
+    """Temperature is applied first, then top-k, then top-p."""
+
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    max_new_tokens: int = 100
+    seed: int = 0
+
+
+class Reply(NamedTuple):
+    text: str
+    truncated: bool = False
+    """Whether the oldest turns were dropped to fit the model's window."""
+    cut_short: bool = False
+    """Whether the reply ran into the token limit."""
+
+
+class Question(NamedTuple):
+    """A request, with possible replies to weigh."""
+
+    request: Request
+    continuations: tuple[str, ...]
+
+
+class Likelihoods(NamedTuple):
+    """Each continuation's summed log-probability and length, end of turn included."""
+
+    logprobs: list[float]
+    tokens: list[int]
+    truncated: bool = False
+
+
+class Prompt(NamedTuple):
+    """Exactly what a model is given, special tokens included."""
+
+    text: str
+    continuations: list[str]
+    truncated: bool = False
+
+
+class Identity(Settings):
+    """Whatever can change what a model says. Samples are reused only under an equal identity."""
+
+    weights: str | None
+    """A hash of the weights. None marks a remote model, which may change behind its name."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Provider(Protocol):
+    def identity(self) -> Identity: ...
+
+
+@runtime_checkable
+class Replier(Protocol):
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        """A sampled reply's randomness depends on the seed and the request's key alone."""
+
+
+@runtime_checkable
+class LikelihoodScorer(Protocol):
+    def likelihoods(
+        self, questions: Sequence[Question], decoding: Decoding
+    ) -> Iterator[tuple[int, Likelihoods]]:
+        """`decoding` gives the room to leave for a reply, so that prompts match `reply`'s."""
+
+
+@runtime_checkable
+class Ranker(Protocol):
+    """For models with a ranking head. Others rank by mean log-probability per token."""
+
+    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]: ...
+
+
+@runtime_checkable
+class Prompter(Protocol):
+    def prompt(self, question: Question, decoding: Decoding) -> Prompt: ...
+
+
+@runtime_checkable
+class Checked(Protocol):
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        """Raise `InputError` for work that cannot be done, before any of it starts."""
+
+
+@runtime_checkable
+class Described(Protocol):
+    def describe(self) -> dict[str, JsonValue]:
+        """Provenance that does not change the outputs: source, device, library versions."""
+
+
+class ModelSpec(ModelOptions):
+    """A model's name with its options: an alias in `harness.toml`, or the command line's."""
+
+    model: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a model is opened for. Most providers ignore it."""
+
+    task: "Task"
+    dataset: "Dataset"
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A kind of provider, as registered under the `harness.providers` entry points."""
+
+    names: Mapping[str, str]
+    """The model names, or patterns such as `openai:NAME`, that it serves, each with a summary."""
+    claims: Callable[[str], bool]
+    open: Callable[[ModelSpec, Job], Provider]
+    aliases: Mapping[str, ModelSpec] = field(default_factory=dict)
+    fallback: bool = False
+    """Whether it is asked only when no other back end claims the name."""

@@ -1,0 +1,1 @@
+"""How sure a number is: sums over dialogues, and the intervals that follow from them."""

@@ -1,0 +1,68 @@
+"""`manifest.json`: which run a folder holds, and how it was made."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from harness.hashing import fingerprint
+from harness.provider import Decoding, Identity
+from harness.store.results import Record
+from harness.task import Origin
+
+FORMAT = 1
+
+
+class RunKey(Record):
+    """Everything that decides a run's samples. Two runs with equal keys are the same run."""
+
+    task: str
+    model: str
+    dialogues: str
+    """A hash of the dialogues in use, apart from their instructions' wording."""
+    instructions: str
+    identity: Identity
+    decoding: Decoding | None
+    """None for replies that were made elsewhere."""
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.model_dump())
+
+    def differences(self, other: "RunKey") -> list[str]:
+        """What differs, each as `field: ours, not theirs`."""
+        ours, theirs = _flatten(self.model_dump()), _flatten(other.model_dump())
+        return [
+            f"{name}: {ours.get(name)}, not {theirs.get(name)}"
+            for name in ours | theirs
+            if ours.get(name) != theirs.get(name)
+        ]
+
+
+class DataInfo(Record):
+    family: str
+    origin: Origin
+    files: list[str]
+    available: int
+    """Dialogues in the files, before any limit."""
+    dialogues: dict[str, str]
+    """The hash of each dialogue in use, by id and in order."""
+    instructions: dict[str, str]
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    created: datetime
+    run: RunKey
+    options: dict[str, JsonValue]
+    """The options that the user set, from which the command can be repeated."""
+    provider: dict[str, JsonValue] = Field(default_factory=dict)
+    versions: dict[str, str]
+    data: DataInfo
+
+
+def _flatten(values: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= _flatten(value) if isinstance(value, dict) else {name: value}
+    return flat

@@ -1,0 +1,120 @@
+"""Reads a run folder. It needs no lock: a writer only appends lines or swaps in whole files."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from pydantic import BaseModel, RootModel, ValidationError
+
+from harness.data.files import read_text
+from harness.dialogue import Dialogue, RoundKey
+from harness.errors import InputError, explain
+from harness.stats.summary import Layout
+from harness.stats.tally import Tally
+from harness.store.manifest import FORMAT, Manifest
+from harness.store.results import Results
+from harness.store.sample import Sample
+
+MANIFEST = "manifest.json"
+SAMPLES = "samples.jsonl"
+RESULTS = "results.json"
+STATISTICS = "statistics.npz"
+DIALOGUES = "dialogues.jsonl"
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. Each file is read when it is first needed; a damaged one is an InputError."""
+
+    path: Path
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        file = self.path / MANIFEST
+        if not file.is_file():
+            raise InputError(f"{self.path} is not a run folder: it has no {MANIFEST}.")
+        text = read_text(file)
+        if (version := _parse(_Versioned, text, file).format) != FORMAT:
+            raise InputError(
+                f"{self.path} has format {version}, and this release reads format {FORMAT}. "
+                "Upgrade dialogue-harness."
+            )
+        return _parse(Manifest, text, file)
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / RESULTS).is_file()
+
+    @cached_property
+    def results(self) -> Results:
+        if not self.finished:
+            raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
+        return _parse(Results, read_text(self.path / RESULTS), self.path / RESULTS)
+
+    @cached_property
+    def samples(self) -> dict[RoundKey, Sample]:
+        """In a finished run, one for each round, in the data's order."""
+        return {sample.key: sample for sample in self._lines(SAMPLES, Sample)}
+
+    @cached_property
+    def dialogues(self) -> list[Dialogue]:
+        """The dialogues as the model was given them, without their candidates."""
+        return [line.root for line in self._lines(DIALOGUES, DialogueLine)]
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        file = self.path / STATISTICS
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                return dict(archive)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{file} is damaged: {error}.") from None
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(*self.arrays["layout"])
+
+    def tally(self, metric: str) -> Tally:
+        """A metric's statistics for each turn, as the run computed them."""
+        arrays = self.arrays
+        if f"{metric}/rows" not in arrays:
+            raise InputError(f"The run in {self.path} did not measure {metric}.")
+        return Tally(
+            arrays[f"{metric}/turns"], arrays[f"{metric}/rows"], arrays.get(f"{metric}/items")
+        )
+
+    def _lines(self, name: str, model: type[M]) -> Iterator[M]:
+        file = self.path / name
+        if not file.is_file():
+            raise InputError(f"{self.path} is damaged: it has no {name}.")
+        with file.open("rb") as lines:
+            for number, line in enumerate(lines, start=1):
+                # A last line without its newline was cut off by a kill or a full disk.
+                if line.endswith(b"\n"):
+                    yield _parse(model, line, f"{file}, line {number},")
+
+
+class DialogueLine(RootModel[Dialogue]):
+    """One line of `dialogues.jsonl`."""
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def find_runs(root: Path) -> list[Run]:
+    """The run folders at or under `root`."""
+    return [Run(file.parent) for file in sorted(root.rglob(SAMPLES))]
+
+
+def _parse(model: type[M], text: str | bytes, where: object) -> M:
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{where} is damaged: {explain(error)}.") from None

@@ -1,0 +1,60 @@
+"""`results.json`."""
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from harness.task import Origin
+
+MIN_COVERAGE = 0.95
+"""A metric that scored a smaller share of its turns makes the run incomplete."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Estimate(Record):
+    """A value with its 95% interval over dialogues. One dialogue gives no interval."""
+
+    value: float | None
+    """None when no turn was scored."""
+    low: float | None = None
+    high: float | None = None
+
+
+class RoundEstimate(Estimate):
+    round: int
+    turns: int
+
+
+class Summary(Estimate):
+    turns: int
+    """How many turns the value rests on."""
+    by_round: list[RoundEstimate] = Field(default_factory=list)
+    drift: Estimate | None = None
+    """The slope per round within dialogues; on a log scale, that of the value's logarithm."""
+
+
+class MetricResult(Summary):
+    signature: str
+    unscored: int = 0
+    parts: dict[str, Summary] = Field(default_factory=dict)
+    details: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def coverage(self) -> float:
+        return self.turns / (self.turns + self.unscored) if self.turns else 0.0
+
+
+class Results(Record):
+    task: str
+    model: str
+    dialogues: int
+    turns: int
+    origin: Origin
+    truncated: int
+    """Turns whose history lost its oldest part to fit the model's window."""
+    cut_short: int
+    """Replies that ran into the token limit."""
+    complete: bool
+    """False if some metric's coverage is under `MIN_COVERAGE`."""
+    metrics: dict[str, MetricResult]

@@ -1,0 +1,105 @@
+"""Writes a run folder so that it survives a kill, a full disk or a second process.
+
+While work runs, `samples.jsonl` is a journal: each finished piece appends its sample's whole
+line, and the last line for a round wins. Finishing rewrites it with one line for each round.
+"""
+
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.data.files import PARTIAL, write_atomically
+from harness.data.lock import LOCK, hold
+from harness.errors import InputError, RunError
+from harness.stats.summary import Layout
+from harness.stats.tally import Tally
+from harness.store.manifest import Manifest
+from harness.store.reader import (
+    DIALOGUES,
+    MANIFEST,
+    RESULTS,
+    SAMPLES,
+    STATISTICS,
+    DialogueLine,
+    Run,
+)
+from harness.store.results import Results
+from harness.store.sample import Sample
+from harness.task import Dataset
+
+
+class RunWriter:
+    def __init__(self, path: Path, samples: Sequence[Sample]) -> None:
+        self.path = path
+        self.samples = samples
+        """One for each of the data set's rounds, holding whatever earlier attempts finished."""
+
+    def record(self, sample: Sample, **fields: object) -> None:
+        """Fill in some of a sample's fields, and hand the line to the operating system."""
+        for name, value in fields.items():
+            setattr(sample, name, value)
+        with (self.path / SAMPLES).open("ab") as journal:
+            journal.write(sample.line())
+
+    def finish(self, results: Results, tallies: Mapping[str, Tally]) -> None:
+        """Store the results. Statistics of metrics that were measured earlier are kept."""
+        earlier = Run(self.path)
+        arrays = earlier.arrays if earlier.finished else {}
+        arrays["layout"] = np.stack(Layout.of(sample.key for sample in self.samples))
+        for metric, tally in tallies.items():
+            arrays |= {f"{metric}/{k}": v for k, v in vars(tally).items() if v is not None}
+        statistics = io.BytesIO()
+        np.savez(statistics, allow_pickle=False, **arrays)
+        write_atomically(self.path / SAMPLES, (sample.line() for sample in self.samples))
+        write_atomically(self.path / STATISTICS, [statistics.getvalue()])
+        write_atomically(self.path / RESULTS, [results.model_dump_json(indent=2).encode(), b"\n"])
+
+
+@contextmanager
+def open_run(path: Path, manifest: Manifest, dataset: Dataset) -> Iterator[RunWriter]:
+    """Start the run in `path`, or take up the same run where it stopped."""
+    _refuse_other_content(path, manifest)
+    with hold(path):
+        _refuse_other_content(path, manifest)  # another process may have come and gone
+        try:
+            yield RunWriter(path, _restore(path, manifest, dataset))
+        except OSError as error:
+            raise RunError(
+                f"{error}. Finished work is kept in {path}; the same command resumes it."
+            ) from error
+
+
+def _refuse_other_content(path: Path, manifest: Manifest) -> None:
+    if (path / MANIFEST).exists():
+        if differences := Run(path).manifest.run.differences(manifest.run):
+            raise InputError(
+                f"{path} holds a different run ({'; '.join(differences)}). "
+                "It was left as it is: choose another --out."
+            )
+    elif path.exists() and (
+        not path.is_dir() or any(f.name != LOCK and f.suffix != PARTIAL for f in path.iterdir())
+    ):
+        raise InputError(f"{path} exists and is not a run folder. Choose another --out.")
+
+
+def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
+    if not (path / MANIFEST).exists():
+        write_atomically(path / MANIFEST, [manifest.model_dump_json(indent=2).encode(), b"\n"])
+    if not (path / DIALOGUES).exists():
+        lines = (DialogueLine(replace(d, candidates=())) for d in dataset.dialogues)
+        write_atomically(path / DIALOGUES, (f"{x.model_dump_json()}\n".encode() for x in lines))
+    with (path / SAMPLES).open("ab+") as journal:
+        journal.seek(0)
+        whole = sum(len(line) for line in journal if line.endswith(b"\n"))
+    os.truncate(path / SAMPLES, whole)
+    stored = Run(path).samples
+    return [
+        stored.get(r.key)
+        or Sample(dialogue_id=r.dialogue.id, round=r.number, reference=r.reference)
+        for r in dataset.rounds
+    ]

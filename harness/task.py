@@ -1,0 +1,70 @@
+"""The contract for tasks: where dialogues come from, and how they are evaluated by default."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Protocol
+
+from harness.dialogue import Dialogue, Round
+from harness.hashing import fingerprint
+from harness.options import DataOptions
+from harness.provider import Decoding
+
+Split = Literal["train", "valid", "test"]
+Origin = Literal["official", "unverified", "unofficial", "sample", "custom"]
+
+ORIGINS: dict[Origin, str] = {
+    "official": "the official set",
+    "unverified": "the size of the official set, but there is no known fingerprint to check it by",
+    "unofficial": "not the official set, so not comparable with published figures",
+    "sample": "the bundled, model-written sample, for trying things out",
+    "custom": "your own dialogues",
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All the dialogues of one split, of which a run may use the first `limit`."""
+
+    everything: tuple[Dialogue, ...]
+    origin: Origin
+    files: tuple[str, ...] = ()
+    limit: int | None = None
+
+    @property
+    def dialogues(self) -> tuple[Dialogue, ...]:
+        return self.everything[: self.limit]
+
+    @cached_property
+    def rounds(self) -> tuple[Round, ...]:
+        return tuple(round_ for dialogue in self.dialogues for round_ in dialogue.rounds())
+
+    @cached_property
+    def dialogue_hashes(self) -> dict[str, str]:
+        """Each dialogue's content, apart from how its instruction is worded."""
+        return {
+            d.id: fingerprint([d.turns, d.candidates, d.open_ended, vars(d.brief)])
+            for d in self.dialogues
+        }
+
+    @cached_property
+    def instruction_hashes(self) -> dict[str, str]:
+        return {d.id: fingerprint(d.instruction) for d in self.dialogues}
+
+
+class Task(Protocol):
+    @property
+    def summary(self) -> str:
+        """One line for `harness list`."""
+
+    @property
+    def family(self) -> str:
+        """The data set's name. Tasks of one family share their training data."""
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Reported by default, less those that the model or the data cannot give."""
+
+    @property
+    def decoding(self) -> Decoding: ...
+
+    def load(self, options: DataOptions, split: Split = "test") -> Dataset: ...

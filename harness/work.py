@@ -1,0 +1,106 @@
+"""Gets from the provider and the scorers whatever the samples still lack."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from harness.dialogue import describe
+from harness.errors import RunError
+from harness.metric import Case, Scorer
+from harness.plan import Plan
+from harness.progress import Progress
+from harness.provider import LikelihoodScorer, Question, Ranker, Replier
+from harness.store.writer import RunWriter
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Runs a plan's stages, storing each result as it arrives."""
+
+    def __init__(self, plan: Plan, writer: RunWriter, progress: Progress) -> None:
+        self.plan, self.writer, self.progress = plan, writer, progress
+        pairs = zip(plan.job.dataset.rounds, writer.samples, strict=True)
+        self.cases = [Case(round_, sample) for round_, sample in pairs]
+
+    def complete(self) -> None:
+        plan, provider = self.plan, self.plan.provider
+        if plan.needs("reply") and isinstance(provider, Replier):
+            self._reply(provider)
+        if plan.needs("ranking") and isinstance(provider, Ranker):
+            self._rank(provider)
+        if isinstance(provider, LikelihoodScorer):
+            self._weigh(provider)
+        for name, (_, measure) in plan.metrics.items():
+            if measure.scorer:
+                self._judge(name, measure.scorer)
+
+    def _reply(self, provider: Replier) -> None:
+        for case, reply in self._stage(
+            "Replies",
+            lambda case: case.sample.response is None,
+            lambda todo: provider.reply([c.round.request() for c in todo], self.plan.decoding),
+        ):
+            self._record(case, reply.truncated, response=reply.text, cut_short=reply.cut_short)
+
+    def _rank(self, provider: Ranker) -> None:
+        for case, scores in self._stage(
+            "Ranking",
+            lambda case: bool(case.round.candidates) and case.sample.candidate_scores is None,
+            lambda todo: provider.rank([Question(r.request(), r.candidates) for r, _ in todo]),
+        ):
+            _require_numbers(case, scores, len(case.round.candidates))
+            self.writer.record(case.sample, candidate_scores=scores)
+
+    def _weigh(self, provider: LikelihoodScorer) -> None:
+        plan = self.plan
+        for case, found in self._stage(
+            "Likelihoods",
+            lambda c: len(c.sample.candidate_logprobs or ()) < len(plan.continuations(c.round)),
+            lambda todo: provider.likelihoods([plan.question(r) for r, _ in todo], plan.decoding),
+        ):
+            _require_numbers(case, found.logprobs, len(plan.continuations(case.round)))
+            self._record(
+                case,
+                found.truncated,
+                candidate_logprobs=found.logprobs,
+                candidate_tokens=found.tokens,
+            )
+
+    def _judge(self, label: str, scorer: Scorer) -> None:
+        key = scorer.key
+        for (_, sample), verdict in self._stage(
+            label, lambda case: key not in (case.sample.verdicts or {}), scorer.verdicts
+        ):
+            self.writer.record(sample, verdicts=(sample.verdicts or {}) | {key: verdict})
+
+    def _record(self, case: Case, truncated: bool, **fields: object) -> None:
+        self.writer.record(case.sample, truncated=truncated or case.sample.truncated, **fields)
+
+    def _stage(
+        self,
+        label: str,
+        pending: Callable[[Case], bool],
+        work: Callable[[Sequence[Case]], Iterator[tuple[int, T]]],
+    ) -> Iterator[tuple[Case, T]]:
+        todo = [case for case in self.cases if pending(case)]
+        if not todo:
+            return
+        if len(todo) < len(self.cases):
+            log.info("%s: %d of %d turns are left to do.", label, len(todo), len(self.cases))
+        with self.progress(label, len(todo)) as advance:
+            for index, result in work(todo):
+                yield todo[index], result
+                advance(1)
+        if lost := next((case for case in todo if pending(case)), None):
+            raise RunError(f"{label}: nothing came back for {describe(lost.round.key)}.")
+
+
+def _require_numbers(case: Case, scores: Sequence[float], count: int) -> None:
+    if len(scores) != count or not all(map(math.isfinite, scores)):
+        raise RunError(
+            f"The model did not give {count} finite scores for {describe(case.round.key)}. "
+            "If it overflowed in half precision, try --dtype float32."
+        )

@@ -1,0 +1,1 @@
+"""The built-in tasks: their readers, instructions and metrics."""

@@ -1,0 +1,125 @@
+"""What the built-in tasks have in common: finding files, wording instructions, and splits."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.data.corpus import Corpus
+from harness.data.files import MAX_TURNS
+from harness.dialogue import Dialogue
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.options import DataOptions
+from harness.provider import Decoding
+from harness.task import Dataset, Origin, Split
+from harness.templating import load_template
+
+log = logging.getLogger(__name__)
+
+HERE = Path(__file__).parent
+SAMPLING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=100)
+VALIDATION_SHARE = 0.1
+
+Reader = Callable[[Path], Iterator[tuple[int, Dialogue]]]
+"""Gives each dialogue with its first line. Its instruction is empty unless the file brings one."""
+
+
+@dataclass(frozen=True)
+class FileTask:
+    summary: str
+    family: str
+    metrics: tuple[str, ...]
+    decoding: Decoding
+    read: Reader
+    sample: str
+    corpus: Corpus | None = None
+    splits: Mapping[Split, tuple[str, ...]] | None = None
+
+    def load(self, options: DataOptions, split: Split = "test") -> Dataset:
+        if options.sample and options.data:
+            raise InputError("--sample and --data each name the data. Pass only one.")
+        data = options.data and options.data.expanduser()
+        if options.sample:
+            paths = [HERE / "samples" / self.sample]
+        elif data and data.is_file():
+            paths = [data]
+        elif self.corpus and self.splits:
+            paths = self.corpus.locate(self.splits[split], data)
+        else:
+            problem = f"{data} is not a file. " if data else ""
+            raise InputError(f"{problem}Name a file of dialogues with --data, or try --sample.")
+        per_file = [list(self._read(path)) for path in paths]
+        dialogues = _with_unique_ids([dialogue for file in per_file for dialogue in file])
+        if split != "test" and (options.sample or paths == [data]):
+            dialogues = _hold_out(dialogues, split)
+        return Dataset(
+            everything=tuple(self._instruct(dialogues, options)),
+            origin="sample" if options.sample else self._origin(split, paths, per_file),
+            files=tuple(path.name for path in paths),
+            limit=options.limit,
+        )
+
+    def _read(self, path: Path) -> Iterator[Dialogue]:
+        empty = True
+        for line, dialogue in self.read(path):
+            if len(dialogue.turns) > MAX_TURNS:
+                raise InputError(f"{path}, line {line}: over the limit of {MAX_TURNS:,} turns.")
+            if next(dialogue.rounds(), None):
+                empty = False
+                yield dialogue
+            else:
+                log.warning("%s, line %d: left out, because the agent never speaks.", path, line)
+        if empty:
+            raise InputError(f"{path} holds no dialogues with a turn for the agent.")
+
+    def _instruct(self, dialogues: Sequence[Dialogue], options: DataOptions) -> Iterator[Dialogue]:
+        if options.knowledge and "knowledge" not in dialogues[0].brief.fields:
+            raise InputError(f"--knowledge does not apply: {self.family} data has none.")
+        path = options.instructions or HERE / "instructions" / f"{self.family}.jinja"
+        render = load_template(path.expanduser())
+        for dialogue in dialogues:
+            if dialogue.instruction and not options.instructions:
+                yield dialogue
+                continue
+            fields = dialogue.brief.fields | {
+                "instruction": dialogue.instruction,
+                "with_knowledge": options.knowledge,
+            }
+            yield replace(dialogue, instruction=render(fields))
+
+    def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
+        if not (self.corpus and self.splits):
+            return "custom"
+        if len(paths) != len(self.splits[split]):
+            return "unofficial"
+        origins = {
+            self.corpus.origin(name, path, len(file), sum(1 for d in file for _ in d.rounds()))
+            for name, path, file in zip(self.splits[split], paths, per_file, strict=True)
+        }
+        weakest_first: tuple[Origin, ...] = ("unofficial", "unverified", "official")
+        return next(origin for origin in weakest_first if origin in origins)
+
+
+def _with_unique_ids(dialogues: list[Dialogue]) -> list[Dialogue]:
+    """Samples are stored by id, so a repeated id becomes `id#2`, `id#3` and so on."""
+    taken, copies, renamed = {dialogue.id for dialogue in dialogues}, dict[str, int](), []
+    for index, dialogue in enumerate(dialogues):
+        copies[dialogue.id] = copies.get(dialogue.id, 0) + 1
+        if copies[dialogue.id] > 1:
+            while (new := f"{dialogue.id}#{copies[dialogue.id]}") in taken:
+                copies[dialogue.id] += 1
+            dialogues[index] = replace(dialogue, id=new)
+            renamed.append(new)
+    if renamed:
+        log.warning("%d repeated dialogue ids got a suffix, as in %r.", len(renamed), renamed[0])
+    return dialogues
+
+
+def _hold_out(dialogues: list[Dialogue], split: Split) -> list[Dialogue]:
+    """Split a single file for training. A hash of the ids decides, so the split never changes."""
+    if len(dialogues) < 2:
+        raise InputError("Training needs at least two dialogues: one is held out for validation.")
+    shuffled = sorted((dialogue.id for dialogue in dialogues), key=fingerprint)
+    held = set(shuffled[: max(1, round(VALIDATION_SHARE * len(dialogues)))])
+    return [dialogue for dialogue in dialogues if (dialogue.id in held) == (split == "valid")]

@@ -1,0 +1,78 @@
+"""Your own dialogues, as `conversations` or as chat `messages`."""
+
+from typing import Any
+
+from pydantic import AliasChoices, Field, field_validator
+
+from harness.data.records import Text
+from harness.dialogue import Brief, Dialogue, Speaker, Turn
+
+from .base import SAMPLING, FileTask
+from .records import DialogueRecord, Fields
+
+SYSTEM = ("system", "developer")
+SPEAKERS: dict[str, Speaker] = {
+    "user": "user",
+    "human": "user",
+    "assistant": "agent",
+    "gpt": "agent",
+    "agent": "agent",
+}
+
+
+class Message(Fields):
+    role: Text = Field(validation_alias=AliasChoices("role", "from"))
+    content: Text = Field(validation_alias=AliasChoices("content", "value"))
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _join_parts(cls, content: Any) -> Any:
+        match content:
+            case list() if all(isinstance(p, dict) and p.get("type") == "text" for p in content):
+                return "".join(str(part.get("text", "")) for part in content)
+            case _:
+                return content
+
+
+class CustomRecord(DialogueRecord):
+    id: Text | None = Field(
+        default=None, validation_alias=AliasChoices("dialogue_id", "dialog_id", "id")
+    )
+    instruction: Text = Field(default="", validation_alias=AliasChoices("instruction", "system"))
+    messages: list[Message] = Field(validation_alias=AliasChoices("messages", "conversations"))
+    persona: list[Text] | Text = Field(default_factory=list)
+
+    def dialogue(self, number: int) -> Dialogue:
+        instructions = [self.instruction] if self.instruction else []
+        turns: list[Turn] = []
+        for message in self.messages:
+            role = message.role.lower()
+            if role in SPEAKERS:
+                turns.append(Turn(SPEAKERS[role], message.content))
+            elif role not in SYSTEM:
+                known = ", ".join([*SYSTEM, *SPEAKERS])
+                raise ValueError(f"the role {message.role!r} is not one of {known}")
+            elif turns:
+                raise ValueError("a system message must come before the first turn")
+            else:
+                instructions.append(message.content)
+        if not turns:
+            raise ValueError("the dialogue has no turns")
+        persona = [self.persona] if isinstance(self.persona, str) else self.persona
+        return Dialogue(
+            self.id or str(number),
+            "\n\n".join(dict.fromkeys(instructions)),
+            tuple(turns),
+            Brief(persona=tuple(persona), fields={"persona": persona}),
+            open_ended=turns[-1].speaker == "user",
+        )
+
+
+CUSTOM = FileTask(
+    summary="Your own dialogues: --data FILE, in JSON or JSON Lines",
+    family="custom",
+    metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2"),
+    decoding=SAMPLING,
+    read=CustomRecord.read,
+    sample="custom.jsonl",
+)

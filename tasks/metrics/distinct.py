@@ -1,0 +1,22 @@
+"""DIST: how varied the replies are. It falls as a corpus grows, so compare at equal size only."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from harness.metric import Case, Measure, Measurement, Metric
+from harness.options import ScoringOptions
+from harness.provider import Job
+from harness.stats.tally import Tally
+
+from .tokens import NLTK, ngrams, reply_words
+
+
+def _prepare(order: int, job: Job, _: ScoringOptions) -> Measure:
+    def compute(cases: Sequence[Case]) -> Measurement:
+        return Measurement(Tally.of_distinct(ngrams(words, order) for words in reply_words(cases)))
+
+    return Measure(f"dist{order}|{NLTK}|over:ngrams|avg:corpus|v:1", compute)
+
+
+DIST1 = Metric("Distinct words over all words in the replies", partial(_prepare, 1), percent=False)
+DIST2 = Metric("The same for word pairs", partial(_prepare, 2), percent=False)

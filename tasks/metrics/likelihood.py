@@ -1,0 +1,84 @@
+"""Hits@1 and perplexity, from the probabilities that a model gives to fixed replies."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.metric import Case, Measure, Measurement, Metric
+from harness.options import ScoringOptions
+from harness.provider import Job
+from harness.stats.tally import Floats, Tally, ratio
+from harness.store.sample import Sample
+
+from .references import Row, per_turn
+
+# A lead this small is the rounding of a sum, not a preference.
+_TIE = 1e-9
+
+
+def _likelihoods(sample: Sample) -> list[tuple[float, int]]:
+    return list(zip(sample.candidate_logprobs or (), sample.candidate_tokens or (), strict=True))
+
+
+def _hit(sample: Sample) -> bool:
+    scores = sample.candidate_scores or [total / n for total, n in _likelihoods(sample)]
+    return scores[-1] > max(scores[:-1]) + _TIE
+
+
+def _prepare_hits(job: Job, _: ScoringOptions) -> Measure:
+    sizes = sorted({len(round_.candidates) for round_ in job.dataset.rounds} - {0, 1})
+    if not sizes:
+        raise InputError("it needs candidate replies to rank, and the data has none.")
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        rows = ((_hit(c.sample), 1) if len(c.round.candidates) > 1 else None for c in cases)
+        return Measurement(Tally.of(rows))
+
+    return Measure(f"hits@1|of:{','.join(map(str, sizes))}|ties:miss|v:1", compute)
+
+
+def _per_token(case: Case) -> Row:
+    logprob, tokens = _likelihoods(case.sample)[-1]
+    return -logprob, tokens
+
+
+def _per_word(case: Case) -> Row:
+    return _per_token(case)[0], len((case.round.reference or "").split()) + 1
+
+
+def _perplexity(sums: Floats) -> Floats:
+    # One long "word", such as a URL or unspaced Chinese, could overflow a single turn's value.
+    return np.exp(np.minimum(ratio(sums), 700.0))
+
+
+def _perplexity_metric(summary: str, signature: str, row: Callable[[Case], Row]) -> Metric:
+    return Metric(
+        summary,
+        lambda job, _: per_turn(job, signature, row),
+        reduce=_perplexity,
+        needs="likelihood",
+        higher_is_better=False,
+        bounds=(1.0, sys.float_info.max),
+        scale="log",
+        percent=False,
+    )
+
+
+HITS_AT_1 = Metric(
+    "The reference ranks strictly first among the candidates",
+    _prepare_hits,
+    needs="ranking",
+    scale="rate",
+)
+PPL = _perplexity_metric(
+    "Perplexity of the references, per token of the model's own tokenizer",
+    "ppl|per:token|eot:yes|avg:corpus|v:1",
+    _per_token,
+)
+WORD_PPL = _perplexity_metric(
+    "Perplexity per word, which is comparable across tokenizers",
+    "word_ppl|per:word|eot:yes|avg:corpus|v:1",
+    _per_word,
+)

@@ -1,0 +1,28 @@
+"""The two F1 scores. On the same replies they differ by several points."""
+
+from harness.metric import Case, Metric
+
+from .references import Row, over_words, overlap, per_turn
+from .tokens import NLTK, convai2_words
+
+
+def _corpus_row(reply: list[str], reference: list[str]) -> Row:
+    return 2 * overlap(reply, reference), len(reply) + len(reference)
+
+
+def _turn_row(case: Case) -> Row:
+    doubled, length = _corpus_row(
+        convai2_words(case.sample.response or ""), convai2_words(case.round.reference or "")
+    )
+    return doubled / length if doubled else 0.0, 1
+
+
+WORD_F1 = Metric(
+    "Word overlap with the references, as one F1 over the corpus",
+    lambda job, _: over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
+)
+
+F1 = Metric(
+    "ConvAI2's F1: without punctuation and articles, averaged over turns",
+    lambda job, _: per_turn(job, "f1|case:lower|tok:convai2|avg:turn|v:1", _turn_row),
+)

@@ -1,0 +1,52 @@
+"""Shared by the metrics that hold a reply or a likelihood against the reference."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from harness.errors import InputError
+from harness.metric import Case, Measure, Measurement
+from harness.provider import Job
+from harness.stats.tally import Tally
+
+from .tokens import reference_words, reply_words
+
+Row = Sequence[float]
+
+
+def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
+    """The size of the multiset intersection."""
+    unmatched = Counter(second)
+    count = 0
+    for item in first:
+        if unmatched.get(item):
+            unmatched[item] -= 1
+            count += 1
+    return count
+
+
+def per_turn(job: Job, signature: str, row: Callable[[Case], Row]) -> Measure:
+    """A measure over the turns that have a reference."""
+    _require_references(job)
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        return Measurement(Tally.of(None if c.round.reference is None else row(c) for c in cases))
+
+    return Measure(signature, compute)
+
+
+def over_words(job: Job, signature: str, row: Callable[[list[str], list[str]], Row]) -> Measure:
+    """As `per_turn`, given the reply's and the reference's NLTK words."""
+    _require_references(job)
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        turns = zip(cases, reply_words(cases), reference_words(cases), strict=True)
+        return Measurement(
+            Tally.of(None if c.round.reference is None else row(*pair) for c, *pair in turns)
+        )
+
+    return Measure(signature, compute)
+
+
+def _require_references(job: Job) -> None:
+    if all(round_.reference is None for round_ in job.dataset.rounds):
+        raise InputError("it needs reference replies, and the data has none.")

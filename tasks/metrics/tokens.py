@@ -1,0 +1,48 @@
+"""The two ways in which the papers split text into words."""
+
+import re
+import string
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+
+from harness.metric import Case
+
+NLTK = "case:lower|tok:punkt-untrained+nltk"
+
+_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+def convai2_words(text: str) -> list[str]:
+    return _ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split()
+
+
+def nltk_words(text: str) -> list[str]:
+    """As `nltk.word_tokenize`, but with a sentence splitter that needs no downloaded data."""
+    return _nltk_tokenizer()(text)
+
+
+def reply_words(cases: Sequence[Case]) -> list[list[str]]:
+    return _lowered_words(tuple(case.sample.response or "" for case in cases))
+
+
+def reference_words(cases: Sequence[Case]) -> list[list[str]]:
+    return _lowered_words(tuple(case.round.reference or "" for case in cases))
+
+
+def ngrams(words: Sequence[str], n: int) -> list[tuple[str, ...]]:
+    return list(zip(*(words[i:] for i in range(n)), strict=False))
+
+
+@lru_cache(maxsize=2)  # one run's replies and references, which five metrics share
+def _lowered_words(texts: tuple[str, ...]) -> list[list[str]]:
+    words = {text: nltk_words(text.lower()) for text in set(texts)}
+    return [words[text] for text in texts]
+
+
+@cache
+def _nltk_tokenizer() -> Callable[[str], list[str]]:
+    from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
+
+    sentences, words = PunktSentenceTokenizer().tokenize, NLTKWordTokenizer().tokenize
+    return lambda text: [word for sentence in sentences(text) for word in words(sentence)]

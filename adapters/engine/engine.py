@@ -94,7 +94,7 @@ def is_out_of_memory(error: Exception) -> bool:
 
 def _default_budget(device: torch.device) -> Budget:
     if device.type != "cuda":
-        return Budget(tokens=1024, cache_bytes=1 << 30)
+        return Budget(tokens=768, cache_bytes=800 << 20)
     free, _ = torch.cuda.mem_get_info(device)
     return Budget(tokens=8192, cache_bytes=int(0.7 * free))
 

@@ -14,7 +14,7 @@ from .tree import Tree
 from .walk import walk
 from .work import Budget, Generation, Seeded
 
-MAX_SEATS = 12
+MAX_SEATS = 8
 
 
 def generate(

@@ -34,10 +34,12 @@ class Sizes(NamedTuple):
     """Most keys that are gathered for one attention call."""
     logits: int
     """Most logits that exist at once."""
+    softmax: int
+    """Most logits that are normalised at once, in float32."""
 
 
-_CPU = Sizes(run=64, gathered_keys=1024, logits=6 << 20)
-_GPU = Sizes(run=128, gathered_keys=1 << 16, logits=1 << 27)
+_CPU = Sizes(run=64, gathered_keys=1024, logits=5 << 20, softmax=1 << 19)
+_GPU = Sizes(run=128, gathered_keys=1 << 16, logits=1 << 27, softmax=1 << 27)
 
 
 def takes_tree(model: PreTrainedModel) -> bool:

@@ -46,6 +46,13 @@ def _logprobs(
     slot_tensor, target_tensor, found = network.tensor(slots), network.tensor(targets), []
     for chunk, logits in network.logits(hidden[network.tensor(distinct)]):
         due = slice(*np.searchsorted(slots, [chunk.start, chunk.stop]))
-        logprobs = logits.log_softmax(-1, dtype=torch.float32)
-        found.append(logprobs[slot_tensor[due] - chunk.start, target_tensor[due]])
+        parts = logits.split(max(2, network.sizes.softmax // logits.shape[1] // 2 * 2))
+        norms = torch.cat([_log_norm(part) for part in parts])
+        local = slot_tensor[due] - chunk.start
+        found.append(logits[local, target_tensor[due]].float() - norms[local])
     return torch.cat(found).cpu().numpy()
+
+
+def _log_norm(logits: torch.Tensor) -> torch.Tensor:
+    """`logsumexp` in float32, read off `log_softmax`, whose fused kernel is the faster one."""
+    return logits[:, 0].float() - logits.log_softmax(-1, dtype=torch.float32)[:, 0]

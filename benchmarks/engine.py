@@ -15,9 +15,9 @@ from lm_eval.models.huggingface import HFLM
 
 from benchmarks.timing import best_of, header, row, timed
 from harness import registry
-from harness.adapters.engine.packing import pack_weights
 from harness.adapters.engine.tree import Tree
 from harness.adapters.hf.provider import LocalModel
+from harness.local.packing import pack_weights
 from harness.models import resolve
 from harness.options import DataOptions, ModelOptions
 from harness.provider import Decoding, Question

@@ -55,9 +55,9 @@ def run(
 ) -> Run:
     """Evaluate a model, or take up the same run where it stopped."""
     options = RunOptions.parse(keywords)
-    job = _load(task, options)
+    job = _load(task, options, progress)
     provider = open_model(resolve(str(model), options), job)
-    plan = make_plan(task, options.name or str(model), job, provider, options)
+    plan = make_plan(options.name or str(model), job, provider, options)
     return execute(plan, options, {"model": str(model)}, progress)
 
 
@@ -70,16 +70,16 @@ def score(
 ) -> Run:
     """Evaluate replies that were made elsewhere and saved in a file."""
     options, path = ScoreOptions.parse(keywords), Path(predictions).expanduser()
-    job = _load(task, options)
+    job = _load(task, options, progress)
     provider = Replay(align(read_predictions(path), job.dataset, path))
-    plan = make_plan(task, options.name or path.stem, job, provider, options)
+    plan = make_plan(options.name or path.stem, job, provider, options)
     return execute(plan, options, {"predictions": str(path)}, progress)
 
 
 def prompts(task: str, model: str, options: PromptOptions) -> Iterator[tuple[RoundKey, Prompt]]:
     """What the model is given in each round, with the candidates or else the reference."""
     chosen = registry.TASKS.get(task)
-    job, decoding = Job(chosen, chosen.load(options)), decoding_for(chosen, options)
+    job, decoding = Job(task, chosen, chosen.load(options), options), decoding_for(chosen, options)
     provider = open_model(resolve(model, options), job)
     if not isinstance(provider, Prompter):
         raise InputError(f"{model} is not given prompts as text, so there are none to show.")
@@ -96,8 +96,8 @@ def load_run(folder: StrPath) -> Run:
     return stored
 
 
-def _load(name: str, options: ScoreOptions) -> Job:
+def _load(name: str, options: ScoreOptions, progress: Progress) -> Job:
     task = registry.TASKS.get(name)
     for metric in options.metrics or ():
         registry.METRICS.get(metric)  # a typo should not wait for a download
-    return Job(task, task.load(options))
+    return Job(name, task, task.load(options), options, progress)

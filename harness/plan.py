@@ -22,7 +22,6 @@ _PROVIDERS: dict[Work, tuple[tuple[type, ...], str]] = {
 
 @dataclass(frozen=True)
 class Plan:
-    task: str
     model: str
     job: Job
     provider: Provider
@@ -44,7 +43,7 @@ class Plan:
         return Question(round_.request(), self.continuations(round_))
 
 
-def make_plan(task: str, model: str, job: Job, provider: Provider, options: ScoringOptions) -> Plan:
+def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions) -> Plan:
     metrics, skipped = {}, {}
     for name in options.metrics or job.task.metrics:
         metric = registry.METRICS.get(name)
@@ -62,8 +61,10 @@ def make_plan(task: str, model: str, job: Job, provider: Provider, options: Scor
             "Leaving out %s: %s", ", ".join(n for n in skipped if skipped[n] == reason), reason
         )
     if not metrics:
-        raise InputError(f"None of {task}'s default metrics applies. Choose some with --metrics.")
-    return Plan(task, model, job, provider, decoding_for(job.task, options), metrics)
+        raise InputError(
+            f"None of {job.name}'s default metrics applies. Choose some with --metrics."
+        )
+    return Plan(model, job, provider, decoding_for(job.task, options), metrics)
 
 
 def decoding_for(task: Task, options: Settings) -> Decoding:

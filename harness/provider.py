@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from pydantic import Field, JsonValue
 
 from harness.dialogue import Request
-from harness.options import ModelOptions, Settings
+from harness.options import DataOptions, ModelOptions, Settings
+from harness.progress import Progress, silent
 
 if TYPE_CHECKING:
     from harness.task import Dataset, Task
@@ -117,10 +118,15 @@ class ModelSpec(ModelOptions):
 
 @dataclass(frozen=True)
 class Job:
-    """What a model is opened for. Most providers ignore it."""
+    """What a model or a metric is opened for."""
 
+    name: str
+    """The task's."""
     task: "Task"
     dataset: "Dataset"
+    options: DataOptions
+    """All that the user gave, of which these are the least."""
+    progress: Progress = silent
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
     return Manifest(
         created=datetime.now(UTC),
         run=RunKey(
-            task=plan.task,
+            task=plan.job.name,
             model=plan.model,
             dialogues=fingerprint(list(dataset.dialogue_hashes.items())),
             instructions=fingerprint(list(dataset.instruction_hashes.values())),
@@ -115,7 +115,7 @@ def _result(metric: Metric, measure: Measure, found: Measurement, layout: Layout
 
 def _results(plan: Plan, cases: Sequence[Case], metrics: dict[str, MetricResult]) -> Results:
     return Results(
-        task=plan.task,
+        task=plan.job.name,
         model=plan.model,
         dialogues=len(plan.job.dataset.dialogues),
         turns=len(cases),

@@ -9,10 +9,11 @@ import torch
 from transformers import PreTrainedModel
 
 from harness.errors import RunError
+from harness.local.device import is_out_of_memory
+from harness.local.packing import pack_weights
 
 from . import generation, plain, scoring
 from .network import Network, takes_tree
-from .packing import pack_weights
 from .work import Budget, Continuation, Generation, Seeded
 
 log = logging.getLogger(__name__)
@@ -83,13 +84,6 @@ class Engine:
         gc.collect()
         torch.cuda.empty_cache()
         log.warning("Out of memory: going on with %d tokens a batch.", self.budget.tokens)
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    # PyTorch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
-        error
-    )
 
 
 def _default_budget(device: torch.device) -> Budget:

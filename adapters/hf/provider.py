@@ -11,13 +11,15 @@ from pydantic import JsonValue
 
 from harness.dialogue import Request
 from harness.hashing import fingerprint, fingerprint_files
+from harness.local.device import choose_device, choose_dtype
+from harness.local.files import ModelFiles
+from harness.local.loading import Loader
 from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
 
 from ..engine import Continuation, Engine, Generation, Sampler, Seeded
 from .chat import ChatFormat
 from .encoding import Encoder, SeparateEncoder
-from .files import ModelFiles
-from .loading import Loader, choose_device, choose_dtype, choose_window
+from .loading import choose_window, load_config, load_end_ids, load_model
 from .stopping import Stops
 from .vocabulary import Vocabulary
 
@@ -34,7 +36,7 @@ class LocalModel:
 
     @cached_property
     def config(self) -> Any:
-        return self.loader.config()
+        return load_config(self.loader)
 
     @cached_property
     def dtype(self) -> torch.dtype:
@@ -50,14 +52,14 @@ class LocalModel:
     @cached_property
     def stops(self) -> Stops:
         chat, vocabulary = self.encoder.chat, self.encoder.vocabulary
-        ids = [*self.loader.end_ids(self.config), vocabulary.tokenizer.eos_token_id]
+        ids = [*load_end_ids(self.loader, self.config), vocabulary.tokenizer.eos_token_id]
         ids += [vocabulary.special_ids[token] for token in chat.stop_tokens]
         return Stops(vocabulary, (i for i in ids if i is not None), chat.stop_texts)
 
     @cached_property
     def engine(self) -> Engine:
         return Engine(
-            self.loader.model(self.config, self.dtype, self.device), self.spec.batch_tokens
+            load_model(self.loader, self.config, self.dtype, self.device), self.spec.batch_tokens
         )
 
     def identity(self) -> Identity:

@@ -1,0 +1,29 @@
+"""Where a model runs, and in what precision."""
+
+from typing import Any
+
+import torch
+
+from harness.errors import InputError
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if ("cuda:0" if name == "cuda" else name) not in present:
+        raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
+    return torch.device(name)
+
+
+def choose_dtype(name: str | None, device: torch.device, config: Any) -> torch.dtype:
+    stored = config.dtype if device.type != "cpu" else None
+    dtype: torch.dtype = getattr(torch, name) if name else stored or torch.float32
+    return dtype
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # PyTorch's CPU allocator raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
+        error
+    )

@@ -1,0 +1,24 @@
+"""`harness train`."""
+
+from harness.cli.console import progress, show
+from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
+from harness.training.trainable import TrainOptions
+
+
+@command
+def train(
+    task: TaskFlag, model: ModelFlag, options: TrainOptions, as_json: JsonFlag = False
+) -> None:
+    """Train ft-BASE or midi-BASE on a task. The same command resumes an interrupted training."""
+    import json
+
+    from harness.training import api, processes
+
+    checkpoint = api.train(task, model, options, progress)
+    if not processes.is_main():
+        return
+    if as_json:
+        manifest = checkpoint.manifest.model_dump(mode="json")
+        print(json.dumps({"checkpoint": str(checkpoint.path)} | manifest, indent=2))
+    else:
+        show(str(checkpoint.path))

@@ -1,0 +1,111 @@
+"""A finished checkpoint: a folder of files, and a manifest that says how they were made."""
+
+import re
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from harness import config
+from harness.data.files import read_text
+from harness.errors import InputError
+from harness.hashing import fingerprint, sha256
+from harness.store.manifest import RunKey
+from harness.store.reader import MANIFEST, _parse, _Versioned
+from harness.store.results import Record
+
+FORMAT = 1
+DRAFTS = ".training"
+"""The subfolder for unfinished work."""
+
+
+class Base(Record):
+    """The model that training started from."""
+
+    model: str
+    revision: str | None
+    weights: str
+    """A hash of its files."""
+
+
+class Recipe(Record):
+    """Everything that decides the trained weights. Equal recipes are the same training."""
+
+    method: str
+    base: Base
+    family: str
+    """The data set's name."""
+    data: str
+    """A hash of the training and validation examples."""
+    settings: dict[str, JsonValue]
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.model_dump())
+
+    def differences(self, other: "Recipe") -> list[str]:
+        return RunKey.differences(self, other)  # type: ignore[arg-type]
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    created: datetime
+    recipe: Recipe
+    report: dict[str, JsonValue]
+    """Steps, losses, and whatever else the method measured."""
+    versions: dict[str, str]
+    files: dict[str, str]
+    """The SHA-256 of each file, by its path in the folder."""
+
+
+class Checkpoint:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def named(cls, family: str, name: str, variant: str | None = None) -> "Checkpoint":
+        """The default place: `HARNESS_HOME/checkpoints/FAMILY/NAME[@VARIANT]`."""
+        folder = "@".join(_slug(part) for part in (name, variant) if part)
+        return cls(config.home() / "checkpoints" / _slug(family) / folder)
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / MANIFEST).is_file()
+
+    @property
+    def started(self) -> bool:
+        """Whether a training of this folder is running, or stopped before its end."""
+        return (self.path / DRAFTS).is_dir()
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        if not self.finished:
+            raise InputError(
+                f"The training in {self.path} is unfinished. Repeat its command to resume."
+                if self.started
+                else f"{self.path} is not a checkpoint: it has no {MANIFEST}."
+            )
+        file = self.path / MANIFEST
+        text = read_text(file)
+        if (version := _parse(_Versioned, text, file).format) != FORMAT:
+            raise InputError(f"{self.path} has format {version}. Upgrade dialogue-harness.")
+        return _parse(Manifest, text, file)
+
+    def verify(self) -> str:
+        """Refuse a checkpoint whose files are not as training left them. Else give their hash."""
+        for name, digest in self.manifest.files.items():
+            file = self.path / name
+            if not file.is_file() or sha256(file) != digest:
+                problem = "was cut short or changed" if file.exists() else "is missing"
+                raise InputError(
+                    f"The checkpoint {self.path} is damaged: {name} {problem}. "
+                    "Restore it from a copy, or train it again with --overwrite."
+                )
+        return fingerprint(self.manifest.files)
+
+
+def _slug(name: str) -> str:
+    """A folder's name. One that had to be changed gets a hash, so that no two names meet."""
+    safe = re.sub(r"[^\w.=+-]+", "-", name, flags=re.ASCII)[-80:].strip("-.")
+    return name if safe == name else f"{safe}-{fingerprint(name)[:6]}".lstrip("-")

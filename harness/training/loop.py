@@ -1,0 +1,179 @@
+"""Runs transformers' Trainer: resumably, with progress and validation, and stopping at a NaN."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from itertools import islice
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import JsonValue
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers.utils import SAFE_WEIGHTS_NAME
+
+from harness.errors import RunError
+from harness.local.device import is_out_of_memory
+from harness.progress import Advance, Progress, silent
+
+from . import processes
+from .arguments import trainer_arguments
+from .draft import Draft, step_of
+from .objective import E, Learner, Objective, Share, share_out
+from .schedule import LoopOptions, Schedule
+
+log = logging.getLogger(__name__)
+
+
+class Fitted(NamedTuple):
+    weights: dict[str, Tensor]
+    """The trained parameters by name, whole even where the model's own are sharded."""
+    report: dict[str, JsonValue]
+    """`steps`, `train_loss` (over the last tenth), and `validation`: the loss by step."""
+
+
+def fit(
+    model: nn.Module,
+    objective: Objective[E],
+    train: Sequence[E],
+    valid: Sequence[E],
+    schedule: Schedule,
+    draft: Draft,
+    options: LoopOptions,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+    progress: Progress = silent,
+) -> Fitted:
+    """Train `model`'s trainable parameters in place, from the draft's last snapshot if it has one.
+
+    Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
+    creating any of them. `valid`, which may be empty, is measured after each epoch and at the end.
+    """
+    world, steps = processes.count(), schedule.steps(len(train))
+    per_pass = options.micro_batch_size or schedule.batch_size
+    passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
+    batches = islice(schedule.batches(train), steps)
+    shares = [share for batch in batches for share in share_out(batch, objective, passes)]
+    held_out = valid and share_out(
+        valid, objective, world * math.ceil(len(valid) / (per_pass * world))
+    )
+    if options.gradient_checkpointing:
+        enable: Any = getattr(model, "activation_checkpointing_enable", None)
+        enable = enable or model.gradient_checkpointing_enable  # its name in transformers 5.17
+        enable({"use_reentrant": False})
+    arguments = trainer_arguments(
+        schedule,
+        options,
+        device,
+        dtype,
+        output_dir=str(draft.path),
+        max_steps=steps,
+        gradient_accumulation_steps=passes // world,
+        eval_steps=math.ceil(len(train) / schedule.batch_size),
+    )
+    trainer = _Trainer(Learner(model, objective), arguments, shares, held_out or [])
+
+    snapshot = draft.last_snapshot()
+    done = step_of(snapshot) if snapshot else 0
+    if done:
+        log.info("Resuming from step %d of %d.", done, steps)
+    with (progress if processes.is_main() else silent)("Training", steps - done) as advance:
+        trainer.add_callback(_Watch(trainer, draft, options.save_every, advance))
+        try:
+            trainer.train(resume_from_checkpoint=snapshot and str(snapshot))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                "Out of memory. Resume with a lower --micro-batch-size, or with "
+                "--gradient-checkpointing: neither changes what is learned."
+            ) from None
+    trainer.save_model(str(draft.path / "last"))
+    processes.wait_for_all()
+    weights = load_file(draft.path / "last" / SAFE_WEIGHTS_NAME)
+    weights = {name.removeprefix("model."): value.clone() for name, value in weights.items()}
+    processes.wait_for_all()
+    model.eval()
+    return Fitted(weights, _report(trainer.state.log_history, steps))
+
+
+class _Trainer(Trainer):
+    """Takes shares that are already shuffled and scaled, one to a forward pass."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        arguments: TrainingArguments,
+        shares: Any,
+        held_out: Sequence[Share[Any]],
+    ) -> None:
+        super().__init__(learner, arguments, lambda one: {"share": one[0]}, shares)
+        self.held_out = held_out
+        self.remove_callback(PrinterCallback)
+
+    def compute_loss(self, model: nn.Module, inputs: Any, *_: Any, **__: Any) -> Any:
+        # The Trainer averages over passes and processes, and the shares are meant to be summed.
+        return model(**inputs) * self.args.gradient_accumulation_steps * self.args.world_size
+
+    @torch.no_grad()
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        model = self.model_wrapped.eval()
+        own = self.held_out[self.args.process_index :: self.args.world_size]
+        total = self.accelerator.reduce(torch.stack([model(share) for share in own]).sum(), "sum")
+        self.control.should_evaluate = False
+        self.log(metrics := {"eval_loss": float(total)})
+        return metrics
+
+    def _issue_warnings_after_load(self, load_result: Any) -> None:
+        """A snapshot lacks the frozen weights on purpose."""
+
+
+class _Watch(TrainerCallback):
+    def __init__(self, trainer: _Trainer, draft: Draft, seconds: float, advance: Advance) -> None:
+        self.trainer, self.draft, self.seconds, self.advance = trainer, draft, seconds, advance
+        self.saved = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance(1)
+        last = state.global_step == state.max_steps
+        due = last or not state.global_step % args.eval_steps
+        control.should_evaluate = due and bool(self.trainer.held_out)
+        late = torch.tensor(
+            float(time.monotonic() - self.saved >= self.seconds), device=args.device
+        )
+        # Clocks differ, and the processes must agree.
+        control.should_save = bool(self.trainer.accelerator.reduce(late, "sum")) and not last
+
+    def on_log(self, args: Any, state: Any, control: Any, **keywords: Any) -> None:
+        """Comes after each step and each validation, and before any snapshot of them."""
+        logs = keywords["logs"]
+        watched = {"loss": "loss", "eval_loss": "validation loss"}
+        if not args.fp16:  # whose loss scaler overflows on purpose, and skips that step
+            watched["grad_norm"] = "gradient"
+        for key, name in watched.items():
+            if not math.isfinite(value := float(logs.get(key, 0))):
+                raise RunError(
+                    f"The {name} became {value} at step {state.global_step}, so training stopped. "
+                    "Earlier checkpoints are as they were. Try a lower --learning-rate"
+                    + (", or --dtype bfloat16." if args.fp16 else ".")
+                )
+        if "eval_loss" in logs and processes.is_main():
+            log.info("Step %d: validation loss %.4f", state.global_step, logs["eval_loss"])
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        processes.wait_for_all()
+        if processes.is_main():
+            self.draft.seal(state.global_step)
+        self.saved = time.monotonic()
+
+
+def _report(history: Sequence[dict[str, float]], steps: int) -> dict[str, JsonValue]:
+    losses = [entry["loss"] for entry in history if "loss" in entry]
+    return {
+        "steps": steps,
+        "train_loss": fmean(losses[-math.ceil(steps / 10) :]),
+        "validation": {str(e["step"]): e["eval_loss"] for e in history if "eval_loss" in e},
+    }

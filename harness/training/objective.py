@@ -1,0 +1,63 @@
+"""What a method minimises, and how a step's examples are shared out among forward passes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from torch import Tensor, nn
+
+E = TypeVar("E")
+
+
+@dataclass(frozen=True)
+class Objective(Generic[E]):
+    """A step minimises the sum of its examples' losses over the sum of their weights.
+
+    The gradient is thus the same however the step is split over passes and processes.
+    """
+
+    loss: Callable[[Sequence[E]], Tensor]
+    """Runs the model on some examples, and gives the sum of their losses."""
+    weight: Callable[[E], float] = lambda example: 1.0
+    """How many terms an example adds to that sum."""
+    length: Callable[[E], int] | None = None
+    """For models that pad: examples of similar length then share a pass."""
+
+
+@dataclass(frozen=True)
+class Share(Generic[E]):
+    """The examples of one forward pass, and the factor for their summed loss."""
+
+    examples: Sequence[E]
+    scale: float
+
+
+def share_out(batch: Sequence[E], objective: Objective[E], passes: int) -> list[Share[E]]:
+    """Every process must make as many passes, so spare ones repeat an example at no weight."""
+    scale = 1 / sum(map(objective.weight, batch))
+    ordered = sorted(batch, key=objective.length) if objective.length else batch
+    parts = (
+        ordered[len(batch) * number // passes : len(batch) * (number + 1) // passes]
+        for number in range(passes)
+    )
+    return [Share(part, scale) if part else Share(ordered[:1], 0.0) for part in parts]
+
+
+class Learner(nn.Module):
+    """The module that the Trainer wraps and saves. Its state is the trainable weights alone."""
+
+    def __init__(self, model: nn.Module, objective: Objective[Any]) -> None:
+        super().__init__()
+        self.model, self.objective = model, objective
+        self._trainable = {name for name, p in self.named_parameters() if p.requires_grad}
+        # transformers finds the layers that FSDP shards, and DeepSpeed's sizes, through these.
+        self._no_split_modules = getattr(model, "_no_split_modules", None)
+        self.config = getattr(model, "config", None)
+        self._keys_to_ignore_on_save = None
+
+    def forward(self, share: Share[Any]) -> Tensor:
+        return self.objective.loss(share.examples) * share.scale
+
+    def state_dict(self, *arguments: Any, **keywords: Any) -> Any:
+        state = super().state_dict(*arguments, **keywords)
+        return {name: value for name, value in state.items() if name in self._trainable}

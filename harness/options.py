@@ -55,13 +55,26 @@ class DataOptions(Settings):
     knowledge: bool = Field(False, description="Add TopDial's knowledge to the instruction.")
 
 
-class ModelOptions(Settings):
+class ProtocolOptions(Settings):
+    """Protocol"""
+
+    protocol: Literal["default", "paper"] = Field(
+        "default", description="paper: where our defaults differ from the papers, follow them."
+    )
+
+
+class DeviceOptions(Settings):
     """Model"""
 
     dtype: Dtype | None = Field(
         None, description="Default: float32 on a CPU, the checkpoint's on a GPU."
     )
     device: str | None = Field(None, description="cpu, cuda or cuda:N. Default: a GPU, if any.")
+
+
+class LoadOptions(DeviceOptions, ProtocolOptions):
+    """Model"""
+
     revision: str | None = Field(None, description="A branch, tag or commit on the Hub.")
     template: str | None = Field(
         None, description="vicuna, plain or a Jinja file. Default: the model's own, else plain."
@@ -69,10 +82,17 @@ class ModelOptions(Settings):
     context_window: int | None = Field(
         None, ge=2, description="Most tokens in a prompt and its reply. Default: the model's."
     )
-    batch_tokens: int | None = Field(
-        None, ge=1, description="Most tokens in one forward pass. It never changes a result."
+    quantize: Literal["nf4", "none"] | None = Field(
+        None, description="nf4: 4-bit weights. Default: as stored, or as the adapter was trained."
     )
     trust_remote_code: bool = Field(False, description="Run Python code that the model brings.")
+
+
+class ModelOptions(LoadOptions):
+    """Model"""
+
+    batch_tokens: int | None = Field(None, ge=1, description="Most tokens in one forward pass.")
+    train: bool = Field(False, description="Train the model first if it has no checkpoint yet.")
 
 
 class DecodingOptions(Settings):
@@ -85,11 +105,32 @@ class DecodingOptions(Settings):
     seed: int | None = Field(None, ge=0, description="Seeds sampling. Default: 0.")
 
 
-class ScoringOptions(Settings):
+class ScoringOptions(DeviceOptions, ProtocolOptions):
     """Scoring"""
 
     metrics: Names | None = Field(
         None, min_length=1, description="Names, separated by commas. Default: the task's."
+    )
+    estimator: Path | None = Field(
+        None, description="A consistency estimator. Default: the one trained for this data set."
+    )
+    nli: str | None = Field(None, description="The NLI model behind the C-score.")
+    nli_labels: Names | None = Field(
+        None, description="The NLI model's labels in order, if it does not name them."
+    )
+    force_nli: bool = Field(False, description="Use the NLI model even if it fails its probe.")
+    scorer_dtype: Dtype | None = Field(
+        None, description="For the estimator and NLI model. Default: float32, or score's --dtype."
+    )
+    judge: str | None = Field(None, description="The model that rates replies from 1 to 10.")
+    rubric: Path | None = Field(None, description="Another rubric template for the judge (Jinja).")
+
+
+class ApiOptions(Settings):
+    """API models"""
+
+    concurrency: int | None = Field(
+        None, ge=1, le=512, description="Most requests in flight to a server. Default: 48."
     )
 
 
@@ -103,7 +144,7 @@ class OutputOptions(Settings):
 
 
 # pydantic lists the fields of the last base first, and --help follows that order.
-class ScoreOptions(OutputOptions, ScoringOptions, DataOptions):
+class ScoreOptions(OutputOptions, ApiOptions, ScoringOptions, DataOptions):
     """What `score` takes."""
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar, cast
 from harness.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from harness.classifier import Kind
     from harness.data.corpus import Corpus
     from harness.metric import Metric
     from harness.provider import Backend
@@ -66,4 +67,5 @@ TASKS: "Registry[Task]" = Registry("task", "harness.tasks")
 METRICS: "Registry[Metric]" = Registry("metric", "harness.metrics")
 BACKENDS: "Registry[Backend]" = Registry("provider", "harness.providers")
 CORPORA: "Registry[Corpus]" = Registry("data set", "harness.corpora")
+CLASSIFIERS: "Registry[Kind]" = Registry("kind of estimator", "harness.classifiers")
 COMMANDS: "Registry[object]" = Registry("command", "harness.commands")

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pytest
 from harness.cli.main import main
 
 _DATA = os.environ.get("HARNESS_DATA") and Path(os.environ["HARNESS_DATA"]).resolve()
+_LOGGER = logging.getLogger("harness")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # workers that each take every core crawl
@@ -27,6 +29,8 @@ def pytest_runtest_setup(item):
 def isolated(tmp_path, monkeypatch):
     """Each test works in its own folder, and finds no data unless it asks for `real_data`."""
     monkeypatch.chdir(tmp_path)
+    for attribute in ("handlers", "propagate", "level"):  # the command line sets them
+        monkeypatch.setattr(_LOGGER, attribute, getattr(_LOGGER, attribute))
     for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HARNESS_DATA", str(tmp_path / "no-data"))

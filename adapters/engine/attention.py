@@ -42,16 +42,14 @@ class Block:
         self._biases: dict[tuple[int | None, int], Tensor] = {}
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """`query` is (batch x queries, heads, dim); the others are (kv heads, batch, keys, dim)."""
+        """`query` is (batch x queries, heads, dim); the others are (batch, kv heads, keys, dim)."""
         batch, length, _ = self.distances.shape
-        kv_heads, heads = key.shape[0], query.shape[1]
+        kv_heads, heads = key.shape[1], query.shape[1]
         group = heads // kv_heads
         # Heads that share keys are folded into the query axis, so that no key is repeated.
         query = query.reshape(batch, length, kv_heads, group, -1).transpose(1, 2).flatten(2, 3)
-        key, value = key.transpose(0, 1), value.transpose(0, 1)
         bias = self._bias(layer.window, group, query.dtype)
-        # On a CPU, two bfloat16 products take half the time of the fused kernel.
-        if layer.softcap is None and not (query.is_cpu and query.dtype == torch.bfloat16):
+        if layer.softcap is None and prefers_fused(query):
             output = functional.scaled_dot_product_attention(
                 query, key, value, bias, layer.dropout, scale=layer.scaling
             )
@@ -74,6 +72,11 @@ class Block:
             bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
             self._biases[window, group] = bias.repeat_interleave(group, dim=1)[:, None]
         return self._biases[window, group]
+
+
+def prefers_fused(states: Tensor) -> bool:
+    """On a CPU, two bfloat16 products take half the time of the fused kernel."""
+    return not (states.is_cpu and states.dtype == torch.bfloat16)
 
 
 def padded(keys: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .attention import Block, Layer
+from .attention import Block, Layer, padded, prefers_fused
 from .network import Network
 from .tokens import tokens
 from .tree import Tree
@@ -26,20 +26,25 @@ class Cache:
     def __init__(self, example: KeysAndValues, lanes: int, capacity: int) -> None:
         def allocate(like: Tensor) -> Tensor:
             # Zeros, because a masked NaN would still spoil a sum.
-            return like.new_zeros(like.shape[0], lanes, capacity, like.shape[2])
+            return like.new_zeros(lanes, like.shape[0], capacity, like.shape[2])
 
         self.lanes, self.capacity = lanes, capacity
+        self._fused = prefers_fused(next(iter(example.values()))[0])
         self.layers = {number: (allocate(k), allocate(v)) for number, (k, v) in example.items()}
 
-    def write(self, layer: int, slots: Tensor, key: Tensor, value: Tensor) -> None:
-        """`slots` count through all lanes."""
+    def width_for(self, used: int) -> int:
+        """Only the fused kernel reads part of a lane without copying it first."""
+        return padded(used) if self._fused else self.capacity
+
+    def write(self, layer: int, places: Tensor, key: Tensor, value: Tensor) -> None:
+        """`places` has a row of lanes and a row of slots."""
         for store, states in zip(self.layers[layer], (key, value), strict=True):
-            store.flatten(1, 2)[:, slots] = states
+            store[places[0], :, places[1]] = states.transpose(0, 1)
 
     def move(self, source: int, target: int, width: int) -> None:
         for stores in self.layers.values():
             for store in stores:
-                store[:, target, :width] = store[:, source, :width]
+                store[target, :, :width] = store[source, :, :width]
 
 
 class Step:
@@ -50,23 +55,23 @@ class Step:
         network: Network,
         cache: Cache,
         counts: list[int],
-        slots: np.ndarray,
+        places: np.ndarray,
         roles: np.ndarray,
         distances: np.ndarray,
     ) -> None:
-        """`counts` has the number of replies in each lane; the arrays have a row for each reply."""
+        """`counts` has the number of replies in each lane. The arrays describe each reply."""
         sizes = np.array(counts)[:, None]
         seats = np.arange(sizes.max())
         # Lanes with fewer replies repeat their last one as padding.
         rows = sizes.cumsum(0) - sizes + np.minimum(seats, sizes - 1)
-        self.cache, self.roles, self.slots = cache, network.tensor(roles), network.tensor(slots)
+        self.cache, self.roles, self.places = cache, network.tensor(roles), network.tensor(places)
         self.padded_rows = network.tensor(rows.ravel())
         self.real_rows = network.tensor(np.flatnonzero(seats < sizes))
         self.block = Block(network.tensor(distances)[self.padded_rows].unflatten(0, rows.shape))
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        self.cache.write(layer.number, self.slots, key, value)
+        self.cache.write(layer.number, self.places, key, value)
         lanes, _, width = self.block.distances.shape
-        key, value = (store[:, :lanes, :width] for store in self.cache.layers[layer.number])
+        key, value = (store[:lanes, :, :width] for store in self.cache.layers[layer.number])
         output = self.block.attend(layer, query.index_select(0, self.padded_rows), key, value)
         return torch.index_select(output, 0, self.real_rows)

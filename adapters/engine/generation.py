@@ -14,7 +14,7 @@ from .tree import Tree
 from .walk import walk
 from .work import Budget, Generation, Seeded
 
-MAX_SEATS = 8
+FEWEST_SEATS, MOST_SEATS = 4, 12
 
 
 def generate(
@@ -22,16 +22,19 @@ def generate(
 ) -> Iterator[tuple[int, list[int]]]:
     example = probe(network)
     slots = budget.cache_bytes // sum(state.nbytes for pair in example.values() for state in pair)
+    found = find_families([prompt.tokens for prompt in prompts])
+    # Every seat widens the attention of its whole lane, so take more only to fill a small batch.
+    wanted = min(max(budget.tokens // 8 // len(found), FEWEST_SEATS), MOST_SEATS)
 
     def seats(family: Family) -> int:
         room = (slots - family.size) // generation.max_new_tokens
-        return max(1, min(len(family.members), MAX_SEATS, budget.tokens, room))
+        return max(1, min(len(family.members), wanted, budget.tokens, room))
 
     def capacity(family: Family) -> int:
         return padded(family.size + seats(family) * generation.max_new_tokens)
 
     # Lanes are equally wide, so each wave takes families of similar size.
-    families = deque(sorted(find_families([p.tokens for p in prompts]), key=capacity, reverse=True))
+    families = deque(sorted(found, key=capacity, reverse=True))
     while families:
         width, wave = capacity(families[0]), deque[tuple[Family, int]]()
         while families and 2 * capacity(families[0]) >= width:
@@ -75,34 +78,34 @@ class Batch:
         for family, seats in families:
             nodes = np.unique(np.concatenate([paths[index] for index in family.members]))
             sources.append(nodes)
-            targets.append(len(self.lanes) * capacity + np.arange(len(nodes)))
+            targets.append([np.full(len(nodes), len(self.lanes)), np.arange(len(nodes))])
             branches = (
                 Branch(index, self.prompts[index], nodes.searchsorted(paths[index]), capacity)
                 for index in family.members
             )
             self.lanes.append(Lane(len(nodes), seats, deque(branches)))
             self.lanes[-1].fill_seats()
-        source, target = np.concatenate(sources), np.concatenate(targets)
+        source, target = np.concatenate(sources), np.concatenate(targets, axis=1)
         for piece, _ in walk(self.network, tree, self.budget.tokens, keep_all=True):
             here = (piece.nodes.start <= source) & (source < piece.nodes.stop)
             rows = self.network.tensor(source[here] - piece.nodes.start)
-            slots = self.network.tensor(target[here])
+            places = self.network.tensor(target[:, here])
             while piece.computed:
                 layer, (key, value) = piece.computed.popitem()
-                self.cache.write(layer, slots, key[:, rows], value[:, rows])
+                self.cache.write(layer, places, key[:, rows], value[:, rows])
 
     def _step(self) -> Iterator[tuple[int, list[int]]]:
         seated = [(n, lane, branch) for n, lane in enumerate(self.lanes) for branch in lane.running]
-        slots = np.array([n * self.cache.capacity + lane.take_slot(b) for n, lane, b in seated])
+        places = np.array([(n, lane.take_slot(branch)) for n, lane, branch in seated]).T
         branches = [branch for _, _, branch in seated]
         ids, positions, depths, roles = np.array(
             [(b.next_id, b.position, b.depth, b.role) for b in branches], np.int32
         ).T
-        width = padded(max(lane.width for lane in self.lanes))
+        width = self.cache.width_for(max(lane.width for lane in self.lanes))
         seen = np.stack([branch.depths[:width] for branch in branches])
         distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
         counts = [len(lane.running) for lane in self.lanes]
-        step = Step(self.network, self.cache, counts, slots, roles, distances)
+        step = Step(self.network, self.cache, counts, places, roles, distances)
 
         chosen = []
         for rows, logits in self.network.logits(self.network.hidden_states(ids, positions, step)):

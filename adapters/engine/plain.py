@@ -12,6 +12,8 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 from .tokens import Tokens
 from .work import Budget, Continuation, Generation, Seeded
 
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+
 
 def score(model: Any, items: Sequence[Continuation], budget: Budget) -> Iterator[tuple[int, float]]:
     """For an encoder-decoder, the tokens before `start` are the encoder's input."""
@@ -43,7 +45,7 @@ def generate(
     lengths = [len(prompt.tokens) + generation.max_new_tokens for prompt in prompts]
     side = "right" if model.config.is_encoder_decoder else "left"
     # Padding would leak into recurrent state, so those models batch only equal lengths.
-    for batch in _batches(lengths, 8 * budget.tokens, equal=model._is_stateful):
+    for batch in _batches(lengths, 8 * budget.tokens, equal=not _only_attends(model.config)):
         replies = _Replies([prompts[index] for index in batch], generation)
         model.generate(
             **_pad(model, [prompts[index].tokens for index in batch], side),
@@ -51,6 +53,12 @@ def generate(
             stopping_criteria=StoppingCriteriaList([replies.finished]),
         )
         yield from zip(batch, replies.ids, strict=True)
+
+
+def _only_attends(config: Any) -> bool:
+    config = config.get_text_config()
+    kinds = getattr(config, "layers_block_type", None) or getattr(config, "layer_types", None) or ()
+    return hasattr(config, "num_attention_heads") and set(kinds) <= _ATTENTION_LAYERS
 
 
 class _Replies:

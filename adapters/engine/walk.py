@@ -47,7 +47,7 @@ class Slice:
         self._key_nodes: Tokens = np.concatenate([before.open_nodes, own]) if before else own
         still_open = np.flatnonzero(tree.ends[self._key_nodes] > nodes.stop)
         self.open_nodes: Tokens = self._key_nodes[still_open]
-        self._carry = network.tensor(still_open)
+        self._carry = network.tensor(still_open[None])
         self.carried: KeysAndValues = {}
         self.computed: KeysAndValues = {}
         self._keep_all = keep_all
@@ -67,7 +67,10 @@ class Slice:
         else:
             key, value = key.contiguous(), value.contiguous()
         if len(self.open_nodes):
-            self.carried[layer.number] = _gather(key, self._carry), _gather(value, self._carry)
+            self.carried[layer.number] = (
+                _gather(key, self._carry)[0],
+                _gather(value, self._carry)[0],
+            )
         outputs = [
             block.attend(layer, query[rows], _gather(key, keys), _gather(value, keys))
             for rows, keys, block in self._spans
@@ -117,4 +120,7 @@ def walk(
 
 
 def _gather(states: Tensor, index: Tensor) -> Tensor:
-    return torch.unflatten(states.index_select(1, index.flatten()), 1, index.shape)
+    """From (kv heads, tokens, dim), by a (batch, keys) index, to (batch, kv heads, keys, dim)."""
+    heads, length, _ = states.shape
+    rows = index[:, None] + torch.arange(0, heads * length, length, device=index.device)[:, None]
+    return states.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1)

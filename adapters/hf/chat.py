@@ -21,7 +21,9 @@ BUILT_IN = {
 }
 
 _ROLES = {"user": "user", "agent": "assistant"}
-_FIXED_DAY = date(2025, 1, 1)  # a template that prints today's date would change every prompt daily
+# A template that prints today's date would change every prompt daily.
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_FIXED_DAY = date(2025, 1, 1)
 
 Messages = list[tuple[str, str]]
 
@@ -29,7 +31,8 @@ Messages = list[tuple[str, str]]
 class ChatFormat:
     def __init__(self, vocabulary: Vocabulary, template: str | None) -> None:
         self.vocabulary, self._start_token = vocabulary, vocabulary.start_token
-        self.name, self.source = _choose(vocabulary, template)
+        self.name, source = _choose(vocabulary, template)
+        self.source = _TODAY.sub(lambda call: repr(_FIXED_DAY.strftime(call[2])), source)
         try:
             self._read_turn_ends()
         except (TemplateError, ValueError, TypeError) as error:
@@ -107,7 +110,6 @@ class ChatFormat:
                 add_generation_prompt=True,
                 tokenize=False,
                 start_token=self._start_token,
-                strftime_now=_FIXED_DAY.strftime,
                 enable_thinking=False,
             )
         )

@@ -35,13 +35,12 @@ class Prediction(NamedTuple):
 def read_predictions(path: Path) -> list[Prediction]:
     text, suffix = read_text(path), path.suffix.lower()
     if suffix in (".json", ".jsonl", ".ndjson") or _holds_json_objects(text):
-        records = json_records(text, path)
-    elif suffix in (".csv", ".tsv") or _starts_with_header(text):
-        records = table_records(text, path, COLUMNS["reply"])
-    else:
-        lines = enumerate(split_lines(text, path), start=1)
-        return [_parse(path, n, line) if line.strip() else _blank(n) for n, line in lines]
-    return [_blank(n) if record == {} else _parse(path, n, record) for n, record in records]
+        return [_parse(path, line, record) for line, record in json_records(text, path)]
+    if suffix in (".csv", ".tsv") or _starts_with_header(text):
+        rows = table_records(text, path, COLUMNS["reply"])
+        return [_parse(path, line, row) if row else _blank(line) for line, row in rows]
+    lines = enumerate(split_lines(text, path), start=1)
+    return [_parse(path, line, reply) if reply.strip() else _blank(line) for line, reply in lines]
 
 
 def _holds_json_objects(text: str) -> bool:
@@ -51,7 +50,7 @@ def _holds_json_objects(text: str) -> bool:
 def _starts_with_header(text: str) -> bool:
     """Spreadsheets save tab-separated tables as .txt."""
     first = text[:2000].lstrip().partition("\n")[0]
-    return any(field_name(cell) in COLUMNS["reply"] for cell in re.split("[\t;,]", first))
+    return any(field_name(cell) in COLUMNS["reply"] for cell in first.split("\t"))
 
 
 def _blank(line: int) -> Prediction:

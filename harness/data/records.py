@@ -1,7 +1,6 @@
 """Records from JSON, JSON Lines and CSV, each with the line on which it starts."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -75,20 +74,35 @@ def table_records(
     start, delimiter, header = _find_header(lines, path, key_columns)
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}, line {start}: two columns are named {twice[0]!r}.")
-    body = io.StringIO("\n".join(lines[start:]))
-    rows = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = start + 1
     try:
-        for cells in rows:
-            with blame(path, line):
-                row = _row(header, cells)
-            yield line, row
-            line = start + rows.line_num + 1
+        rows = _split_rows(lines, start, delimiter, path)
+    except InputError:
+        if delimiter != "\t":
+            raise
+        # Tab-separated files are often written with no quoting at all.
+        rows = [(n, line.split("\t")) for n, line in enumerate(lines[start:], start=start + 1)]
+    for line, cells in rows:
+        with blame(path, line):
+            row = _row(header, cells)
+        yield line, row
+
+
+def _split_rows(
+    lines: list[str], start: int, delimiter: str, path: Path
+) -> list[tuple[int, list[str]]]:
+    body = (line + "\n" for line in lines[start:])
+    reader = csv.reader(body, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+    rows, line = [], start + 1
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line}: {error}. A cell that starts with a quotation mark must be "
             "wrapped in quotation marks, with those inside it doubled."
         ) from None
+    return rows
 
 
 def _find_header(

@@ -1,7 +1,7 @@
 """`manifest.json`: which run a folder holds, and how it was made."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, JsonValue
 
@@ -13,7 +13,24 @@ from harness.task import Origin
 FORMAT = 1
 
 
-class RunKey(Record):
+class Key(Record):
+    """Everything that decides what a folder holds."""
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.model_dump())
+
+    def differences(self, other: Self) -> list[str]:
+        """What differs, each as `field: ours, not theirs`."""
+        ours, theirs = _flatten(self.model_dump()), _flatten(other.model_dump())
+        return [
+            f"{name}: {ours.get(name)}, not {theirs.get(name)}"
+            for name in ours | theirs
+            if ours.get(name) != theirs.get(name)
+        ]
+
+
+class RunKey(Key):
     """Everything that decides a run's samples. Two runs with equal keys are the same run."""
 
     task: str
@@ -24,19 +41,6 @@ class RunKey(Record):
     identity: Identity
     decoding: Decoding | None
     """None for replies that were made elsewhere."""
-
-    @property
-    def hash(self) -> str:
-        return fingerprint(self.model_dump())
-
-    def differences(self, other: "RunKey") -> list[str]:
-        """What differs, each as `field: ours, not theirs`."""
-        ours, theirs = _flatten(self.model_dump()), _flatten(other.model_dump())
-        return [
-            f"{name}: {ours.get(name)}, not {theirs.get(name)}"
-            for name in ours | theirs
-            if ours.get(name) != theirs.get(name)
-        ]
 
 
 class DataInfo(Record):

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness import registry
+from harness.stats.interval import estimate
+from harness.stats.summary import Layout, summarise
+from harness.stats.tally import Tally, ratio
+
+
+def summary(dialogues, metric="f1"):
+    """`dialogues` holds each dialogue's per-turn scores."""
+    layout = Layout.of(
+        (str(d), r + 1) for d, turns in enumerate(dialogues) for r in range(len(turns))
+    )
+    tally = Tally.of((score, 1) for turns in dialogues for score in turns)
+    return summarise(tally, layout, registry.METRICS.get(metric))
+
+
+def test_equal_dialogues_give_students_interval_on_their_means():
+    scores = np.random.default_rng(0).uniform(0.3, 0.7, (9, 4))
+    expected = stats.ttest_1samp(scores.mean(1), 0).confidence_interval()
+    found = summary(scores)
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+    assert [point.value for point in found.by_round] == pytest.approx(scores.mean(0))
+
+
+@pytest.mark.parametrize("count", [12, 100])
+@pytest.mark.parametrize("name", ["f1", "hits@1", "ppl"])
+def test_intervals_cover_the_truth_about_95_times_in_100(name, count):
+    rng, metric, covered = np.random.default_rng(0), registry.METRICS.get(name), 0
+    truth = np.exp(3) if name == "ppl" else 0.3
+    for _ in range(1000):
+        dialogues = np.repeat(np.arange(count), rng.integers(3, 11, count))
+        level = rng.beta(3, 7, count)[dialogues]  # turns of a dialogue are alike
+        scores = {
+            "f1": rng.beta(4 * level, 4 * (1 - level)),
+            "hits@1": rng.random(len(level)) < level,
+            "ppl": rng.gamma(10, level),
+        }[name]
+        tally = Tally(np.arange(len(scores)), np.column_stack([scores, np.ones(len(scores))]))
+        found = estimate(tally.shares(dialogues)[1], metric)
+        covered += found.low <= truth <= found.high
+    assert {12: 920, 100: 935}[count] <= covered <= 975
+
+
+@pytest.mark.parametrize("metric", ["f1", "hits@1"])
+def test_repeating_each_turn_does_not_narrow_an_interval(metric):
+    scores = np.random.default_rng(0).integers(0, 2, (15, 5))
+    once, repeated = summary(scores, metric), summary(np.repeat(scores, 10, axis=1), metric)
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+
+
+def test_a_rate_of_zero_is_not_certain():
+    found = summary([[0, 0]] * 20, "succ")
+    assert (found.value, found.low) == (0, 0)
+    assert found.high == pytest.approx(0.18, abs=0.005)
+
+
+def test_one_dialogue_gives_no_interval_and_one_round_no_drift():
+    alone = summary([[0.1, 0.3]])
+    assert (alone.low, alone.high, alone.drift.low) == (None, None, None)
+    assert alone.drift.value == pytest.approx(0.2)
+    assert summary([[0.1], [0.2]]).drift is None
+
+
+def test_drift_is_within_dialogues_where_the_curve_misleads():
+    short, long = [0.2, 0.19], [0.9, 0.89, 0.88, 0.87]
+    found = summary([short] * 6 + [long] * 2)
+    assert [point.turns for point in found.by_round] == [8, 8, 2, 2]
+    assert found.by_round[-1].value > found.by_round[0].value
+    assert found.drift.value == pytest.approx(-0.01)
+
+
+def test_drift_of_perplexity_is_relative():
+    assert summary([[2.0, 2.1, 2.2], [4.0, 4.1]], "ppl").drift.value == pytest.approx(0.1)
+
+
+def test_distinct_counts_leave_out_exactly_what_one_dialogue_alone_brought():
+    rng = np.random.default_rng(0)
+    turns = [rng.integers(0, 40, rng.integers(0, 6)).tolist() for _ in range(30)]
+    dialogues, keep = np.arange(30) // 3, rng.random(30) < 0.7
+    present, shares = Tally.of_distinct(turns).select(keep).shares(dialogues)
+    for dialogue, value in zip(present, ratio(shares.total - shares.parts), strict=True):
+        rest = [item for i in np.flatnonzero(keep & (dialogues != dialogue)) for item in turns[i]]
+        assert value == pytest.approx(len(set(rest)) / len(rest))

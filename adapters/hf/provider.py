@@ -1,5 +1,6 @@
 """A local language model as a provider."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count
@@ -13,15 +14,19 @@ from harness.dialogue import Request
 from harness.hashing import fingerprint, fingerprint_files
 from harness.local.device import choose_device, choose_dtype
 from harness.local.files import ModelFiles
+from harness.local.footprint import Footprint
 from harness.local.loading import Loader
 from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
 
 from ..engine import Continuation, Engine, Generation, Sampler, Seeded
+from . import paper
 from .chat import ChatFormat
-from .encoding import Encoder, SeparateEncoder
-from .loading import choose_window, load_config, load_end_ids, load_model
+from .encoding import Encoded, Encoder, SeparateEncoder
+from .loading import choose_window, load_config, load_end_ids, load_model, measure, quantization
 from .stopping import Stops
 from .vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
 
 
 class LocalModel:
@@ -29,6 +34,8 @@ class LocalModel:
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec, self.device = spec, choose_device(spec.device)
+        if spec.protocol == "paper":
+            log.info(paper.NOTICE)
 
     @cached_property
     def loader(self) -> Loader:
@@ -43,11 +50,29 @@ class LocalModel:
         return choose_dtype(self.spec.dtype, self.device, self.config)
 
     @cached_property
+    def footprint(self) -> Footprint:
+        return measure(self.loader, self.config)
+
+    @cached_property
+    def nf4(self) -> bool:
+        if self.spec.quantize:
+            return self.spec.quantize == "nf4"
+        return self.spec.protocol == "paper" and self.footprint.is_large
+
+    @cached_property
+    def weights(self) -> str:
+        """A hash of the weights. They are downloaded only if there is room to load them."""
+        if self.nf4:
+            quantization(self.dtype)
+        if not hasattr(self.config, "quantization_config"):  # else only its files tell its size
+            self.footprint.require_room(self.spec.model, self.dtype, self.nf4, self.device)
+        return fingerprint_files([*self.loader.files.weights, self.loader.files.marker])
+
+    @cached_property
     def encoder(self) -> Encoder:
-        kind = SeparateEncoder if self.config.is_encoder_decoder else Encoder
-        tokenizer = self.loader.tokenizer()
+        tokenizer = self.load_tokenizer()
         window = choose_window(self.spec.context_window, self.config, tokenizer)
-        return kind(ChatFormat(Vocabulary(tokenizer), self.spec.template), window)
+        return self.make_encoder(ChatFormat(Vocabulary(tokenizer), self.spec.template), window)
 
     @cached_property
     def stops(self) -> Stops:
@@ -58,16 +83,25 @@ class LocalModel:
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(
-            load_model(self.loader, self.config, self.dtype, self.device), self.spec.batch_tokens
-        )
+        return Engine(self.load_model(), self.spec.batch_tokens)
+
+    def load_tokenizer(self) -> Any:
+        return self.loader.tokenizer()
+
+    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+        return (SeparateEncoder if self.config.is_encoder_decoder else Encoder)(chat, window)
+
+    def load_model(self) -> Any:
+        return load_model(self.loader, self.config, self.dtype, self.device, self.nf4)
 
     def identity(self) -> Identity:
-        files, encoder = self.loader.files, self.encoder
+        encoder = self.encoder
         return Identity(
-            weights=fingerprint_files([*files.weights, files.marker]),
+            weights=self.weights,
             settings={
                 "dtype": str(self.dtype).removeprefix("torch."),
+                "quantize": "nf4" if self.nf4 else "none",
+                "protocol": self.spec.protocol,
                 "tokenizer": encoder.vocabulary.fingerprint(),
                 "template": fingerprint([encoder.chat.source, sorted(self.stops.ids)]),
                 "context_window": encoder.window,
@@ -87,10 +121,21 @@ class LocalModel:
         }
 
     def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
-        self.encoder.check(questions, decoding.max_new_tokens)
+        shown = [Question(self.shown(request), replies) for request, replies in questions]
+        self.encoder.check(shown, decoding.max_new_tokens)
+
+    def shown(self, request: Request) -> Request:
+        """As much of a request as the protocol lets the model see."""
+        is_capped = self.spec.protocol == "paper"
+        return paper.capped(request, self.encoder.vocabulary) if is_capped else request
+
+    def encode(self, question: Question, decoding: Decoding) -> Encoded:
+        shown = self.shown(question.request)
+        encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
+        return encoded._replace(truncated=encoded.truncated or shown != question.request)
 
     def prompt(self, question: Question, decoding: Decoding) -> Prompt:
-        encoded = self.encoder.fit(question, decoding.max_new_tokens)
+        encoded = self.encode(question, decoding)
         unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
         continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
         return Prompt(unquote(encoded.text), continuations, encoded.truncated)
@@ -100,7 +145,7 @@ class LocalModel:
 
         def prompts() -> Iterator[Seeded]:
             for index, request in enumerate(requests):
-                encoded = self.encoder.fit(Question(request, ()), decoding.max_new_tokens)
+                encoded = self.encode(Question(request, ()), decoding)
                 truncated[index] = encoded.truncated
                 yield Seeded(encoded.prompt, int(fingerprint([decoding.seed, *request.key]), 16))
 
@@ -120,7 +165,7 @@ class LocalModel:
 
         def sequences() -> Iterator[Continuation]:
             for index, question in enumerate(questions):
-                encoded = self.encoder.fit(question, decoding.max_new_tokens)
+                encoded = self.encode(question, decoding)
                 lengths = [len(c.tokens) - c.start for c in encoded.continuations]
                 partial[index] = Likelihoods([0.0] * len(lengths), lengths, encoded.truncated)
                 waiting[index] = len(lengths)

@@ -21,6 +21,9 @@ class AdapterOptions(Settings):
     max_rounds: int | None = Field(
         None, ge=1, description="Train on the last N rounds of a longer dialogue."
     )
+    validation_size: int | None = Field(
+        None, ge=1, description="Measure the validation loss on the first N dialogues only."
+    )
     beta: float | None = Field(None, ge=0, description="MIDI: the weight of the user's loss.")
     user_values: Literal["shared", "frozen"] | None = Field(
         None,

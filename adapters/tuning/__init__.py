@@ -1,0 +1,34 @@
+"""LoRA on a local model: plain fine-tuning (FT), MIDI-Tuning, and adapters made elsewhere."""
+
+from pathlib import Path
+
+from harness.provider import Backend, Job, ModelSpec, Provider
+
+PEFT_CONFIG = "adapter_config.json"
+
+
+def _claims(name: str) -> bool:
+    folder = Path(name).expanduser()
+    if not folder.exists():
+        return name.startswith(("ft-", "midi-"))
+    # A checkpoint that has lost a file is still ours, so that its error can say so.
+    marks = (PEFT_CONFIG, f"agent/{PEFT_CONFIG}", "manifest.json", ".training")
+    is_whole_model = (folder / "config.json").exists() and not (folder / PEFT_CONFIG).exists()
+    return not is_whole_model and any((folder / mark).exists() for mark in marks)
+
+
+def _open(spec: ModelSpec, job: Job) -> Provider:
+    from .named import open_tuned
+
+    return open_tuned(spec, job)
+
+
+BACKEND = Backend(
+    names={
+        "ft-BASE": "BASE after plain LoRA fine-tuning on the task's data (see: harness train)",
+        "midi-BASE": "BASE after MIDI-Tuning on the task's data (see: harness train)",
+        "ADAPTER": "A folder that `harness train` wrote, or any peft LoRA folder",
+    },
+    claims=_claims,
+    open=_open,
+)

@@ -1,0 +1,49 @@
+"""The loss of many dialogues in one forward pass, packed without padding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..engine.network import Network
+from ..engine.tokens import ids_of
+from ..engine.tree import Tree
+from ..engine.walk import Slice
+from .examples import Example
+
+
+def summed_loss(network: Network, examples: Sequence[Example]) -> Tensor:
+    targets = [target for example in examples for target in example.targets]
+    tree = Tree.of([target.tokens[:-1] for target in targets])
+    rows = [path[target.start - 1 :] for path, target in zip(tree.paths, targets, strict=True)]
+    ids = ids_of(np.concatenate([target.tokens[target.start :] for target in targets]))
+    weights = np.repeat(np.concatenate([e.weights for e in examples]), [len(r) for r in rows])
+    hidden = Slice(network, tree, range(len(tree))).run()
+    return _cross_entropy(
+        network,
+        hidden.index_select(0, network.tensor(np.concatenate(rows))),
+        network.tensor(ids).long(),
+        network.tensor(weights).float(),
+    )
+
+
+def _cross_entropy(network: Network, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
+    """The weighted sum, for which only a few rows of logits ever exist at once.
+
+    The head is frozen, so all that the backward pass needs of a chunk is its gradient with respect
+    to `hidden`. That is taken on the spot, and the chunk's logits are let go.
+    """
+    total = hidden.new_zeros((), dtype=torch.float32)
+    leaf = hidden.detach().requires_grad_(hidden.requires_grad)
+    for rows, logits in network.logits(leaf):
+        losses = functional.cross_entropy(logits.float(), ids[rows], reduction="none")
+        loss = (losses * weights[rows]).sum()
+        total += loss.detach()
+        if loss.requires_grad:
+            loss.backward()
+    if leaf.grad is None:
+        return total
+    carrier = (hidden.float() * leaf.grad).sum()
+    return total + (carrier - carrier.detach())

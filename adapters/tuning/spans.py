@@ -1,0 +1,108 @@
+"""MIDI's input: the instruction and each utterance are separate spans, each in its own role."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from harness.dialogue import Turn
+from harness.errors import InputError
+from harness.options import Settings
+
+from ..engine import Continuation, Role, Tokens, tokens
+from ..engine.tokens import common_prefix
+from ..hf.chat import ChatFormat
+from ..hf.encoding import Encoded, Encoder
+
+ROLES = {"user": Role.USER, "agent": Role.AGENT}
+
+
+class Layout(Settings):
+    """A span is its role's header, the text, `end` and `gap`. The text and `end` are predicted."""
+
+    instruction: str
+    user: str
+    agent: str
+    end: str
+    gap: str = ""
+
+    @classmethod
+    def of(cls, chat: ChatFormat) -> "Layout":
+        """The template's own turns if it keeps them apart, and else the MIDI authors' layout."""
+        if layout := cls._from_template(chat):
+            return layout
+        tokenizer = chat.vocabulary.tokenizer
+        if not (end := tokenizer.eos_token):
+            raise InputError("MIDI needs an end token, and this model's tokenizer has none.")
+        start = tokenizer.bos_token or end
+        return cls(instruction=start, user=start, agent=start, end=end)
+
+    @classmethod
+    def _from_template(cls, chat: ChatFormat) -> "Layout | None":
+        turns = [Turn("user", "U0U"), Turn("agent", "A0A"), Turn("user", "U0U")]
+        end, special = re.escape(chat.end_of_turn), chat.vocabulary.special
+        found = re.match(
+            rf"(?P<instruction>.+)I0I{end}(?P<gap>\s*)(?P<user>.+)U0U{end}(?P=gap)"
+            rf"(?P<agent>.+)A0A{end}(?P=gap)(?P=user)U0U{end}(?P=gap)(?P=agent)",
+            chat.prompt("I0I", turns),
+            re.DOTALL,
+        )
+        if found and all(special.match(found[role]) for role in ("instruction", "user", "agent")):
+            return cls(end=chat.end_of_turn, **found.groupdict())
+        return None
+
+    def header(self, role: Role) -> str:
+        return str(getattr(self, role.name.lower()))
+
+
+class SpanEncoder(Encoder):
+    def __init__(self, chat: ChatFormat, window: int, layout: Layout) -> None:
+        super().__init__(chat, window)
+        self.layout = layout
+        chat.lead, chat.end_of_turn, chat.stop_texts = "", layout.end, []
+        chat.stop_tokens = self.vocabulary.special.findall(layout.end + layout.user)
+        self._gap, *headers = self.vocabulary.encode([layout.gap, *map(layout.header, Role)])
+        self._headers = {role: tokens(ids, role) for role, ids in zip(Role, headers, strict=True)}
+        # Each utterance comes up again in every later round.
+        self._span = lru_cache(maxsize=4096)(self._encode_span)
+
+    def utterances(self, instruction: str, turns: Sequence[Turn]) -> list[Continuation]:
+        """Each utterance, after all that precedes it. They are views of one array."""
+        whole, spans = self._join(instruction, turns)
+        return [Continuation(whole[:stop], start) for start, stop in spans[1:]]
+
+    def _encode(
+        self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
+    ) -> Encoded:
+        before, _ = self._join(instruction, history)
+        continuations = [
+            Continuation(np.concatenate([before, span.tokens]), len(before) + span.start)
+            for span in (self._span(Role.AGENT, reply) for reply in replies)
+        ]
+        said = (self._text(*part) + self.layout.gap for part in _parts(instruction, history))
+        prompt = np.concatenate([before, self._headers[Role.AGENT]])
+        return Encoded("".join(said) + self.layout.agent, prompt, continuations, truncated)
+
+    def _join(
+        self, instruction: str, turns: Sequence[Turn]
+    ) -> tuple[Tokens, list[tuple[int, int]]]:
+        """All the spans in a row, and where the predicted part of each starts and stops."""
+        pieces, places, length = [], [], 0
+        for role, text in _parts(instruction, turns):
+            span = self._span(role, text)
+            pieces += [span.tokens, tokens(self._gap, role)]
+            places.append((length + span.start, length + len(span.tokens)))
+            length += len(span.tokens) + len(self._gap)
+        return np.concatenate(pieces), places
+
+    def _encode_span(self, role: Role, text: str) -> Continuation:
+        span = tokens(self.vocabulary.encode([self._text(role, text)])[0], role)
+        return Continuation(span, common_prefix(self._headers[role], span))
+
+    def _text(self, role: Role, text: str) -> str:
+        return self.layout.header(role) + self.chat.continuation(text)
+
+
+def _parts(instruction: str, turns: Sequence[Turn]) -> list[tuple[Role, str]]:
+    return [(Role.INSTRUCTION, instruction), *((ROLES[who], text) for who, text in turns)]

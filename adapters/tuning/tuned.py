@@ -1,0 +1,132 @@
+"""A local model with LoRA adapters, as a provider."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic import JsonValue
+
+from harness.data.files import read_text
+from harness.errors import InputError
+from harness.hashing import fingerprint, fingerprint_files
+from harness.local.files import ModelFiles
+from harness.local.loading import Loader
+from harness.provider import Identity, ModelSpec
+from harness.training.checkpoint import Checkpoint
+
+from ..hf import ALIASES
+from ..hf.chat import BUILT_IN, ChatFormat
+from ..hf.encoding import Encoder
+from ..hf.provider import LocalModel
+from . import PEFT_CONFIG
+from .inference import load_adapters
+from .roles import AGENT, USER, Gates
+from .settings import Method, require_architecture
+from .spans import Layout, SpanEncoder
+
+TEMPLATE = "template.jinja"
+"""A checkpoint's copy of the user's own chat template."""
+
+
+class Untrained(LocalModel):
+    """A base model that is given its input as a method lays it out."""
+
+    def __init__(self, spec: ModelSpec, method: Method, layout: Layout | None = None) -> None:
+        super().__init__(spec)
+        self.method, self.layout = method, layout
+
+    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+        require_architecture(self.method, self.spec.model, self.config)
+        if self.method == "ft":
+            return super().make_encoder(chat, window)
+        return SpanEncoder(chat, window, self.layout or Layout.of(chat))
+
+
+class Trained(Untrained):
+    """What `harness train` wrote. The template and quantisation default to the training's."""
+
+    def __init__(self, spec: ModelSpec, checkpoint: Checkpoint) -> None:
+        self.checkpoint, self.recipe = checkpoint, checkpoint.manifest.recipe
+        self.settings: Mapping[str, Any] = self.recipe.settings
+        self.adapters = checkpoint.verify()
+        template = self.settings["template"]
+        trained: dict[str, object] = {
+            "template": template and (template if template in BUILT_IN else self._file(TEMPLATE))
+        }
+        if self.settings["quantize"] == "nf4":
+            trained["quantize"] = "nf4"
+        if spec.model == self.recipe.base.model:
+            trained["revision"] = self.recipe.base.revision
+        spec = spec.model_copy(update={k: v for k, v in trained.items() if not getattr(spec, k)})
+        if self.recipe.method == "midi":
+            super().__init__(spec, "midi", Layout.parse(self.settings["layout"]))
+        else:
+            super().__init__(spec, "ft")
+
+    def identity(self) -> Identity:
+        base = super().identity()
+        if base.weights != self.recipe.base.weights:
+            raise InputError(
+                f"The checkpoint {self.checkpoint.path} is for another base: it was trained on "
+                f"{self.recipe.base.model} (weights {self.recipe.base.weights}), and "
+                f"{self.spec.model} has the weights {base.weights}."
+            )
+        return Identity(
+            weights=fingerprint([base.weights, self.adapters, self.recipe.hash]),
+            settings=base.settings,
+        )
+
+    def describe(self) -> dict[str, JsonValue]:
+        training = self.recipe.model_dump(mode="json") | self.checkpoint.manifest.report
+        return super().describe() | {"checkpoint": str(self.checkpoint.path), "training": training}
+
+    def load_model(self) -> Any:
+        model, path = super().load_model(), self.checkpoint.path
+        if self.method == "ft":
+            return load_adapters(model, {"default": path}, self.dtype)
+        gates = Gates(model, self.settings["user_values"] == "shared")
+        return load_adapters(model, {AGENT: path / AGENT, USER: path / USER}, self.dtype, gates)
+
+    def _file(self, name: str) -> str:
+        return str(self.checkpoint.path / name)
+
+
+class PeftFolder(LocalModel):
+    """A LoRA adapter that was trained elsewhere, on the base that its configuration names."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.own = Loader(ModelFiles(spec.model, marker=PEFT_CONFIG), spec.trust_remote_code)
+        self.folder = self.own.files.marker.parent
+        with self.own.loading("adapter"):
+            config = json.loads(read_text(self.own.files.marker))
+            kind, base = config["peft_type"], config["base_model_name_or_path"]
+        if kind != "LORA":
+            raise InputError(f"{self.folder} holds a {kind} adapter, and only LoRA is served.")
+        if not base:
+            raise InputError(f"{self.own.files.marker} must name a base_model_name_or_path.")
+        alias = next((a for a in ALIASES.values() if a.model == base), ModelSpec(model=base))
+        defaults = {"revision": config.get("revision"), "template": alias.template}
+        given = ModelSpec.given_in(spec) | {"model": base}
+        super().__init__(ModelSpec.parse(defaults | given, str(self.own.files.marker)))
+
+    @cached_property
+    def weights(self) -> str:
+        if not (files := list(self.folder.glob("adapter_model.*"))):
+            raise InputError(f"{self.folder} has no weights: no adapter_model.safetensors.")
+        return fingerprint([super().weights, fingerprint_files([*files, self.own.files.marker])])
+
+    def describe(self) -> dict[str, JsonValue]:
+        return super().describe() | {"adapter": str(self.folder)}
+
+    def load_tokenizer(self) -> Any:
+        return (
+            self.own if self.own.files.find("tokenizer_config.json") else self.loader
+        ).tokenizer()
+
+    def load_model(self) -> Any:
+        model, size = super().load_model(), len(self.encoder.vocabulary.tokenizer)
+        if size > model.get_input_embeddings().num_embeddings:  # the adapter brings added tokens
+            model.resize_token_embeddings(size, mean_resizing=False)
+        with self.own.loading("adapter"):
+            return load_adapters(model, {"default": self.folder}, self.dtype)

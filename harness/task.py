@@ -1,13 +1,19 @@
 """The contract for tasks: where dialogues come from, and how they are evaluated by default."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Protocol
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from harness.dialogue import Dialogue, Round
 from harness.hashing import fingerprint
 from harness.options import DataOptions
 from harness.provider import Decoding
+
+if TYPE_CHECKING:
+    from harness.classifier import Passage
 
 Split = Literal["train", "valid", "test"]
 Origin = Literal["official", "unverified", "unofficial", "sample", "custom"]
@@ -67,4 +73,31 @@ class Task(Protocol):
     @property
     def decoding(self) -> Decoding: ...
 
+    @property
+    def rubric(self) -> Path:
+        """The template with which a judge is asked to rate a reply."""
+
     def load(self, options: DataOptions, split: Split = "test") -> Dataset: ...
+
+
+Negatives = Callable[[Round, int, Random], Iterable[str]]
+"""Offers replies that would be out of character in a round. The first so many are taken."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a consistency estimator sees a task."""
+
+    context: Callable[[Round], "Passage"]
+    """What it reads before the reply."""
+    negatives: Callable[[Sequence[Dialogue]], Negatives]
+    """Takes the dialogues to draw from."""
+    paper_trains_on_tests: bool = False
+
+
+@runtime_checkable
+class Estimable(Protocol):
+    """A task for which a consistency estimator can be trained."""
+
+    @property
+    def contrast(self) -> Contrast: ...

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.options import DataOptions
 from harness.provider import Decoding
-from harness.task import Dataset, Origin, Split
+from harness.task import Contrast, Dataset, Origin, Split
 from harness.templating import load_template
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,13 @@ class FileTask:
     decoding: Decoding
     read: Reader
     sample: str
+    contrast: Contrast
     corpus: Corpus | None = None
     splits: Mapping[Split, tuple[str, ...]] | None = None
+
+    @property
+    def rubric(self) -> Path:
+        return HERE / "rubrics" / f"{self.family}.jinja"
 
     def load(self, options: DataOptions, split: Split = "test") -> Dataset:
         if options.sample and options.data:

@@ -6,8 +6,11 @@ from pydantic import AliasChoices, Field, field_validator
 
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
+from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
+from .contexts import persona_context
+from .negatives import persona_negatives
 from .records import DialogueRecord, Fields
 
 SYSTEM = ("system", "developer")
@@ -71,8 +74,9 @@ class CustomRecord(DialogueRecord):
 CUSTOM = FileTask(
     summary="Your own dialogues: --data FILE, in JSON or JSON Lines",
     family="custom",
-    metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2"),
+    metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
     decoding=SAMPLING,
     read=CustomRecord.read,
     sample="custom.jsonl",
+    contrast=Contrast(persona_context, persona_negatives),
 )

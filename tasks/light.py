@@ -2,9 +2,12 @@
 
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
+from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
+from .contexts import light_context
 from .corpora import LIGHT
+from .negatives import light_negatives
 from .records import DialogueRecord, Fields
 
 
@@ -56,10 +59,11 @@ def _task(summary: str, test_file: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="light",
-        metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2"),
+        metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
         decoding=SAMPLING,
         read=LightRecord.read,
         sample="light.jsonl",
+        contrast=Contrast(light_context, light_negatives, paper_trains_on_tests=True),
         corpus=LIGHT,
         splits={
             "train": ("light_train.jsonl",),

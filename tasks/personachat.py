@@ -8,9 +8,12 @@ from harness.data.files import clean_text, read_text, split_lines
 from harness.data.records import blame
 from harness.dialogue import Brief, Dialogue, Turn
 from harness.provider import Decoding
+from harness.task import Contrast
 
 from .base import FileTask
+from .contexts import persona_context
 from .corpora import CONVAI2
+from .negatives import persona_negatives
 
 PERSONA = "your persona:"
 SILENCE = "__SILENCE__"
@@ -65,10 +68,11 @@ def _task(summary: str, personas: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="personachat",
-        metrics=("hits@1", "ppl", "f1"),
+        metrics=("hits@1", "ppl", "f1", "c_score", "consistency"),
         decoding=Decoding(max_new_tokens=50),
         read=read,
         sample=f"personachat_{personas}.txt",
+        contrast=Contrast(persona_context, persona_negatives),
         corpus=CONVAI2,
         # No test file is public, so evaluation uses the validation file.
         splits={"train": (f"train_self_{personas}.txt",), "valid": validation, "test": validation},

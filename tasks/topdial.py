@@ -6,9 +6,12 @@ from pydantic import Field
 
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Target, Turn
+from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
+from .contexts import topdial_context
 from .corpora import TOPDIAL
+from .negatives import topdial_negatives
 from .records import DialogueRecord, Fields
 
 DOMAINS = ("movie", "music", "food", "poi")
@@ -58,10 +61,11 @@ def _task(summary: str, *test_files: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="topdial",
-        metrics=("word_f1", "bleu1", "bleu2", "succ", "succ_exact"),
+        metrics=("word_f1", "bleu1", "bleu2", "succ", "succ_exact", "consistency"),
         decoding=SAMPLING,
         read=TopDialRecord.read,
         sample="topdial.jsonl",
+        contrast=Contrast(topdial_context, topdial_negatives, paper_trains_on_tests=True),
         corpus=TOPDIAL,
         splits={
             "train": ("dialogue_train.jsonl",),

@@ -1,0 +1,1 @@
+"""Learned scorers: the consistency estimator, and the NLI model behind the C-score."""

@@ -1,0 +1,170 @@
+"""The consistency estimator: how one is trained, found and opened."""
+
+import logging
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING
+
+from harness import registry
+from harness.classifier import ClassifierOptions, Kind
+from harness.data.files import read_text
+from harness.dialogue import Dialogue
+from harness.errors import InputError
+from harness.options import ScoringOptions
+from harness.progress import Progress
+from harness.provider import Job
+from harness.store.results import Record
+from harness.task import Contrast, Dataset, Estimable, Task
+from harness.training.checkpoint import Checkpoint
+from harness.training.schedule import Schedule
+
+from .contrasts import LABELS, contrast_examples
+from .course import Course
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
+
+log = logging.getLogger(__name__)
+
+NAME = "consistency"
+BASE = "google-bert/bert-base-uncased"
+SCHEDULE = Schedule(learning_rate=2e-5, batch_size=32, epochs=3, warmup=500)
+_SEEN = "seen.json"
+
+
+class Seen(Record):
+    """Hashes of what an estimator was trained on."""
+
+    dialogues: list[str]
+    instructions: list[str]
+
+    @classmethod
+    def by(cls, checkpoint: Checkpoint) -> "Seen":
+        return cls.model_validate_json(read_text(checkpoint.path / _SEEN))
+
+
+def contrast_of(name: str, task: Task) -> Contrast:
+    if not isinstance(task, Estimable):
+        raise InputError(f"The task {name} does not define an estimator's input and negatives.")
+    return task.contrast
+
+
+def train(name: str | None, options: ClassifierOptions, progress: Progress) -> Checkpoint:
+    if name is None:
+        raise InputError("A consistency estimator belongs to one data set. Name it with --task.")
+    task = registry.TASKS.get(name)
+    contrast, schedule = contrast_of(name, task), SCHEDULE.updated(options)
+    with_tests = options.protocol == "paper" and contrast.paper_trains_on_tests
+    sets, held_out = [task.load(options, "train")], task.load(options, "valid")
+    if with_tests:
+        kin = [other for other in registry.TASKS.all().values() if other.family == task.family]
+        sets += [other.load(options, "test") for other in kin]
+    dialogues = _distinct(sets, without=replace(held_out, limit=None))
+    taught, count = list(dialogues.values()), options.negatives
+    examples = list(contrast_examples(contrast, taught, count, Random(schedule.seed)))
+    # The held-out examples do not depend on --seed, so that two trainings can be compared.
+    valid = list(
+        contrast_examples(
+            contrast, held_out.dialogues, count, Random(0), options.validation_turns, taught
+        )
+    )
+    if not (examples and valid):
+        part = "held-out" if examples else "training"
+        raise InputError(f"The {part} dialogues give no negatives. Use more, and more varied ones.")
+    if len(instructions := {*sets[0].instruction_hashes.values()}) == 1:
+        log.warning("With one persona, the estimator learns only to tell the agent from the user.")
+    seen = Seen(dialogues=list(dialogues), instructions=sorted(instructions))
+    course = Course(
+        kind=NAME,
+        family=task.family,
+        base=options.base or BASE,
+        labels=LABELS,
+        schedule=schedule,
+        train=examples,
+        valid=valid,
+        variant=_variant(options.sample, with_tests),
+        settings={"negatives": count, "with_tests": with_tests, "origin": sets[0].origin},
+        files={_SEEN: seen.model_dump_json()},
+    )
+    from . import trainer
+
+    return trainer.train(course, options, progress)
+
+
+def find(job: Job, options: ScoringOptions) -> Checkpoint:
+    """The estimator that the user named, else the data set's own. Neither needs torch."""
+    family = job.task.family
+    paper = options.protocol == "paper" and contrast_of(job.name, job.task).paper_trains_on_tests
+    if options.estimator:
+        found = Checkpoint(options.estimator.expanduser())
+    else:
+        variants = [_variant(s, p) for s in (job.options.sample, False) for p in (paper, False)]
+        places = (Checkpoint.named(family, NAME, variant) for variant in variants)
+        if not (first := next((place for place in places if place.finished), None)):
+            raise InputError(f"there is no estimator yet. Train one with: {_command(job, paper)}")
+        found = first
+    _verify(found)
+    recipe = found.manifest.recipe
+    if recipe.family != family:
+        raise InputError(f"{found.path} was trained on {recipe.family}, not on {family}.")
+    if not options.estimator and recipe.settings["origin"] == "custom":
+        _require_same_project(found, job)
+    if paper and not recipe.settings["with_tests"]:
+        log.warning(
+            "Unlike the paper's, this estimator was not trained on the test splits. For one that "
+            "is, run: %s",
+            _command(job, paper),
+        )
+    return found
+
+
+def open_estimator(folder: str, options: ScoringOptions) -> "Predictor":
+    _verify(Checkpoint(Path(folder).expanduser()))
+    from harness.local.files import ModelFiles
+
+    from .predictor import Predictor
+
+    return Predictor(ModelFiles(folder), options)
+
+
+def count_seen(checkpoint: Checkpoint, dataset: Dataset) -> int:
+    """How many of the dialogues the estimator was trained on."""
+    seen = set(Seen.by(checkpoint).dialogues)
+    return sum(digest in seen for digest in dataset.dialogue_hashes.values())
+
+
+def _verify(checkpoint: Checkpoint) -> None:
+    if (method := checkpoint.manifest.recipe.method) != NAME:
+        raise InputError(f"{checkpoint.path} is not a consistency estimator: it holds {method}.")
+    checkpoint.verify()
+
+
+def _require_same_project(found: Checkpoint, job: Job) -> None:
+    """Any file is `custom` data, so the estimator at hand may be about something else entirely."""
+    if not {*Seen.by(found).instructions} & {*job.dataset.instruction_hashes.values()}:
+        raise InputError(
+            "the estimator was trained on dialogues with other instructions. If it suits these "
+            f"too, pass --estimator {found.path}; else train one with: {_command(job, False)}"
+        )
+
+
+def _distinct(sets: list[Dataset], without: Dataset) -> dict[str, Dialogue]:
+    barred = set(without.dialogue_hashes.values())
+    hashed = {s.dialogue_hashes[d.id]: d for s in sets for d in s.dialogues}
+    return {digest: dialogue for digest, dialogue in hashed.items() if digest not in barred}
+
+
+def _variant(sample: bool, with_tests: bool) -> str | None:
+    """Neither of these may take the place of the estimator for ordinary runs."""
+    return "+".join(["sample"] * sample + ["paper"] * with_tests) or None
+
+
+def _command(job: Job, paper: bool) -> str:
+    words = ["harness", "train-estimator", "--task", job.name]
+    words += ["--data", str(job.options.data)] if job.options.data else []
+    return shlex.join(words + ["--sample"] * job.options.sample + ["--protocol", "paper"] * paper)
+
+
+KIND = Kind(train, open_estimator)

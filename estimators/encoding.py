@@ -1,0 +1,56 @@
+"""From passages to an encoder's inputs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from harness.classifier import Passage
+from harness.errors import InputError
+
+Row = dict[str, list[int]]
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, model: Any, max_length: int | None = None) -> None:
+        if tokenizer.pad_token is None:
+            raise InputError(f"{model.name_or_path} is not an encoder: it has no padding token.")
+        self.tokenizer = tokenizer
+        limits = (max_length, tokenizer.model_max_length, _positions(model))
+        self.max_length: int = min(limit for limit in limits if limit and limit > 0)
+
+    def encode(self, passages: Sequence[Passage]) -> list[Row | None]:
+        """Spare pieces are dropped one at a time. None stands for what is too long even then."""
+        rows: list[Row | None] = [None] * len(passages)
+        todo, dropped = list(range(len(passages))), 0
+        while todo:
+            attempts = self._tokenise([passages[index] for index in todo], dropped)
+            for index, row in zip(todo, attempts, strict=True):
+                if len(row["input_ids"]) <= self.max_length:
+                    rows[index] = row
+            todo = [i for i in todo if rows[i] is None and dropped < len(passages[i].spare)]
+            dropped += 1
+        return rows
+
+    def fits(self, passage: Passage) -> bool:
+        least = len(passage.spare)
+        # Tokenising a million examples would take minutes, and few are anywhere near the limit.
+        if 2 * len(f"{passage.first(least)}{passage.second}".encode()) + 16 <= self.max_length:
+            return True
+        return len(self._tokenise([passage], least)[0]["input_ids"]) <= self.max_length
+
+    def pad(self, rows: Sequence[Row]) -> Any:
+        return self.tokenizer.pad(list(rows), padding_side="right", return_tensors="pt")
+
+    def _tokenise(self, passages: Sequence[Passage], dropped: int) -> list[Row]:
+        texts = [
+            p.first(dropped) if p.second is None else (p.first(dropped), p.second) for p in passages
+        ]
+        # A "[SEP]" in a reply is text, and must not become the marker.
+        columns = self.tokenizer(texts, split_special_tokens=True, verbose=False)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _positions(model: Any) -> int | None:
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        return int(model.config.max_position_embeddings - padding - 1)  # RoBERTa counts from there
+    return getattr(model.config, "max_position_embeddings", None)

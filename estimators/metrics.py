@@ -1,0 +1,140 @@
+"""The `consistency` and `c_score` metrics."""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import cache
+
+from harness.classifier import Passage, Probabilities
+from harness.dialogue import Round
+from harness.errors import InputError
+from harness.metric import Case, Measure, Measurement, Metric
+from harness.options import ScoringOptions
+from harness.provider import Job
+from harness.stats.tally import Tally
+from harness.store.results import MIN_COVERAGE
+
+from . import consistency, nli
+from .contrasts import CONSISTENT
+from .corpora import CONTRADICTION, ENTAILMENT
+from .quality import Quality
+from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
+
+log = logging.getLogger(__name__)
+
+_WEAK_AUC = 0.7
+
+
+def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
+    context = consistency.contrast_of(job.name, job.task).context
+    checkpoint = consistency.find(job, options)
+    estimator = consistency.open_estimator(str(checkpoint.path), options)
+    rounds = job.dataset.rounds
+    fitting = sum(estimator.encoder.fits(context(r)._replace(second="")) for r in rounds)
+    if fitting < MIN_COVERAGE * len(rounds):
+        raise InputError(
+            f"the persona or instruction alone is over the estimator's "
+            f"{estimator.encoder.max_length} tokens in {len(rounds) - fitting} of {len(rounds)} "
+            "turns. Train one with a higher --max-length and a --base that takes longer input."
+        )
+    recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
+    if (auc := quality.auc.value or 0) < _WEAK_AUC:
+        log.warning("The estimator's AUC is only %.2f, so its scores say little.", auc)
+    seen = consistency.count_seen(checkpoint, job.dataset)
+    if seen and options.protocol != "paper":
+        log.warning(
+            "The estimator was trained on %d of these dialogues, and favours their references.",
+            seen,
+        )
+    splits = "train+test" if seen or recipe.settings["with_tests"] else "train"
+    scorer = ClassifierScorer(
+        f"consistency|base:{recipe.base.model.rpartition('/')[2]}|{estimator.signature}"
+        f"|trained-on:{splits}|v:1",
+        estimator,
+        lambda round_, reply: [context(round_)._replace(second=reply)],
+        lambda answers: {"score": answers[0][1][CONSISTENT]},
+    )
+    about: Verdict = {
+        "base": recipe.base.model,
+        "auc": auc,
+        "brier": quality.brier.value,
+        "calibration_error": quality.calibration_error,
+    }
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        verdicts = scorer.stored(cases)
+        tally = mean_of(verdicts, "score")
+        details: Verdict = {"scorer_key": scorer.key, "estimator": about, "seen_in_training": seen}
+        return Measurement(tally, ceiling(verdicts), len(cases) - len(tally.turns), details)
+
+    return Measure(scorer.signature, compute, scorer)
+
+
+def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
+    if not any(map(_persona, job.dataset.rounds)):
+        raise InputError("it needs the agent's persona, and the data has none.")
+    name = options.nli or nli.DEFAULT
+    model = nli.open_nli(name, options)
+    order = "".join(label[0] for label in model.labels)
+    signature = f"c_score|{model.signature}|labels:{order}|premise:reply|v:1"
+    scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        verdicts = scorer.stored(cases)
+        tally, due = mean_of(verdicts, "score"), sum(bool(_persona(c.round)) for c in cases)
+        rate = Tally.of(
+            None if v["score"] is None else (bool(v["contradicted"]), 1) for v in verdicts
+        )
+        parts = ceiling(verdicts) | {"contradiction_rate": rate}
+        details: Verdict = {"scorer_key": scorer.key, "nli": model.name}
+        return Measurement(tally, parts, due - len(tally.turns), details)
+
+    return Measure(signature, compute, scorer)
+
+
+def _nli_pairs(round_: Round, reply: str) -> list[Passage] | None:
+    if not (sentences := _persona(round_)):
+        return None
+    # Silence asserts nothing, but a model that never saw an empty premise might say otherwise.
+    return [Passage((reply,), sentence) for sentence in sentences if reply.strip()]
+
+
+def _count_relations(answers: list[tuple[Passage, Probabilities]]) -> Verdict:
+    calls = [(passage.second, max(found, key=found.__getitem__)) for passage, found in answers]
+    entailed = [sentence for sentence, call in calls if call == ENTAILMENT]
+    contradicted = [sentence for sentence, call in calls if call == CONTRADICTION]
+    score = len(entailed) - len(contradicted)
+    return {"score": score, "entailed": [*entailed], "contradicted": [*contradicted]}
+
+
+def _persona(round_: Round) -> Sequence[str]:
+    """Its sentences. A persona in one piece is a paragraph, and a list is already split."""
+    pieces = [piece for piece in round_.dialogue.brief.persona if piece]
+    return _sentences(pieces[0]) if len(pieces) == 1 else pieces
+
+
+@cache
+def _sentences(paragraph: str) -> tuple[str, ...]:
+    from nltk.tokenize import PunktSentenceTokenizer
+
+    return tuple(PunktSentenceTokenizer().tokenize(paragraph))
+
+
+CONSISTENCY = Metric(
+    "Probability that the reply is in character, by the task's trained estimator",
+    _prepare_consistency,
+    option="estimator",
+)
+_CONTRADICTION_RATE = Metric(
+    "Turns that contradict a persona sentence",
+    _prepare_c_score,
+    higher_is_better=False,
+    scale="rate",
+)
+C_SCORE = Metric(
+    "Persona sentences that the reply entails, less those it contradicts",
+    _prepare_c_score,
+    option="nli",
+    bounds=(-math.inf, math.inf),
+    percent=False,
+)

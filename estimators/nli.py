@@ -1,0 +1,116 @@
+"""The NLI model behind the C-score: how one is opened, and fine-tuned on Dialogue NLI."""
+
+import logging
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness import registry
+from harness.classifier import ClassifierOptions, Kind, Passage
+from harness.errors import InputError
+from harness.options import ScoringOptions
+from harness.progress import Progress
+from harness.training.checkpoint import Checkpoint
+from harness.training.schedule import Schedule
+
+from .corpora import DEV, DNLI, RELATIONS, TRAIN, read_pairs, relation
+from .course import Course, Example
+from .probe import probe
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
+
+log = logging.getLogger(__name__)
+
+NAME = "nli"
+DEFAULT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+THESIS = "ynie/albert-xxlarge-v2-snli_mnli_fever_anli_R1_R2_R3-nli"
+ALIASES = {"deberta": DEFAULT, "albert": THESIS}
+SCHEDULE = Schedule(learning_rate=3e-5, batch_size=32, epochs=1, warmup=500)
+
+
+def train(task: str | None, options: ClassifierOptions, progress: Progress) -> Checkpoint:
+    if task:
+        registry.TASKS.get(task)  # the pairs are the same for every task, but a typo is a typo
+    if options.sample:
+        raise InputError("No NLI pairs are bundled. Leave out --sample, and shorten with --limit.")
+    examples, valid = (
+        _examples(path, options.limit) for path in DNLI.locate([TRAIN, DEV], options.data)
+    )
+    base = options.base or DEFAULT
+    course = Course(
+        kind=NAME,
+        family=DNLI.folder,
+        base=ALIASES.get(base, base),
+        labels=RELATIONS,
+        schedule=SCHEDULE.updated(options),
+        train=examples,
+        valid=valid,
+        spelling=relation,
+    )
+    from . import trainer
+
+    return trainer.train(course, options, progress)
+
+
+def open_nli(name: str, options: ScoringOptions) -> "Predictor":
+    """Its labels are the three `RELATIONS`, whatever the model calls them."""
+    from harness.local.files import ModelFiles
+    from harness.local.loading import Loader
+
+    from .predictor import Predictor
+
+    files = ModelFiles(_locate(name))
+    if files.is_local and (checkpoint := Checkpoint(Path(files.name))).finished:
+        checkpoint.verify()
+    own = Loader(files, trust_remote_code=False).config().id2label
+    given = options.nli_labels or (RELATIONS if files.name == THESIS else None)
+    labels = _labels(name, [own[index] for index in range(len(own))], given)
+    predictor = Predictor(files, options, labels)
+    if reason := probe(predictor):
+        if not options.force_nli:
+            raise InputError(f"{name} fails the NLI probe: {reason}. --force-nli uses it anyway.")
+        log.warning("%s fails the NLI probe: %s.", name, reason)
+        predictor.signature += "|probe:failed"
+    return predictor
+
+
+def _locate(name: str) -> str:
+    if name != DNLI.folder:
+        return ALIASES.get(name, name)
+    if not (trained := Checkpoint.named(DNLI.folder, NAME)).finished:
+        raise InputError(f"{name} is not trained yet. Run: harness train-estimator --kind nli")
+    return str(trained.path)
+
+
+def _labels(name: str, own: list[str], given: tuple[str, ...] | None) -> list[str]:
+    """The order differs between checkpoints, so it is never guessed."""
+    if len(own) != len(RELATIONS):
+        raise InputError(f"{name} is not an NLI model: it has {len(own)} labels, not three.")
+    labels = [relation(label) or label for label in given or own]
+    if sorted(labels) == sorted(RELATIONS):
+        return labels
+    if given:
+        raise InputError(f"--nli-labels takes {','.join(RELATIONS)}, in the model's order.")
+    raise InputError(
+        f"{name} calls its labels {', '.join(own)}, which does not say which is which. Give their "
+        f"order, as in --nli-labels {','.join(RELATIONS)}."
+    )
+
+
+def _examples(path: Path, limit: int | None) -> list[Example]:
+    sources: dict[str, int] = {}  # many pairs share a persona sentence
+    examples = [
+        Example(
+            Passage((pair.sentence1,), pair.sentence2),
+            pair.label,
+            sources.setdefault(pair.sentence2, len(sources)),
+        )
+        for pair in islice(read_pairs(path), limit)
+    ]
+    if not examples:
+        raise InputError(f"{path} holds no pairs.")
+    return examples
+
+
+KIND = Kind(train, open_nli)

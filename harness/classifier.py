@@ -1,0 +1,80 @@
+"""The contract for text classifiers, through which any plugin can train or use one by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from pydantic import Field
+
+from harness.options import DataOptions, DeviceOptions, ProtocolOptions, ScoringOptions, Settings
+from harness.progress import Progress
+from harness.training.schedule import LoopOptions, ScheduleOptions
+
+if TYPE_CHECKING:
+    from harness.training.checkpoint import Checkpoint
+
+
+class Passage(NamedTuple):
+    """What a classifier reads: one text, or a pair. Nothing but a spare piece is ever cut."""
+
+    pieces: tuple[str, ...]
+    """Joined by spaces, they are the first text."""
+    second: str | None = None
+    spare: tuple[int, ...] = ()
+    """Indices of the pieces that go, in this order, until the passage fits the model."""
+
+    def first(self, dropped: int = 0) -> str:
+        gone = self.spare[:dropped]
+        return " ".join(piece for index, piece in enumerate(self.pieces) if index not in gone)
+
+
+Probabilities = dict[str, float]
+"""By label."""
+
+
+class Classifier(Protocol):
+    @property
+    def signature(self) -> str:
+        """Changes with whatever could change a prediction."""
+
+    def predict(self, passages: Sequence[Passage]) -> list[Probabilities | None]:
+        """None stands for a passage that is too long even without its spare pieces."""
+
+
+class EstimatorOptions(Settings):
+    """Estimator"""
+
+    base: str | None = Field(
+        None, description="The encoder to start from. Default: BERT base, or the default NLI model."
+    )
+    max_length: int = Field(512, ge=8, description="Most tokens in an example.")
+    dropout: float | None = Field(
+        None, ge=0, lt=1, description="Default: the encoder's. 0 is much faster on a CPU."
+    )
+    negatives: int = Field(10, ge=1, description="Inconsistent replies for each real one.")
+    validation_turns: int = Field(
+        1000, ge=1, description="Most held-out turns on which a consistency estimator is measured."
+    )
+    out: Path | None = Field(
+        None, description="The folder to write. Default: one under HARNESS_HOME/checkpoints."
+    )
+    name: str | None = Field(
+        None, min_length=1, description="Keep it under this name, beside the default one."
+    )
+
+
+class ClassifierOptions(
+    LoopOptions, ScheduleOptions, DeviceOptions, ProtocolOptions, DataOptions, EstimatorOptions
+):
+    """What `train-estimator` takes."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of classifier, as registered under the `harness.classifiers` entry points."""
+
+    train: Callable[[str | None, ClassifierOptions, Progress], "Checkpoint"]
+    """Takes a task's name, if the user gave one. An unfinished training is resumed."""
+    open: Callable[[str, ScoringOptions], Classifier]
+    """Takes a folder that `train` wrote, or any other name that the kind knows."""

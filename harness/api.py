@@ -1,25 +1,27 @@
 """The Python interface. Keywords are the command line's options, with underscores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from harness import registry
 from harness.data.alignment import align
 from harness.data.predictions import read_predictions
 from harness.dialogue import RoundKey
 from harness.errors import InputError
+from harness.forecast import forecast
 from harness.models import open_model, resolve
 from harness.options import Dtype, PromptOptions, RunOptions, ScoreOptions
-from harness.plan import decoding_for, make_plan
+from harness.plan import Plan, decoding_for, make_plan
 from harness.progress import Progress, silent
 from harness.provider import Job, Prompt, Prompter, Question
 from harness.replay import Replay
 from harness.runner import execute
 from harness.store.reader import Run
+from harness.usage import Usage
 
-__all__ = ["Run", "load_run", "prompts", "run", "score"]
+__all__ = ["Run", "dry_run", "load_run", "prompts", "run", "score"]
 
 StrPath = str | PathLike[str]
 
@@ -31,17 +33,28 @@ class ScoreKeywords(TypedDict, total=False):
     instructions: StrPath | None
     knowledge: bool
     metrics: str | Sequence[str] | None
+    protocol: Literal["default", "paper"]
+    estimator: StrPath | None
+    nli: str | None
+    nli_labels: str | Sequence[str] | None
+    force_nli: bool
+    scorer_dtype: Dtype | None
+    dtype: Dtype | None
+    device: str | None
+    judge: str | None
+    rubric: StrPath | None
+    concurrency: int | None
     out: StrPath | None
     name: str | None
 
 
 class RunKeywords(ScoreKeywords, total=False):
-    dtype: Dtype | None
-    device: str | None
     revision: str | None
     template: str | None
     context_window: int | None
     batch_tokens: int | None
+    quantize: Literal["nf4", "none"] | None
+    train: bool
     trust_remote_code: bool
     temperature: float | None
     top_p: float | None
@@ -54,11 +67,7 @@ def run(
     task: str, model: StrPath, *, progress: Progress = silent, **keywords: Unpack[RunKeywords]
 ) -> Run:
     """Evaluate a model, or take up the same run where it stopped."""
-    options = RunOptions.parse(keywords)
-    job = _load(task, options, progress)
-    provider = open_model(resolve(str(model), options), job)
-    plan = make_plan(options.name or str(model), job, provider, options)
-    return execute(plan, options, {"model": str(model)}, progress)
+    return execute(*_plan_run(task, model, keywords, progress), progress)
 
 
 def score(
@@ -69,11 +78,27 @@ def score(
     **keywords: Unpack[ScoreKeywords],
 ) -> Run:
     """Evaluate replies that were made elsewhere and saved in a file."""
-    options, path = ScoreOptions.parse(keywords), Path(predictions).expanduser()
-    job = _load(task, options, progress)
-    provider = Replay(align(read_predictions(path), job.dataset, path))
-    plan = make_plan(options.name or path.stem, job, provider, options)
-    return execute(plan, options, {"predictions": str(path)}, progress)
+    return execute(*_plan_score(task, predictions, keywords, progress), progress)
+
+
+def dry_run(
+    task: str,
+    model: StrPath | None = None,
+    *,
+    predictions: StrPath | None = None,
+    **keywords: Unpack[RunKeywords],
+) -> dict[str, Usage]:
+    """What `run` with a model, or `score` with predictions, would still ask of API models.
+
+    Nothing is sent or written. Prompt tokens are estimates, and completion tokens are limits.
+    """
+    if keywords.get("train"):
+        raise InputError("--dry-run does no work, so it cannot --train.")
+    if model is not None and predictions is None:
+        return forecast(*_plan_run(task, model, keywords, silent))
+    if predictions is not None and model is None:
+        return forecast(*_plan_score(task, predictions, keywords, silent))
+    raise InputError("Pass either a model or predictions.")
 
 
 def prompts(task: str, model: str, options: PromptOptions) -> Iterator[tuple[RoundKey, Prompt]]:
@@ -94,6 +119,26 @@ def load_run(folder: StrPath) -> Run:
     stored = Run(Path(folder).expanduser())
     _ = stored.manifest  # anything but a run folder fails here, not at first use
     return stored
+
+
+def _plan_run(
+    task: str, model: StrPath, keywords: Mapping[str, object], progress: Progress
+) -> tuple[Plan, ScoreOptions, dict[str, str]]:
+    options = RunOptions.parse(keywords)
+    job = _load(task, options, progress)
+    provider = open_model(resolve(str(model), options), job)
+    plan = make_plan(options.name or str(model), job, provider, options)
+    return plan, options, {"model": str(model)}
+
+
+def _plan_score(
+    task: str, predictions: StrPath, keywords: Mapping[str, object], progress: Progress
+) -> tuple[Plan, ScoreOptions, dict[str, str]]:
+    options, path = ScoreOptions.parse(keywords), Path(predictions).expanduser()
+    job = _load(task, options, progress)
+    provider = Replay(align(read_predictions(path), job.dataset, path))
+    plan = make_plan(options.name or path.stem, job, provider, options)
+    return plan, options, {"predictions": str(path)}
 
 
 def _load(name: str, options: ScoreOptions, progress: Progress) -> Job:

@@ -5,7 +5,7 @@ Intervals, per-round curves, drift and paired tests follow from those two, in `h
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import JsonValue
 
@@ -14,6 +14,7 @@ from harness.options import ScoringOptions
 from harness.provider import Job
 from harness.stats.tally import Floats, Tally, ratio
 from harness.store.sample import Sample
+from harness.usage import Usage
 
 Work = Literal["reply", "likelihood", "ranking"]
 """What a metric needs of the model: its reply, the reference's likelihood, or a ranking."""
@@ -34,7 +35,21 @@ class Scorer(Protocol):
         """Names the verdicts in `Sample.verdicts`. It changes with whatever could change them."""
 
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, dict[str, JsonValue]]]:
-        """`(index, verdict)` for each case, in any order."""
+        """`(index, verdict)` for each case, in any order.
+
+        A verdict whose `retry` is true is stored, but another has to follow it. One whose `score`
+        is None is asked for again if it left the run incomplete. `usage` goes into the results.
+        """
+
+
+@runtime_checkable
+class RemoteScorer(Protocol):
+    """A scorer that asks a `Remote` model."""
+
+    def reach(self) -> None: ...
+
+    def forecast(self, cases: Sequence[Case]) -> Usage:
+        """Replies that have not been made yet are None."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +83,15 @@ class Metric:
     reduce: Callable[[Floats], Floats] = ratio
     """From summed statistics, along the last axis, to the value."""
     needs: Work = "reply"
+    option: str | None = None
+    """The option that names this metric's scorer. Setting it asks for the metric."""
     higher_is_better: bool = True
     bounds: tuple[float, float] = (0.0, 1.0)
     scale: Literal["linear", "log", "rate"] = "linear"
     """Where intervals are symmetric. A `rate` counts successes, and gets a Wilson interval."""
     percent: bool = True
     """Whether tables show the value times 100. Files always hold the value itself."""
+    decimals: int | None = None
+    """Shown in tables. Default: by the scale."""
+    parts: Mapping[str, "Metric"] = field(default_factory=dict)
+    """Parts that have bounds and a scale of their own."""

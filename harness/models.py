@@ -1,10 +1,11 @@
 """From a model's name to its provider."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from harness import config, registry
-from harness.errors import nearest, unknown
-from harness.options import ModelOptions, Settings
+from harness.errors import InputError, nearest, unknown
+from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
 from harness.provider import Job, ModelSpec, Provider
 
 
@@ -28,7 +29,9 @@ def aliases() -> dict[str, ModelSpec]:
 def resolve(name: str, options: Settings | None = None) -> ModelSpec:
     """Expand an alias. Model options that the user set in `options` win over the alias's."""
     spec = aliases().get(name) or ModelSpec(model=name)
-    return spec.model_copy(update=ModelOptions.given_in(options)) if options else spec
+    if not options:
+        return spec
+    return spec.model_copy(update=ModelOptions.given_in(options) | ApiOptions.given_in(options))
 
 
 def open_model(spec: ModelSpec, job: Job) -> Provider:
@@ -38,5 +41,24 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
     typo = "/" not in spec.model and not Path(spec.model).exists() and nearest(spec.model, names)
     for backend in backends:
         if backend.claims(spec.model) and not (backend.fallback and typo):
+            if backend.fallback and (spec.base_url or spec.api_key_env or spec.parameters):
+                raise InputError(
+                    f"{spec.model} has a server's settings, but is not an API model. "
+                    f'In {config.CONFIG_FILE}, write model = "openai:{spec.model}".'
+                )
             return backend.open(spec, job)
     raise unknown("model", spec.model, names)
+
+
+def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
+    """A model that serves the run, such as a judge.
+
+    The user's decoding and model options describe the model under test, so this one takes only
+    the device and the concurrency from them, and the rest from its alias.
+    """
+    shared = ApiOptions.given_in(job.options)
+    if device := ModelOptions.given_in(job.options).get("device"):
+        shared["device"] = device
+    spec = resolve(name).model_copy(update=shared)
+    options = job.options.model_copy(update=dict.fromkeys(DecodingOptions.given_in(job.options)))
+    return spec, open_model(spec, replace(job, options=options))

@@ -8,7 +8,16 @@ from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Measure, Metric, Work
 from harness.options import DecodingOptions, ScoringOptions, Settings
-from harness.provider import Decoding, Job, LikelihoodScorer, Provider, Question, Ranker, Replier
+from harness.provider import (
+    Decoding,
+    Job,
+    LikelihoodScorer,
+    Provider,
+    Question,
+    Ranker,
+    Remote,
+    Replier,
+)
 from harness.task import Task
 
 log = logging.getLogger(__name__)
@@ -45,15 +54,20 @@ class Plan:
 
 def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions) -> Plan:
     metrics, skipped = {}, {}
-    for name in options.metrics or job.task.metrics:
+    implied = [
+        n for n, m in registry.METRICS.all().items() if m.option and getattr(options, m.option)
+    ]
+    for name in dict.fromkeys([*(options.metrics or job.task.metrics), *implied]):
         metric = registry.METRICS.get(name)
         kinds, what = _PROVIDERS[metric.needs]
         try:
             if not isinstance(provider, kinds):
                 raise InputError(f"it needs {what}, which {model} does not give.")
+            if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
+                raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
             metrics[name] = metric, metric.prepare(job, options)
         except InputError as error:
-            if options.metrics:
+            if options.metrics or name in implied:
                 raise InputError(f"Cannot measure {name}: {error}") from error
             skipped[name] = str(error)
     for reason in dict.fromkeys(skipped.values()):

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from pydantic import Field, JsonValue
 
 from harness.dialogue import Request
-from harness.options import DataOptions, ModelOptions, Settings
+from harness.options import ApiOptions, DataOptions, ModelOptions, Settings
 from harness.progress import Progress, silent
+from harness.usage import Usage
 
 if TYPE_CHECKING:
     from harness.task import Dataset, Task
@@ -35,6 +36,11 @@ class Reply(NamedTuple):
     """Whether the oldest turns were dropped to fit the model's window."""
     cut_short: bool = False
     """Whether the reply ran into the token limit."""
+    refused: bool = False
+    """Whether the server marked the text as the model's refusal."""
+    failure: str | None = None
+    """Why no reply came, such as a content filter. The text is then not to be scored."""
+    usage: Usage | None = None
 
 
 class Question(NamedTuple):
@@ -50,6 +56,7 @@ class Likelihoods(NamedTuple):
     logprobs: list[float]
     tokens: list[int]
     truncated: bool = False
+    usage: Usage | None = None
 
 
 class Prompt(NamedTuple):
@@ -105,15 +112,32 @@ class Checked(Protocol):
 
 
 @runtime_checkable
+class Remote(Protocol):
+    """A model behind an API, whose answers may cost money."""
+
+    def reach(self) -> None:
+        """Raise if the server or the key will not do. It costs nothing."""
+
+    def forecast(self, questions: Sequence[Question], decoding: Decoding) -> Usage:
+        """What the work would take, without sending it. No continuations ask for a reply."""
+
+
+@runtime_checkable
 class Described(Protocol):
     def describe(self) -> dict[str, JsonValue]:
         """Provenance that does not change the outputs: source, device, library versions."""
 
 
-class ModelSpec(ModelOptions):
+class ModelSpec(ModelOptions, ApiOptions):
     """A model's name with its options: an alias in `harness.toml`, or the command line's."""
 
     model: str
+    base_url: str | None = Field(default=None, repr=False, exclude=True)  # it may hold a key
+    api_key_env: str | None = Field(default=None, repr=False, exclude=True)
+    parameters: dict[str, JsonValue] | None = None
+    """More fields for each request to an API, such as `reasoning_effort`."""
+    tokenizer: str | None = None
+    """For an API model's likelihoods: the Hub id or folder that has its chat template."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """Carries out a plan: picks the run folder, has the work done, and writes the results."""
 
-import logging
 import platform
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 
-from harness import __version__, config
-from harness.errors import InputError
+import numpy as np
+
+from harness import __version__
 from harness.hashing import fingerprint
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import OutputOptions
@@ -17,14 +16,15 @@ from harness.plan import Plan
 from harness.progress import Progress
 from harness.provider import Checked, Described
 from harness.replay import Replay
+from harness.reuse import default_folder, take_up
 from harness.stats.summary import Layout, summarise
+from harness.stats.tally import Tally
 from harness.store.manifest import DataInfo, Manifest, RunKey
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE, MetricResult, Results
 from harness.store.writer import open_run
+from harness.usage import Usage
 from harness.work import Worker
-
-log = logging.getLogger(__name__)
 
 
 def execute(plan: Plan, options: OutputOptions, source: dict[str, str], progress: Progress) -> Run:
@@ -32,21 +32,24 @@ def execute(plan: Plan, options: OutputOptions, source: dict[str, str], progress
     dataset = plan.job.dataset
     if isinstance(plan.provider, Checked):
         plan.provider.check([plan.question(round_) for round_ in dataset.rounds], plan.decoding)
-    manifest = _manifest(plan, options, source)
-    path = options.out.expanduser() if options.out else _default_folder(manifest.run)
+    path, manifest = locate(plan, options, source)
     with open_run(path, manifest, dataset) as writer:
-        earlier = Run(path).results.metrics if Run(path).finished else {}
-        if manifest.run.identity.weights is None:
-            _refuse_stale_replies(plan, path)
-        worker = Worker(plan, writer, progress)
+        worker, earlier = Worker(plan, writer, progress), Run(path)
+        metrics, tallies = take_up(plan, earlier, worker.cases), {}
+        usage = earlier.results.usage if earlier.finished else {}
         worker.complete()
         layout = Layout.of(round_.key for round_ in dataset.rounds)
-        metrics, tallies = dict(earlier), {}
         for name, (metric, measure) in plan.metrics.items():
-            found = measure.compute(worker.cases)
+            found = _measure(metric, measure, worker.cases)
             metrics[name], tallies[name] = _result(metric, measure, found, layout), found.tally
-        writer.finish(_results(plan, worker.cases, metrics), tallies)
+        writer.finish(_results(plan, worker.cases, metrics, usage), tallies)
     return Run(path)
+
+
+def locate(plan: Plan, options: OutputOptions, source: dict[str, str]) -> tuple[Path, Manifest]:
+    """The run's folder, which may not exist yet, and its manifest."""
+    manifest = _manifest(plan, options, source)
+    return options.out.expanduser() if options.out else default_folder(manifest), manifest
 
 
 def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Manifest:
@@ -61,7 +64,8 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
             identity=provider.identity(),
             decoding=None if isinstance(provider, Replay) else plan.decoding,
         ),
-        options=source | options.model_dump(mode="json", exclude_defaults=True, exclude={"out"}),
+        options=source
+        | options.model_dump(mode="json", exclude_defaults=True, exclude={"out", "concurrency"}),
         provider=provider.describe() if isinstance(provider, Described) else {},
         versions={"dialogue-harness": __version__, "python": platform.python_version()},
         data=DataInfo(
@@ -75,32 +79,23 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
     )
 
 
-def _default_folder(key: RunKey) -> Path:
-    """Named after the run's key, so that the same command finds it again."""
-    slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII).strip("-.")[-60:] or "model"
-    path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
-    if key.identity.weights is not None:
-        return path
-    # A remote model may have changed since a run finished, so only an unfinished one is taken up.
-    attempts = (path.with_name(f"{path.name}-{number}") for number in count(1))
-    return next(attempt for attempt in attempts if not _is_complete(Run(attempt)))
+def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> Measurement:
+    """A turn for which a remote model gave no reply is unscored, never scored as empty."""
+    answered = np.flatnonzero([sample.failure is None for _, sample in cases])
+    if metric.needs != "reply" or len(answered) == len(cases):
+        return measure.compute(cases)
+    # Most metrics count every turn, but Succ., for one, counts only a few.
+    due = np.arange(len(cases)) if measure.scorer else measure.compute(cases).tally.turns
+    missing = len(np.setdiff1d(due, answered))
+    if not len(answered):
+        return Measurement(Tally.of([]), unscored=missing)
+    found = measure.compute([cases[index] for index in answered])
 
+    def placed(tally: Tally) -> Tally:
+        return replace(tally, turns=answered[tally.turns])
 
-def _refuse_stale_replies(plan: Plan, path: Path) -> None:
-    run = Run(path)
-    if not _is_complete(run):
-        return
-    measured = {(name, result.signature) for name, result in run.results.metrics.items()}
-    if all((name, measure.signature) in measured for name, (_, measure) in plan.metrics.items()):
-        raise InputError(
-            f"{path} holds a finished run of {plan.model}, a remote model that may have changed "
-            "since. Choose another --out for a new run."
-        )
-    log.warning("Scoring the replies that %s gave on %s.", plan.model, run.manifest.created.date())
-
-
-def _is_complete(run: Run) -> bool:
-    return run.finished and run.results.complete
+    parts = {name: placed(part) for name, part in found.parts.items()}
+    return replace(found, tally=placed(found.tally), parts=parts, unscored=found.unscored + missing)
 
 
 def _result(metric: Metric, measure: Measure, found: Measurement, layout: Layout) -> MetricResult:
@@ -108,12 +103,19 @@ def _result(metric: Metric, measure: Measure, found: Measurement, layout: Layout
         **vars(summarise(found.tally, layout, metric)),
         signature=measure.signature,
         unscored=found.unscored,
-        parts={name: summarise(part, layout, metric) for name, part in found.parts.items()},
+        parts={
+            name: summarise(part, layout, metric.parts.get(name, metric))
+            for name, part in found.parts.items()
+        },
         details=found.details,
     )
 
 
-def _results(plan: Plan, cases: Sequence[Case], metrics: dict[str, MetricResult]) -> Results:
+def _results(
+    plan: Plan, cases: Sequence[Case], metrics: dict[str, MetricResult], earlier: dict[str, Usage]
+) -> Results:
+    """`earlier` is the usage in the results so far, which goes with the metrics that are kept."""
+    kept = {name: earlier[name] for name in earlier if name in metrics and name not in plan.metrics}
     return Results(
         task=plan.job.name,
         model=plan.model,
@@ -124,4 +126,16 @@ def _results(plan: Plan, cases: Sequence[Case], metrics: dict[str, MetricResult]
         cut_short=sum(case.sample.cut_short for case in cases),
         complete=all(result.coverage >= MIN_COVERAGE for result in metrics.values()),
         metrics=metrics,
+        unanswered=sum(case.sample.failure is not None for case in cases),
+        usage=_usage(plan, cases) | kept,
     )
+
+
+def _usage(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
+    usage = {"model": Usage.total(sample.usage for _, sample in cases)}
+    for name, (_, measure) in plan.metrics.items():
+        if measure.scorer:
+            key = measure.scorer.key
+            verdicts = ((sample.verdicts or {}).get(key, {}) for _, sample in cases)
+            usage[name] = Usage.total(Usage.model_validate(v.get("usage", {})) for v in verdicts)
+    return {name: total for name, total in usage.items() if total.requests}

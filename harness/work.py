@@ -3,18 +3,33 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 from harness.dialogue import describe
 from harness.errors import RunError
-from harness.metric import Case, Scorer
+from harness.metric import Case, RemoteScorer, Scorer
 from harness.plan import Plan
 from harness.progress import Progress
-from harness.provider import LikelihoodScorer, Question, Ranker, Replier
+from harness.provider import Likelihoods, LikelihoodScorer, Question, Ranker, Remote, Replier, Reply
 from harness.store.writer import RunWriter
+from harness.usage import Usage
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+
+def lacks_reply(case: Case) -> bool:
+    return case.sample.response is None and case.sample.failure is None
+
+
+def lacks_likelihoods(plan: Plan, case: Case) -> bool:
+    return len(case.sample.candidate_logprobs or ()) < len(plan.continuations(case.round))
+
+
+def lacks_verdict(key: str, case: Case) -> bool:
+    verdict = (case.sample.verdicts or {}).get(key)
+    return case.sample.failure is None and (verdict is None or verdict.get("retry") is True)
 
 
 class Worker:
@@ -27,23 +42,32 @@ class Worker:
 
     def complete(self) -> None:
         plan, provider = self.plan, self.plan.provider
+        scorers = {name: m.scorer for name, (_, m) in plan.metrics.items() if m.scorer}
+        for scorer in scorers.values():
+            lacks = partial(lacks_verdict, scorer.key)
+            if isinstance(scorer, RemoteScorer) and any(map(lacks, self.cases)):
+                scorer.reach()
+        if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
+            self._weigh(provider)  # if the server cannot, that shows before replies are paid for
         if plan.needs("reply") and isinstance(provider, Replier):
             self._reply(provider)
         if plan.needs("ranking") and isinstance(provider, Ranker):
             self._rank(provider)
         if isinstance(provider, LikelihoodScorer):
             self._weigh(provider)
-        for name, (_, measure) in plan.metrics.items():
-            if measure.scorer:
-                self._judge(name, measure.scorer)
+        for name, scorer in scorers.items():
+            self._judge(name, scorer)
 
     def _reply(self, provider: Replier) -> None:
         for case, reply in self._stage(
             "Replies",
-            lambda case: case.sample.response is None,
+            lacks_reply,
             lambda todo: provider.reply([c.round.request() for c in todo], self.plan.decoding),
         ):
-            self._record(case, reply.truncated, response=reply.text, cut_short=reply.cut_short)
+            if reply.failure:
+                self._record(case, reply, failure=reply.failure)
+            else:
+                self._record(case, reply, response=reply.text, cut_short=reply.cut_short)
 
     def _rank(self, provider: Ranker) -> None:
         for case, scores in self._stage(
@@ -58,26 +82,26 @@ class Worker:
         plan = self.plan
         for case, found in self._stage(
             "Likelihoods",
-            lambda c: len(c.sample.candidate_logprobs or ()) < len(plan.continuations(c.round)),
+            partial(lacks_likelihoods, plan),
             lambda todo: provider.likelihoods([plan.question(r) for r, _ in todo], plan.decoding),
         ):
             _require_numbers(case, found.logprobs, len(plan.continuations(case.round)))
             self._record(
-                case,
-                found.truncated,
-                candidate_logprobs=found.logprobs,
-                candidate_tokens=found.tokens,
+                case, found, candidate_logprobs=found.logprobs, candidate_tokens=found.tokens
             )
 
     def _judge(self, label: str, scorer: Scorer) -> None:
         key = scorer.key
         for (_, sample), verdict in self._stage(
-            label, lambda case: key not in (case.sample.verdicts or {}), scorer.verdicts
+            label, partial(lacks_verdict, key), scorer.verdicts
         ):
             self.writer.record(sample, verdicts=(sample.verdicts or {}) | {key: verdict})
 
-    def _record(self, case: Case, truncated: bool, **fields: object) -> None:
-        self.writer.record(case.sample, truncated=truncated or case.sample.truncated, **fields)
+    def _record(self, case: Case, answer: Reply | Likelihoods, **fields: object) -> None:
+        sample = case.sample
+        if answer.usage:
+            fields["usage"] = Usage.total([sample.usage, answer.usage])
+        self.writer.record(sample, truncated=answer.truncated or sample.truncated, **fields)
 
     def _stage(
         self,
@@ -93,7 +117,8 @@ class Worker:
         with self.progress(label, len(todo)) as advance:
             for index, result in work(todo):
                 yield todo[index], result
-                advance(1)
+                if not pending(todo[index]):
+                    advance(1)
         if lost := next((case for case in todo if pending(case)), None):
             raise RunError(f"{label}: nothing came back for {describe(lost.round.key)}.")
 

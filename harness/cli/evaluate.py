@@ -10,14 +10,33 @@ from harness.cli.console import progress
 from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
 from harness.options import PromptOptions, RunOptions, ScoreOptions
 
+DryRunFlag = Annotated[
+    bool,
+    typer.Option(
+        "--dry-run",
+        help="Count the requests and tokens that it would take, and send none.",
+        rich_help_panel="API models",
+    ),
+]
+
 
 @command
-def run(task: TaskFlag, model: ModelFlag, options: RunOptions, as_json: JsonFlag = False) -> None:
+def run(
+    task: TaskFlag,
+    model: ModelFlag,
+    options: RunOptions,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Evaluate a model on a task. The same command resumes an interrupted run."""
     from harness import api
-    from harness.cli.report import report
+    from harness.cli.report import report, report_forecast
 
-    report(api.run(task, model, progress=progress, **RunOptions.given_in(options)), as_json)
+    keywords = RunOptions.given_in(options)
+    if dry_run:
+        report_forecast(api.dry_run(task, model, **keywords), as_json)
+    else:
+        report(api.run(task, model, progress=progress, **keywords), as_json)
 
 
 @command
@@ -27,14 +46,18 @@ def score(
         Path, typer.Option(help="JSON Lines, a JSON array, CSV, TSV, or one reply a line.")
     ],
     options: ScoreOptions,
+    dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate replies that were made elsewhere."""
     from harness import api
-    from harness.cli.report import report
+    from harness.cli.report import report, report_forecast
 
     keywords = ScoreOptions.given_in(options)
-    report(api.score(task, predictions, progress=progress, **keywords), as_json)
+    if dry_run:
+        report_forecast(api.dry_run(task, predictions=predictions, **keywords), as_json)
+    else:
+        report(api.score(task, predictions, progress=progress, **keywords), as_json)
 
 
 @command

@@ -1,4 +1,6 @@
-"""Prints a finished run."""
+"""Prints a finished run, or what one would take."""
+
+import json
 
 from harness import registry
 from harness.cli.console import say, show, show_table
@@ -8,6 +10,7 @@ from harness.metric import Metric
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE, Summary
 from harness.task import ORIGINS
+from harness.usage import Usage
 
 _ROUNDS_SHOWN = 10
 
@@ -22,12 +25,49 @@ def report(run: Run, as_json: bool) -> None:
         say(f"{results.truncated} turns lost their oldest history to fit the model.", "yellow")
     if results.cut_short:
         say(f"{results.cut_short} replies ran into the token limit.", "dim")
+    if results.unanswered:
+        reason = next(sample.failure for sample in run.samples.values() if sample.failure)
+        say(f"{results.unanswered} turns got no reply. The first: {reason}", "yellow")
+    for name, usage in results.usage.items():
+        _say_usage(name, usage)
     say(f"Saved in {run.path}", "dim")
     if not results.complete:
         thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
         raise RunError(
-            f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns."
+            f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns. "
+            f"To try the unscored turns again, repeat the command with --out {run.path}"
         )
+
+
+def report_forecast(forecast: dict[str, Usage], as_json: bool) -> None:
+    if as_json:
+        counts = {"requests", "prompt_tokens", "completion_tokens"}
+        print(json.dumps({n: u.model_dump(include=counts) for n, u in forecast.items()}, indent=2))
+    elif forecast:
+        rows = [
+            [
+                name,
+                f"{u.requests:,}",
+                f"about {u.prompt_tokens:,}",
+                f"up to {u.completion_tokens:,}",
+            ]
+            for name, u in forecast.items()
+        ]
+        show_table(["For", "Requests", "Prompt tokens", "Completion tokens"], rows, numbers=3)
+        say("Nothing was sent. Retries and a model's hidden reasoning would come on top.", "dim")
+    else:
+        show("This run uses no API model, so it would send no requests.")
+
+
+def _say_usage(name: str, usage: Usage) -> None:
+    uncounted = f" The server gave no counts for {usage.uncounted:,}." if usage.uncounted else ""
+    say(
+        f"The {name} answered {usage.requests:,} requests, of {usage.prompt_tokens:,} prompt and "
+        f"{usage.completion_tokens:,} completion tokens.{uncounted}",
+        "dim",
+    )
+    if len(usage.served) > 1:
+        say(f"The {name} changed during this run: {', '.join(usage.served)}.", "yellow")
 
 
 def _show_tables(run: Run) -> None:
@@ -39,9 +79,11 @@ def _show_tables(run: Run) -> None:
     for name, metric in metrics.items():
         found = results.metrics[name]
         rows.append(_row(label(name, metric), found, metric))
-        if found.unscored:
-            rows[-1][-1] += f" ({found.coverage:.1%})"
-        rows += [_row(f"  {part}", summary, metric) for part, summary in found.parts.items()]
+        if found.unscored or metric.option:
+            rows[-1][-1] += f" ({found.coverage:.1%} scored)"
+        for part, summary in found.parts.items():
+            own = metric.parts.get(part)
+            rows.append(_row(f"  {label(part, own) if own else part}", summary, own or metric))
     show_table(["Metric", "Value", "95% interval", "Drift a round", "Turns"], rows, numbers=4)
 
     curves = {name: {p.round: p for p in results.metrics[name].by_round} for name in metrics}

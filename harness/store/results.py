@@ -1,8 +1,9 @@
 """`results.json`."""
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from harness.task import Origin
+from harness.usage import Usage
 
 MIN_COVERAGE = 0.95
 """A metric that scored a smaller share of its turns makes the run incomplete."""
@@ -40,6 +41,7 @@ class MetricResult(Summary):
     parts: dict[str, Summary] = Field(default_factory=dict)
     details: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def coverage(self) -> float:
         return self.turns / (self.turns + self.unscored) if self.turns else 0.0
@@ -58,3 +60,7 @@ class Results(Record):
     complete: bool
     """False if some metric's coverage is under `MIN_COVERAGE`."""
     metrics: dict[str, MetricResult]
+    unanswered: int = 0
+    """Turns for which a remote model gave no reply."""
+    usage: dict[str, Usage] = Field(default_factory=dict)
+    """Of remote models: under `model` the one under test, and each scorer under its metric."""

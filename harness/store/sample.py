@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from harness.dialogue import RoundKey
+from harness.usage import Usage
 
 
 class Sample(BaseModel):
@@ -21,6 +22,10 @@ class Sample(BaseModel):
     """A ranking head's scores, for models that have one."""
     truncated: bool = False
     cut_short: bool = False
+    failure: str | None = None
+    """Why a remote model gave no response. Metrics count the turn as unscored."""
+    usage: Usage | None = None
+    """What this round's requests to a remote model took."""
     verdicts: dict[str, dict[str, JsonValue]] | None = None
     """What each scorer made of the reply, under the scorer's key."""
 

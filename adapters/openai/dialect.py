@@ -1,0 +1,85 @@
+"""Which form of a chat request a server takes. It is learned from refusals, which cost nothing.
+
+Model names say too little: they are new every month, and a gateway can give any name to any model.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pydantic import JsonValue
+
+from harness.dialogue import Request
+from harness.provider import Decoding
+
+from ..hf.chat import _alternating as alternating
+from .client import Rejected
+
+REASONING_TOKENS = 4096
+"""Added to the token limit of a model that turns out to spend it on hidden reasoning."""
+
+_ROLES = {"user": "user", "agent": "assistant"}
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_OPTIONAL = ("reasoning_effort", "top_k", "top_p", "temperature", "seed")
+_ABOUT_ROLES = re.compile(r"\broles?\b|alternate|\b(user|system) (message|query)", re.IGNORECASE)
+_UNKNOWN = re.compile(r"support|unrecogni|unknown|unexpected|not permitted", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    limits: tuple[str, ...]
+    """The names for the token limit that are left to try."""
+    fixed: dict[str, JsonValue]
+    """The user's own parameters, which are sent as they are."""
+    required: frozenset[str]
+    """The sampling options that the user set. A server that refuses one is an error."""
+    dropped: frozenset[str] = frozenset()
+    reasoning_off: bool = False
+    reasoning_tokens: int = 0
+    strictness: int = 0
+    """1: the user speaks first, and the roles alternate. 2: there is no system turn either."""
+
+    @classmethod
+    def first(cls, is_openai: bool, fixed: dict[str, JsonValue], required: frozenset[str]) -> Self:
+        # Some servers ignore the newer name without a word, while the older is refused openly.
+        return cls(_LIMITS[::-1] if is_openai else _LIMITS, fixed, required)
+
+    def parameters(self, decoding: Decoding) -> dict[str, JsonValue]:
+        limit = decoding.max_new_tokens + self.reasoning_tokens
+        wanted: dict[str, JsonValue] = {"temperature": decoding.temperature}
+        if not self.fixed.keys() & _LIMITS:
+            wanted[self.limits[0]] = limit
+        if decoding.temperature:
+            wanted |= {"top_p": decoding.top_p, "seed": decoding.seed}
+            if decoding.top_k:
+                wanted["top_k"] = decoding.top_k
+        if self.reasoning_off:
+            wanted["reasoning_effort"] = "none"
+        return {name: wanted[name] for name in wanted if name not in self.dropped} | self.fixed
+
+    def messages(self, request: Request) -> list[dict[str, str]]:
+        turns = [(_ROLES[speaker], text) for speaker, text in request.history]
+        first = [("system", request.instruction)] if request.instruction else []
+        if first and self.strictness > 1:
+            first, turns = [], [("user", request.instruction), *turns]
+        if self.strictness or not (first or turns):
+            turns = alternating(turns)
+        return [{"role": role, "content": text} for role, text in first + turns]
+
+    def after(self, rejection: Rejected, decoding: Decoding) -> Self | None:
+        """What to try next, if anything. Each step uses something up, so the steps end."""
+        ours = self.parameters(decoding).keys() - self.fixed.keys()
+        named = [name for name in (*_LIMITS, *_OPTIONAL) if name in ours]
+        if rejection.parameter in named:
+            named = [rejection.parameter]
+        else:
+            named = [name for name in named if re.search(rf"\b{name}\b", rejection.reason)]
+        if not named:
+            stricter = self.strictness < 2 and _ABOUT_ROLES.search(rejection.reason)
+            return replace(self, strictness=self.strictness + 1) if stricter else None
+        if (name := named[0]) in _LIMITS:
+            swap = len(self.limits) > 1 and _UNKNOWN.search(rejection.reason)
+            return replace(self, limits=self.limits[1:]) if swap else None
+        if name in ("temperature", "top_p") and not self.reasoning_off:
+            return replace(self, reasoning_off=True)  # some models sample only without reasoning
+        return None if name in self.required else replace(self, dropped=self.dropped | {name})

@@ -1,0 +1,150 @@
+"""Keeps many requests in flight, slows down when the server asks, and loses no answer."""
+
+import heapq
+import logging
+import math
+import random
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Generic, NamedTuple, TypeVar
+
+from harness.errors import RunError
+
+T = TypeVar("T")
+R = TypeVar("R")
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 7
+ATTEMPTS_AT_FIRST = 4
+"""While nothing has been answered, a failure is more likely a wrong address than a bad moment."""
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 120.0
+_TICK = 0.05
+_SECONDS_BETWEEN_NOTICES = 5.0
+
+
+class Transient(Exception):
+    """A failure that may pass. `delay` is the wait that the server asked for."""
+
+    def __init__(self, message: str, rate_limited: bool = False, delay: float | None = None):
+        super().__init__(message)
+        self.rate_limited, self.delay = rate_limited, delay
+
+
+class _Attempt(NamedTuple):
+    start: float
+    item: int
+    failures: int = 0
+    answered: int = 0
+    """How many answers had come, to any request, when this one last failed."""
+
+
+class Dispatcher(Generic[T, R]):
+    """Only `send` runs in other threads, so none of this state needs a lock."""
+
+    def __init__(self, send: Callable[[T], R], items: Sequence[T], limit: int) -> None:
+        self.send, self.items, self.limit = send, items, limit
+        self.fresh = deque(range(len(items)))
+        self.retries: list[_Attempt] = []
+        self.outcomes: SimpleQueue[tuple[_Attempt, R | Exception]] = SimpleQueue()
+        self.flying = self.answered = self.retried = 0
+        self.window = float(limit)
+        self.paused_until = self.slowed_at = self.noticed_at = -math.inf
+        self.stop: BaseException | None = None
+
+    def __iter__(self) -> Iterator[tuple[int, R]]:
+        """When the work has to stop, answers that are on their way are yielded first."""
+        with _on_interrupt(lambda: setattr(self, "stop", KeyboardInterrupt())):
+            told = False
+            while self.flying or (not self.stop and (self.fresh or self.retries)):
+                if not self.stop:
+                    self._launch()
+                elif not told:
+                    told = True
+                    log.warning("Stopping. Waiting for %d answers; Ctrl-C drops them.", self.flying)
+                try:
+                    attempt, outcome = self.outcomes.get(timeout=_TICK)
+                except Empty:
+                    continue
+                self.flying -= 1
+                if isinstance(outcome, Exception):
+                    self._fail(attempt, outcome)
+                else:
+                    self.answered += 1
+                    self.window = min(self.limit, self.window + 1 / self.window)
+                    yield attempt.item, outcome
+        if self.stop:
+            raise self.stop
+        if self.retried:
+            log.info("Retried %d times in all.", self.retried)
+
+    def _launch(self) -> None:
+        now = time.monotonic()
+        # The first request goes alone: a wrong key or parameter then fails once, not everywhere.
+        room = int(self.window) if self.answered else 1
+        while self.flying < room and now >= self.paused_until:
+            if self.retries and self.retries[0].start <= now:
+                attempt = heapq.heappop(self.retries)._replace(start=now)
+            elif self.fresh and self.flying + len(self.retries) < room:
+                attempt = _Attempt(now, self.fresh.popleft())
+            else:
+                return
+            self.flying += 1
+            # A pool's threads would hold up the exit after a second Ctrl-C.
+            threading.Thread(target=self._try, args=[attempt], daemon=True).start()
+
+    def _try(self, attempt: _Attempt) -> None:
+        try:
+            self.outcomes.put((attempt, self.send(self.items[attempt.item])))
+        except Exception as error:
+            self.outcomes.put((attempt, error))
+
+    def _fail(self, attempt: _Attempt, error: Exception) -> None:
+        if self.stop or not isinstance(error, Transient):
+            self.stop = self.stop or error
+            return
+        # Being turned away while others are served is only waiting in line.
+        queued = error.rate_limited and self.answered > attempt.answered
+        failures = 1 if queued else attempt.failures + 1
+        most = ATTEMPTS if self.answered or error.rate_limited else ATTEMPTS_AT_FIRST
+        delay = error.delay
+        if delay is None:
+            delay = FIRST_DELAY * 2 ** (failures - 1) * random.uniform(1, 1.25)
+        if failures >= most or delay > LONGEST_DELAY:
+            why = f"Gave up after {failures} tries" if failures >= most else f"Wait {delay:.0f} s"
+            self.stop = RunError(f"{error} {why}. The same command resumes the run.")
+            return
+        now = time.monotonic()
+        heapq.heappush(self.retries, _Attempt(now + delay, attempt.item, failures, self.answered))
+        self.retried += 1
+        if error.rate_limited:
+            self.paused_until = max(self.paused_until, now + delay)
+            if self.answered and attempt.start > self.slowed_at:  # once for a burst of refusals
+                self.window, self.slowed_at = max(1.0, self.window / 2), now
+        if now - self.noticed_at > _SECONDS_BETWEEN_NOTICES:
+            self.noticed_at = now
+            log.warning("%s Retrying in %.1f s (try %d of %d).", error, delay, failures + 1, most)
+
+
+@contextmanager
+def _on_interrupt(action: Callable[[], None]) -> Iterator[None]:
+    """Make the first Ctrl-C a call to `action`, so that it cannot strike an answer being stored."""
+    usual = signal.default_int_handler
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        action()
+
+    if signal.getsignal(signal.SIGINT) is usual:
+        with suppress(ValueError):  # only the main thread has signals
+            signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is handle:
+            signal.signal(signal.SIGINT, usual)

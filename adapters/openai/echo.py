@@ -1,0 +1,135 @@
+"""Weighs replies through `/completions`, on servers that echo a prompt's log-probabilities."""
+
+import logging
+from itertools import takewhile
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from harness.dialogue import Request, describe
+from harness.errors import InputError
+from harness.provider import Likelihoods, ModelSpec, Question
+from harness.templating import load_template
+
+from ..hf.chat import BUILT_IN, ChatFormat
+from ..hf.vocabulary import Vocabulary
+from .chat import shorten
+from .client import Client, Rejected
+from .wire import Choice
+
+log = logging.getLogger(__name__)
+
+_PARAMETERS: dict[str, JsonValue] = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
+
+
+class Layout:
+    """That endpoint takes plain text, so the chat template has to be applied on this side."""
+
+    def __init__(self, model: str, spec: ModelSpec) -> None:
+        self.chat: ChatFormat | None = None
+        self.name = "plain"
+        try:
+            # Servers such as vLLM call a model by its Hub id or its folder.
+            if source := spec.tokenizer or ("/" in model and model):
+                self.chat = _chat_format(source, spec)
+                self.name = f"{self.chat.name} template, for {source}"
+        except InputError:
+            if spec.tokenizer:
+                raise
+        if self.chat:
+            return
+        if spec.template not in (None, "plain"):
+            raise InputError(f"--template needs a `tokenizer` in the alias for {model}.")
+        self._plain = load_template(BUILT_IN["plain"])
+        if not spec.template:
+            log.warning(
+                "Likelihoods use a plain transcript, as for a base model. If %s has a chat "
+                "template, name its `tokenizer` in harness.toml.",
+                model,
+            )
+
+    def texts(self, request: Request, replies: tuple[str, ...]) -> list[str]:
+        """The prompt alone, and then with each reply and the end of its turn."""
+        if chat := self.chat:
+            prompt = chat.prompt(request.instruction, request.history)
+            prompt = prompt.removeprefix(chat.vocabulary.start_token)  # the server adds its own
+            ends = ["", *map(chat.continuation, replies)]
+            return [chat.vocabulary.unquote(prompt + end) for end in ends]
+        messages = [{"role": "system", "content": request.instruction}] * bool(request.instruction)
+        messages += [{"role": who, "content": _one_line(text)} for who, text in request.history]
+        fields = {"start_token": "", "messages": messages, "add_generation_prompt": True}
+        prompt = self._plain(fields)
+        return [prompt, *(f"{prompt} {_one_line(reply)}\n" for reply in replies)]
+
+
+class _Echo(NamedTuple):
+    tokens: list[str | None]
+    logprobs: list[float | None]
+
+
+def weigh(client: Client, layout: Layout, question: Question) -> Likelihoods:
+    """A reply's tokens are those after the last that it shares with the prompt alone.
+
+    Offsets would be simpler, but servers miscount them for start tokens and multibyte text.
+    """
+    request = question.request
+    while True:
+        texts = layout.texts(request, question.continuations)
+        try:
+            answer = client.complete("/completions", {**_PARAMETERS, "prompt": texts})
+            break
+        except Rejected as rejection:
+            if not rejection.too_long:
+                raise _unable(client, str(rejection)) from None
+            if not (shorter := shorten(request)):
+                raise InputError(f"{describe(request.key)} does not fit: {rejection}") from None
+            request = shorter
+    choices = sorted(answer.choices, key=lambda choice: choice.index)
+    if len(choices) != len(texts):
+        raise _unable(client, f"It answered {len(choices)} of {len(texts)} prompts.")
+    prompt, *wholes = map(_echo, choices, texts)
+    logprobs, lengths = [], []
+    for whole in wholes:
+        pairs = zip(prompt.tokens, whole.tokens[:-1], strict=False)
+        start = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        found = [value for value in whole.logprobs[start:] if value is not None]
+        if not start or len(found) != len(whole.tokens) - start:
+            raise _unable(client, "It ignored `echo`.")
+        logprobs.append(sum(found))
+        lengths.append(len(found))
+    usage = answer.cost(_PARAMETERS | {"layout": layout.name})
+    return Likelihoods(logprobs, lengths, request is not question.request, usage)
+
+
+def _echo(choice: Choice, text: str) -> _Echo:
+    """The tokens of `text`, less the one that the server generated after it, if it lists one."""
+    if not choice.logprobs:
+        return _Echo([], [])
+    tokens, logprobs = choice.logprobs.tokens or [], choice.logprobs.token_logprobs or []
+
+    def ends_text(count: int) -> bool:
+        return "".join(token or "" for token in tokens[:count]).endswith(text[-2:])
+
+    count = len(tokens) if ends_text(len(tokens)) and not ends_text(-1) else len(tokens) - 1
+    return _Echo(tokens[:count], logprobs[:count])
+
+
+def _unable(client: Client, reason: str) -> InputError:
+    return InputError(
+        f"{client.endpoint.name} gives no prompt log-probabilities for {client.model}, and "
+        f"hits@1, ppl and word_ppl need them. {reason}"
+    )
+
+
+def _chat_format(source: str, spec: ModelSpec) -> ChatFormat:
+    from harness.local.files import ModelFiles
+
+    files = ModelFiles(source, spec.revision, marker="tokenizer_config.json")
+
+    from harness.local.loading import Loader
+
+    return ChatFormat(Vocabulary(Loader(files, spec.trust_remote_code).tokenizer()), spec.template)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(line.strip() for line in text.split("\n") if line.strip())

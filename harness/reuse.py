@@ -1,0 +1,86 @@
+"""Which folder a run belongs in, and what it may take from an earlier attempt there.
+
+A local model's hash tells whether stored samples are still its own. A remote model has none, and
+may be redeployed under the same name, so its replies only finish or re-score their own run.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import config
+from harness.errors import InputError
+from harness.metric import Case
+from harness.plan import Plan
+from harness.store.manifest import Manifest
+from harness.store.reader import MANIFEST, Run
+from harness.store.results import MIN_COVERAGE, MetricResult
+from harness.work import lacks_likelihoods, lacks_reply
+
+log = logging.getLogger(__name__)
+
+
+def default_folder(manifest: Manifest) -> Path:
+    """Named after the run's key, so that the same command finds it again."""
+    key = manifest.run
+    slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII).strip("-.")[-60:] or "model"
+    path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
+    if key.identity.weights is not None:
+        return path
+    suffixes = (found.name.rpartition("-")[2] for found in path.parent.glob(f"{path.name}-*"))
+    number = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=1)
+    last = Run(path.with_name(f"{path.name}-{number}"))
+    # Only the latest run is taken up, and only by the very command that left it unfinished.
+    if (last.path / MANIFEST).exists() and (
+        last.finished or last.manifest.options != manifest.options
+    ):
+        return path.with_name(f"{path.name}-{number + 1}")
+    return last.path
+
+
+def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResult]:
+    """Reopen the turns that left `run` incomplete. Returns its results that still stand."""
+    earlier = run.results.metrics if run.finished else {}
+    standing = {name: found for name, found in earlier.items() if found.coverage >= MIN_COVERAGE}
+    if run.manifest.run.identity.weights is None:
+        _guard_remote(plan, run, cases, standing)
+    for name, (_, measure) in plan.metrics.items():
+        if name in earlier and name not in standing:
+            for _, sample in cases:
+                if _lacks_many_replies(run):
+                    sample.failure = None
+                verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
+                if verdict and verdict.get("score", 0) is None:
+                    verdict["retry"] = True
+    return standing
+
+
+def _guard_remote(
+    plan: Plan, run: Run, cases: Sequence[Case], standing: dict[str, MetricResult]
+) -> None:
+    if run.finished:
+        measured = {(name, found.signature) for name, found in standing.items()}
+        repeats = all((name, m.signature) in measured for name, (_, m) in plan.metrics.items())
+        asks_more = any(
+            lacks_likelihoods(plan, case) or (plan.needs("reply") and lacks_reply(case))
+            for case in cases
+        )
+        if repeats or (asks_more and not _lacks_many_replies(run)):
+            raise InputError(
+                f"{run.path} holds a finished run of {plan.model}, a remote model that may have "
+                "changed since. It can only be scored anew. For a new run, choose another --out."
+            )
+    if any(sample.response is not None or sample.candidate_logprobs for _, sample in cases):
+        log.warning(
+            "Using the answers that %s gave to this run, started on %s. If the model has changed "
+            "since, start a new run with another --out.",
+            plan.model,
+            f"{run.manifest.created:%Y-%m-%d at %H:%M} UTC",
+        )
+
+
+def _lacks_many_replies(run: Run) -> bool:
+    """Whether the model itself has to be asked again to finish the run."""
+    results = run.results
+    return not results.complete and results.unanswered > (1 - MIN_COVERAGE) * results.turns

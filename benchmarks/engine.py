@@ -4,6 +4,7 @@ Our times include templating and tokenising; lm-eval is handed finished prompts 
 """
 
 import argparse
+import gc
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,6 @@ from lm_eval.models.huggingface import HFLM
 
 from benchmarks.timing import best_of, header, row, timed
 from harness import registry
-from harness.adapters.engine.tree import Tree
 from harness.adapters.hf.provider import LocalModel
 from harness.local.packing import pack_weights
 from harness.models import resolve
@@ -41,11 +41,23 @@ class Match:
         self.ours = LocalModel(resolve(args.model, ModelOptions.parse({"dtype": dtype})))
         self.peer = HFLM(self.ours.spec.model, dtype=dtype, device=str(self.ours.device))
         self.peak = matmul_peak(self.ours.dtype, self.ours.device)
-        self.head = self.peer.model.get_output_embeddings().weight.numel()
-        self.body = self.peer.model.num_parameters(exclude_embeddings=True)
-        self.body -= 0 if self.peer.model.config.tie_word_embeddings else self.head
+        self.operations = 0
+        """Ours since the last report, in products with weights. Attention is not counted."""
+        model, head = self.ours.engine.model, self.peer.model.get_output_embeddings().weight.numel()
+        body = self.peer.model.num_parameters(exclude_embeddings=True)
+        self._count(
+            model.get_input_embeddings(), body - head * (not model.config.tie_word_embeddings)
+        )
+        self._count(model.get_output_embeddings(), head)
         warm_up = [round_.request() for round_ in self._rounds("personachat", 1)]
         list(self.ours.reply(warm_up, Decoding(max_new_tokens=2)))
+        self.operations = 0
+
+    def _count(self, module: torch.nn.Module, weights: int) -> None:
+        def add(_: object, __: object, output: torch.Tensor) -> None:
+            self.operations += 2 * weights * output.shape[:-1].numel()
+
+        module.register_forward_hook(add)
 
     def scoring(self) -> None:
         decoding, rounds = Decoding(), self._rounds("personachat", self.args.scored)
@@ -60,11 +72,8 @@ class Match:
         )
         ours = [value for index in sorted(found) for value in found[index].logprobs]
         gap = np.abs(np.array(ours) - [value for value, _ in theirs]).max()
-        tree = Tree.of([item.tokens[:-1] for item in items])
-        scored = {n for p, i in zip(tree.paths, items, strict=True) for n in p[i.start - 1 :]}
         work = f"Hits@1 and PPL, {len(rounds)} PersonaChat turns"
-        operations = 2 * (len(tree) * self.body + len(scored) * self.head)
-        self._report(work, seconds, peer_seconds, size, operations, f"within {gap:.1e}")
+        self._report(work, seconds, peer_seconds, size, f"within {gap:.1e}")
 
     def replies(self) -> None:
         decoding, rounds = Decoding(), self._rounds("light_unseen", self.args.replied)
@@ -80,11 +89,8 @@ class Match:
         )
         ours = [found[index].text for index in sorted(found)]
         equal = sum(a == b.strip() for a, b in zip(ours, theirs, strict=True))
-        written = sum(len(ids) for ids in self.ours.encoder.vocabulary.encode(ours))
-        prefill = len(Tree.of([prompt.prompt for prompt in prompts]))
-        operations = 2 * (prefill * self.body + written * (self.body + self.head))
         work = f"Greedy replies, {len(rounds)} LIGHT turns"
-        self._report(work, seconds, peer_seconds, size, operations, f"{equal} equal")
+        self._report(work, seconds, peer_seconds, size, f"{equal} equal")
 
     def _peer_at_its_best(
         self, work: Callable[[list[Any]], list[Any]], requests: list[Any], sizes: Sequence[int]
@@ -92,6 +98,7 @@ class Match:
         """Pick the batch size on an even spread of the requests, then time all of them with it."""
 
         def attempt(size: int, part: list[Any]) -> tuple[float, list[Any]]:
+            torch.cuda.empty_cache()
             self.peer.batch_size_per_gpu = size
             return timed(lambda: work(part))
 
@@ -104,12 +111,11 @@ class Match:
         options = DataOptions(limit=dialogues, sample=self.args.sample)
         return registry.TASKS.get(task).load(options).rounds
 
-    def _report(
-        self, work: str, seconds: float, peer: float, size: int, operations: int, agreement: str
-    ) -> None:
-        share = f"{operations / seconds / self.peak:.0%} of {self.peak / 1e12:.3g} TFLOP/s"
+    def _report(self, work: str, seconds: float, peer: float, size: int, agreement: str) -> None:
+        share = f"{self.operations / seconds / self.peak:.0%} of {self.peak / 1e12:.3g} TFLOP/s"
         times = [f"{seconds:.1f} s", f"{peer:.1f} s (batch {size})", f"{peer / seconds:.1f}x"]
         row([work, self.dtype, *times, share, agreement])
+        self.operations = 0
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -131,6 +137,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for work in args.work:
             getattr(match, work)()
         del match
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Reads a run folder. It needs no lock: a writer only appends lines or swaps in whole files."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -73,7 +73,7 @@ class Run:
         try:
             with np.load(file, allow_pickle=False) as archive:
                 return dict(archive)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
             raise InputError(f"{file} is damaged: {error}.") from None
 
     @property
@@ -89,14 +89,34 @@ class Run:
             arrays[f"{metric}/turns"], arrays[f"{metric}/rows"], arrays.get(f"{metric}/items")
         )
 
-    def _lines(self, name: str, model: type[M]) -> Iterator[M]:
+    def samples_at(self, positions: Container[int]) -> list[Sample]:
+        """Some of a finished run's samples, without the cost of parsing the others."""
+        return list(self._lines(SAMPLES, Sample, positions))
+
+    def verify(self) -> None:
+        """Raise unless the run is finished, and its files are whole and agree with each other."""
+        dialogues, results = len(self.manifest.data.dialogues), self.results
+        layout = self.arrays.get("layout")
+        whole = {
+            RESULTS: results.dialogues == dialogues,
+            STATISTICS: layout is not None
+            and layout.shape == (2, results.turns)
+            and all(len(self.tally(n).turns) == m.turns for n, m in results.metrics.items()),
+            SAMPLES: len({s.key for s in self._lines(SAMPLES, Sample)}) == results.turns,
+            DIALOGUES: sum(1 for _ in self._lines(DIALOGUES, DialogueLine)) == dialogues,
+        }
+        for name, agrees in whole.items():
+            if not agrees:
+                raise InputError(f"{self.path} is damaged: {name} does not match its other files.")
+
+    def _lines(self, name: str, model: type[M], only: Container[int] | None = None) -> Iterator[M]:
         file = self.path / name
         if not file.is_file():
             raise InputError(f"{self.path} is damaged: it has no {name}.")
         with file.open("rb") as lines:
             for number, line in enumerate(lines, start=1):
                 # A last line without its newline was cut off by a kill or a full disk.
-                if line.endswith(b"\n"):
+                if line.endswith(b"\n") and (only is None or number - 1 in only):
                     yield _parse(model, line, f"{file}, line {number},")
 
 
@@ -109,8 +129,9 @@ class _Versioned(BaseModel):
 
 
 def find_runs(root: Path) -> list[Run]:
-    """The run folders at or under `root`."""
-    return [Run(file.parent) for file in sorted(root.rglob(SAMPLES))]
+    """The run folders at or under `root`, including those that have lost a file."""
+    folders = {file.parent for name in (SAMPLES, STATISTICS) for file in root.rglob(name)}
+    return [Run(folder) for folder in sorted(folders)]
 
 
 def _parse(model: type[M], text: str | bytes, where: object) -> M:

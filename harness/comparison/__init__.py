@@ -1,0 +1,1 @@
+"""Holds one run against another: `compare` says what changed, and `check` whether that is fine."""

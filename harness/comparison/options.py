@@ -1,0 +1,71 @@
+"""The options of `compare` and `check`, and the `[check]` table of `harness.toml`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat
+
+from harness import config, registry
+from harness.errors import InputError
+from harness.options import Names, Settings
+
+EVERY = "default"
+"""The key of the tolerance for every metric that has none of its own."""
+
+
+def _split_pairs(value: object) -> object:
+    """From `f1=0.02,ppl=0.05`. A number alone is for every metric."""
+    if isinstance(value, str):
+        pairs = (item.rpartition("=") for item in value.split(",") if item.strip())
+        return {name.strip() or EVERY: number.strip() for name, _, number in pairs}
+    return {EVERY: value} if isinstance(value, int | float) else value
+
+
+Tolerances = Annotated[dict[str, NonNegativeFloat], BeforeValidator(_split_pairs)]
+Limits = Annotated[dict[str, float], BeforeValidator(_split_pairs)]
+
+
+class PairOptions(Settings):
+    """What is compared"""
+
+    metrics: Names | None = Field(
+        None, min_length=1, description="Names, separated by commas. Default: all that apply."
+    )
+    vary: Literal["instructions"] | None = Field(
+        None, description="Allow the instructions to differ, as after editing a system prompt."
+    )
+
+
+class CompareOptions(PairOptions):
+    """Detail"""
+
+    by: str | None = Field(None, description="The metric to show by round and to pick turns by.")
+    turns: int = Field(5, ge=0, description="How many of the most changed turns to show.")
+
+
+class CheckOptions(PairOptions):
+    """Gate (in the units of results.json: 0.01 is one point of F1)"""
+
+    tolerance: Tolerances | None = Field(
+        None, description="The drop to accept, as in f1=0.02,f1_drift=0.005,ppl=0.05."
+    )
+    floor: Limits | None = Field(None, description="Fail under these values, as in f1=0.18.")
+    ceiling: Limits | None = Field(None, description="Fail over these values, as in ppl=25.")
+
+    def over_config(self, task: str) -> "CheckOptions":
+        """These options over `[check.tasks.TASK]` over `[check]`, name by name."""
+        table = config.section("check")
+        tasks = table.pop("tasks", {})
+        if not isinstance(tasks, dict) or not all(isinstance(t, dict) for t in tasks.values()):
+            raise InputError(f"{config.CONFIG_FILE}: write a task's table as [check.tasks.NAME].")
+        for name in tasks:
+            registry.TASKS.get(name)  # a misspelt task would silently lose its floors
+        layers = [
+            self.parse(table, f"{config.CONFIG_FILE}, [check]"),
+            self.parse(tasks.get(task, {}), f"{config.CONFIG_FILE}, [check.tasks.{task}]"),
+            self,
+        ]
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            for name, value in self.given_in(layer).items():
+                merged[name] = merged.get(name, {}) | value if isinstance(value, dict) else value
+        return self.parse(merged)

@@ -1,0 +1,79 @@
+"""Whether two runs may be compared, and on which dialogues."""
+
+from typing import NamedTuple, Self
+
+from harness.errors import InputError
+from harness.store.manifest import Manifest
+from harness.store.results import Record
+
+
+class Scope(Record):
+    """What a run was measured on."""
+
+    task: str
+    available: int
+    """Dialogues in the data, before any limit."""
+    dialogues: list[str]
+    """The hash of each dialogue in use, in order."""
+    instructions: list[str]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        return cls(
+            task=manifest.run.task,
+            available=manifest.data.available,
+            dialogues=list(manifest.data.dialogues.values()),
+            instructions=list(manifest.data.instructions.values()),
+        )
+
+
+class Overlap(NamedTuple):
+    dialogues: int
+    """The runs share this many dialogues, from the first on."""
+    notes: list[str]
+
+
+def overlap(first: Scope, second: Scope, vary_instructions: bool) -> Overlap:
+    """Refuses runs on different data or instructions, and names the difference."""
+    sizes = len(first.dialogues), len(second.dialogues)
+    count, notes = min(sizes), []
+    if changed := _changed(first.dialogues, second.dialogues):
+        tasks = f"{first.task} and {second.task}; " if first.task != second.task else ""
+        raise InputError(f"The runs are on different data: {tasks}{changed}.")
+    if sizes[0] != sizes[1]:
+        # A --limit keeps the data's size. Without this, deleting hard dialogues could pass a check.
+        if first.available != second.available:
+            raise InputError(
+                f"The runs are on different data: one set has {first.available:,} dialogues and "
+                f"the other {second.available:,}."
+            )
+        notes.append(
+            f"The runs have {sizes[0]:,} and {sizes[1]:,} dialogues, "
+            f"and are compared on the {count:,} that they share."
+        )
+    if changed := _changed(first.instructions, second.instructions):
+        if not vary_instructions:
+            raise InputError(
+                f"The runs have different instructions: {changed}. "
+                "If that is the change under test, pass --vary instructions."
+            )
+        notes.append(f"The instructions vary: {changed}.")
+    return Overlap(count, notes)
+
+
+def require_same_signature(metric: str, first: str, second: str) -> None:
+    if first != second:
+        raise InputError(
+            f"The runs have different signatures for {metric}: {first} and {second}. "
+            "Score both alike, or leave it out with --metrics."
+        )
+
+
+def _changed(first: list[str], second: list[str]) -> str | None:
+    same = [ours == theirs for ours, theirs in zip(first, second, strict=False)]
+    if all(same):
+        return None
+    return (
+        f"{same.count(False):,} of {len(same):,} dialogues differ, "
+        f"starting with number {same.index(False) + 1}"
+    )

@@ -13,7 +13,7 @@ _SCALE = re.compile(
 )
 _OTHER_SCALE = re.compile(rf"{_NUMBER} ?(?:/|out of) ?(?!10\b)\d")
 _CHOICE = re.compile(
-    rf"{_NUMBER}(?:/10)?,? ?(?:(?:or|to|maybe|perhaps|even|an?|-|\u2013) ?)+\d|\d\?"
+    rf"{_NUMBER}(?:/10)?,? ?(?:(?:or|to|and|maybe|perhaps|even|an?|,|-|\u2013) ?)+(?<!\d,)\d|\d\?"
 )
 _LINKS = r"(?:is|of|would|be|it|this|that|the|reply|response|an?|as|at|solid)"
 _RATINGS = [

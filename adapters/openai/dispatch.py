@@ -24,6 +24,8 @@ ATTEMPTS_AT_FIRST = 4
 """While nothing has been answered, a failure is more likely a wrong address than a bad moment."""
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 120.0
+SILENCE = 30.0
+"""Seconds without any answer, after which the user is told that this is not a hang."""
 _TICK = 0.05
 _SECONDS_BETWEEN_NOTICES = 5.0
 
@@ -59,8 +61,8 @@ class Dispatcher(Generic[T, R]):
 
     def __iter__(self) -> Iterator[tuple[int, R]]:
         """When the work has to stop, answers that are on their way are yielded first."""
-        with _on_interrupt(lambda: setattr(self, "stop", KeyboardInterrupt())):
-            told = False
+        with _on_interrupt(self._interrupt):
+            told, heard_at = False, time.monotonic()
             while self.flying or (not self.stop and (self.fresh or self.retries)):
                 if not self.stop:
                     self._launch()
@@ -70,8 +72,11 @@ class Dispatcher(Generic[T, R]):
                 try:
                     attempt, outcome = self.outcomes.get(timeout=_TICK)
                 except Empty:
+                    if self.flying and time.monotonic() - heard_at > SILENCE:
+                        heard_at = time.monotonic()
+                        log.warning("Still waiting for %d answers from the server.", self.flying)
                     continue
-                self.flying -= 1
+                self.flying, heard_at = self.flying - 1, time.monotonic()
                 if isinstance(outcome, Exception):
                     self._fail(attempt, outcome)
                 else:
@@ -82,6 +87,11 @@ class Dispatcher(Generic[T, R]):
             raise self.stop
         if self.retried:
             log.info("Retried %d times in all.", self.retried)
+
+    def _interrupt(self) -> None:
+        if self.stop:
+            raise KeyboardInterrupt
+        self.stop = KeyboardInterrupt()
 
     def _launch(self) -> None:
         now = time.monotonic()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from harness.classifier import Passage, Probabilities
+from harness.classifier import Passage, Probabilities, likeliest
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
@@ -73,10 +73,8 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
 def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
     if not any(map(_persona, job.dataset.rounds)):
         raise InputError("it needs the agent's persona, and the data has none.")
-    name = options.nli or nli.DEFAULT
-    model = nli.open_nli(name, options)
-    order = "".join(label[0] for label in model.labels)
-    signature = f"c_score|{model.signature}|labels:{order}|premise:reply|v:1"
+    model = nli.open_nli(options.nli or nli.DEFAULT, options)
+    signature = f"c_score|{model.signature}|premise:reply|v:1"
     scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)
 
     def compute(cases: Sequence[Case]) -> Measurement:
@@ -100,7 +98,7 @@ def _nli_pairs(round_: Round, reply: str) -> list[Passage] | None:
 
 
 def _count_relations(answers: list[tuple[Passage, Probabilities]]) -> Verdict:
-    calls = [(passage.second, max(found, key=found.__getitem__)) for passage, found in answers]
+    calls = [(passage.second, likeliest(found)) for passage, found in answers]
     entailed = [sentence for sentence, call in calls if call == ENTAILMENT]
     contradicted = [sentence for sentence, call in calls if call == CONTRADICTION]
     score = len(entailed) - len(contradicted)
@@ -137,4 +135,6 @@ C_SCORE = Metric(
     option="nli",
     bounds=(-math.inf, math.inf),
     percent=False,
+    decimals=3,
+    parts={"contradiction_rate": _CONTRADICTION_RATE},
 )

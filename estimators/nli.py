@@ -67,6 +67,8 @@ def open_nli(name: str, options: ScoringOptions) -> "Predictor":
     given = options.nli_labels or (RELATIONS if files.name == THESIS else None)
     labels = _labels(name, [own[index] for index in range(len(own))], given)
     predictor = Predictor(files, options, labels)
+    source, order = "local" if files.is_local else files.name, "".join(x[0] for x in labels)
+    predictor.signature = f"nli:{source}|{predictor.signature}|labels:{order}"
     if reason := probe(predictor):
         if not options.force_nli:
             raise InputError(f"{name} fails the NLI probe: {reason}. --force-nli uses it anyway.")

@@ -19,6 +19,7 @@ from .shortcuts import add_shortcuts
 
 _CPU_BATCH_TOKENS = 1024  # more would fall out of the cache
 _GPU_BATCH_TOKENS = 8192
+_MOST_PADDING = 0.05  # of the budget: about what one more pass costs
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
 
@@ -64,11 +65,18 @@ class Predictor:
     def _batches(self, rows: dict[Passage, Row]) -> Iterator[list[Passage]]:
         budget = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
         lengths = {passage: len(row["input_ids"]) for passage, row in rows.items()}
-        longest_first, start = sorted(rows, key=lambda passage: -lengths[passage]), 0
-        while start < len(rows):
-            size = max(1, budget // lengths[longest_first[start]])
-            yield longest_first[start : start + size]
-            start += size
+        batch: list[Passage] = []
+        padding = 0
+        for passage in sorted(rows, key=lambda passage: -lengths[passage]):
+            if batch:
+                width = lengths[batch[0]]
+                padding += width - lengths[passage]
+                if (len(batch) + 1) * width > budget or padding > _MOST_PADDING * budget:
+                    yield batch
+                    batch, padding = [], 0
+            batch.append(passage)
+        if batch:
+            yield batch
 
     @torch.inference_mode()
     def _forward(self, rows: Sequence[Row]) -> torch.Tensor:

@@ -5,9 +5,10 @@ picture. They call most replies a contradiction of most personas, and their C-sc
 """
 
 from collections import Counter
+from itertools import product
 from typing import NamedTuple
 
-from harness.classifier import Classifier, Passage
+from harness.classifier import Classifier, Passage, likeliest
 
 from .corpora import CONTRADICTION, ENTAILMENT, NEUTRAL
 
@@ -28,24 +29,36 @@ _TOPICS = (
     _Topic("i drive an old red truck.", "i drive a truck.", "i do not know how to drive."),
     _Topic("i live in a small town in texas.", "i live in texas.", "i live in london."),
 )
+_UNRELATED_REPLIES = (
+    "i went hiking with my cousin last weekend.",
+    "i am watching a movie right now.",
+    "my mother teaches math at a college.",
+    "i am just sitting at home with my cat.",
+)
+_UNRELATED_SENTENCES = (
+    "i like to bake bread.",
+    "my favorite color is green.",
+    "i collect old coins.",
+    "i go running every morning.",
+    "my father is a pilot.",
+    "i listen to jazz.",
+)
+PAIRS = (
+    *((ENTAILMENT, topic.reply, topic.entailed) for topic in _TOPICS),
+    *((CONTRADICTION, topic.reply, topic.contradicted) for topic in _TOPICS),
+    *((NEUTRAL, *pair) for pair in product(_UNRELATED_REPLIES, _UNRELATED_SENTENCES)),
+)
 _LEAST_RIGHT = 0.75
-_MOST_FALSE_CONTRADICTIONS = 0.25
+_MOST_FALSE_CONTRADICTIONS = 1 / 3
 
 
 def probe(classifier: Classifier) -> str | None:
     """Why the model is not fit for the C-score, if it is not."""
-    pairs = [(ENTAILMENT, topic.reply, topic.entailed) for topic in _TOPICS]
-    pairs += [(CONTRADICTION, topic.reply, topic.contradicted) for topic in _TOPICS]
-    pairs += [
-        (NEUTRAL, topic.reply, _TOPICS[index - step].entailed)
-        for index, topic in enumerate(_TOPICS)
-        for step in (1, 2, 3)
-    ]
-    found = classifier.predict([Passage((reply,), sentence) for _, reply, sentence in pairs])
-    totals = Counter(truth for truth, *_ in pairs)
+    found = classifier.predict([Passage((reply,), sentence) for _, reply, sentence in PAIRS])
+    totals = Counter(truth for truth, *_ in PAIRS)
     calls = Counter(
-        (truth, max(scores, key=scores.__getitem__))
-        for (truth, *_), scores in zip(pairs, found, strict=True)
+        (truth, likeliest(scores))
+        for (truth, *_), scores in zip(PAIRS, found, strict=True)
         if scores
     )
 

@@ -59,14 +59,14 @@ def assess(
     false, true, _ = roc_curve(truth.ravel(), scores.ravel())
     shown = np.unique(np.linspace(0, len(true) - 1, _MOST_ROC_POINTS).astype(int))
     bins = _bins(truth.ravel(), scores.ravel())
+    gaps = sum(abs(b.predicted - b.observed) * b.examples for b in bins)
     return Quality(
         examples=len(examples),
         positive_share=truth.mean(),
         accuracy=_jackknife(lambda k: right[k].mean(), folds),
         auc=_jackknife(lambda k: roc_auc_score(truth[k].ravel(), scores[k].ravel()), folds),
         brier=_jackknife(lambda k: np.square(truth[k] - scores[k]).mean(), folds),
-        calibration_error=sum(abs(b.predicted - b.observed) * b.examples for b in bins)
-        / truth.size,
+        calibration_error=gaps / truth.size,
         roc=list(zip(false[shown], true[shown], strict=True)),
         calibration=bins,
     )

@@ -14,7 +14,9 @@ from harness.stats.tally import Tally
 
 Verdict = dict[str, JsonValue]
 
-_WINDOW = 256  # turns that are sorted by length together, and that a kill can lose
+# Turns that are sorted by length together, and that a kill can lose. The first windows are small,
+# so that progress shows early.
+_FIRST_WINDOW, _WINDOW = 16, 128
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,21 @@ class ClassifierScorer:
         return f"{self.signature.partition('|')[0]}:{fingerprint(self.signature)}"
 
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
-        for start in range(0, len(cases), _WINDOW):
+        start = 0
+        while window := cases[start : start + min(max(start, _FIRST_WINDOW), _WINDOW)]:
             asked = [
                 [
                     None if text is None else self.passages(round_, text)
                     for text in (sample.response, round_.reference)
                 ]
-                for round_, sample in cases[start : start + _WINDOW]
+                for round_, sample in window
             ]
             passages = [passage for both in asked for side in both for passage in side or ()]
             found = dict(zip(passages, self.classifier.predict(passages), strict=True))
             for index, both in enumerate(asked, start):
                 reply, reference = (self._verdict(side, found) for side in both)
                 yield index, reply | {"reference_score": reference["score"]}
+            start += len(window)
 
     def stored(self, cases: Sequence[Case]) -> list[dict[str, Any]]:
         key = self.key

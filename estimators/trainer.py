@@ -11,7 +11,6 @@ from typing import Any
 import torch
 import transformers
 from pydantic import JsonValue
-from transformers import AutoModelForSequenceClassification
 
 from harness.classifier import ClassifierOptions, Probabilities
 from harness.errors import InputError
@@ -31,6 +30,7 @@ from harness.training.schedule import Schedule
 
 from .course import Course, Example
 from .encoding import Encoder
+from .head import with_head
 from .plots import write_report
 from .predictor import Predictor, fingerprint_model
 from .quality import assess
@@ -47,15 +47,13 @@ def train(course: Course, options: ClassifierOptions, progress: Progress) -> Che
     device = processes.join(options.device)
     spec, checkpoint = resolve(course.base), course.checkpoint(options)
     files, schedule = ModelFiles(spec.model, spec.revision), _schedule(course, options)
-    how = options.model_dump(include={"max_length", "dropout"}) | {
-        "dtype": options.dtype or "float32"
-    }
+    how = options.model_dump(include={"max_length", "dropout"})
     recipe = Recipe(
         method=course.kind,
         base=Base(model=files.name, revision=files.revision, weights=fingerprint_model(files)),
         family=course.family,
         data=fingerprint([_digest(course.train), _digest(course.valid)]),
-        settings=schedule.model_dump() | course.settings | how,
+        settings=schedule.model_dump() | course.settings | how | {"dtype": _dtype(options)},
     )
     with claim(checkpoint.path, recipe, options.overwrite) as draft:
         if draft:
@@ -75,7 +73,7 @@ def _learn(
     loader = Loader(files, trust_remote_code=False)
     tokenizer = loader.tokenizer()
     transformers.set_seed(schedule.seed)
-    model = _with_head(loader, course, device)
+    model = with_head(loader, course, device)
     encoder = Encoder(tokenizer, model, options.max_length)
     tokenizer.model_max_length = encoder.max_length  # saved, so that scoring cuts as training did
     examples, held_out = (_that_fit(part, encoder) for part in (course.train, course.valid))
@@ -87,7 +85,7 @@ def _learn(
         size = math.ceil(_CPU_PASS_CHARACTERS / (1 + fmean(map(_characters, examples[:_CHUNK]))))
         options = options.model_copy(update={"micro_batch_size": size})
     objective = Objective(partial(_loss, model, encoder), length=_characters)
-    dtype = getattr(torch, options.dtype or "float32")
+    dtype = getattr(torch, _dtype(options))
     fitted = fit(model, objective, examples, [], schedule, draft, options, device, dtype, progress)
     if not processes.is_main():
         return draft.publish(lambda folder: None, {})
@@ -109,43 +107,10 @@ def _learn(
 
 def _schedule(course: Course, options: ClassifierOptions) -> Schedule:
     """The papers' 500 steps of warm-up would take up the whole of a short training."""
-    schedule = course.schedule
-    if options.warmup is None and schedule.warmup > _MOST_WARMUP * schedule.steps(
-        len(course.train)
-    ):
+    schedule, steps = course.schedule, course.schedule.steps(len(course.train))
+    if options.warmup is None and schedule.warmup > _MOST_WARMUP * steps:
         return schedule.model_copy(update={"warmup": _MOST_WARMUP})
     return schedule
-
-
-def _with_head(loader: Loader, course: Course, device: torch.device) -> Any:
-    config = loader.config()
-    own = [course.spelling(config.id2label[index]) for index in range(config.num_labels)]
-    labels = own if sorted(map(str, own)) == sorted(course.labels) else course.labels
-    config.id2label = dict(enumerate(labels))
-    config.label2id = {label: index for index, label in enumerate(labels)}
-    config.problem_type = "single_label_classification"
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # it would warn that the new head is new
-    try:
-        with loader.loading("weights"):
-            model, report = AutoModelForSequenceClassification.from_pretrained(
-                loader.files.name,
-                config=config,
-                dtype=torch.float32,
-                # On a CPU, the fused kernel's backward pass is the slower one.
-                attn_implementation="eager" if device.type == "cpu" else None,
-                weights_only=True,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-                **loader.arguments,
-            )
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-    body = f"{model.base_model_prefix}."
-    if lost := sorted(name for name in new if name.startswith(body) and "pooler" not in name):
-        raise InputError(f"{loader.files.name} lacks {lost[0]}, which would be random.")
-    return model
 
 
 def _that_fit(examples: Sequence[Example], encoder: Encoder) -> list[Example]:
@@ -183,6 +148,10 @@ def _predict(
             found += filter(None, predictor.predict(chunk))
             advance(len(chunk))
     return found
+
+
+def _dtype(options: ClassifierOptions) -> str:
+    return options.dtype or "float32"
 
 
 def _characters(example: Example) -> int:

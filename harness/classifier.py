@@ -33,6 +33,10 @@ Probabilities = dict[str, float]
 """By label."""
 
 
+def likeliest(probabilities: Probabilities) -> str:
+    return max(probabilities, key=probabilities.__getitem__)
+
+
 class Classifier(Protocol):
     @property
     def signature(self) -> str:

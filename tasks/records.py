@@ -12,7 +12,7 @@ from harness.dialogue import Dialogue
 
 
 class Fields(BaseModel):
-    """Part of a record. Keys may be in any letter case, and an id may be a number."""
+    """Part of a record. Keys may be in any letter case, an id may be a number, and null is absent."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
@@ -21,7 +21,7 @@ class Fields(BaseModel):
     def _fold_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             raise ValueError("expected a JSON object")
-        return {field_name(key): item for key, item in value.items()}
+        return {field_name(key): item for key, item in value.items() if item is not None}
 
 
 class DialogueRecord(Fields):

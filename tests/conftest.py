@@ -31,7 +31,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for attribute in ("handlers", "propagate", "level"):  # the command line sets them
         monkeypatch.setattr(_LOGGER, attribute, getattr(_LOGGER, attribute))
-    for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR"):
+    api_settings = [name for name in os.environ if name.startswith("OPENAI_")]
+    for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR", *api_settings):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HARNESS_DATA", str(tmp_path / "no-data"))
 

@@ -53,7 +53,7 @@ class ChatFormat:
         if instruction and not self._takes_system:
             messages.insert(0, ("user", instruction))
         if not self._takes_any_order or not (messages or instruction):
-            messages = _alternating(messages)
+            messages = alternating(messages)
         if instruction and self._takes_system:
             messages.insert(0, ("system", instruction))
         return self._render(messages)
@@ -125,7 +125,7 @@ def _choose(vocabulary: Vocabulary, template: str | None) -> tuple[str, str]:
     return name if name in BUILT_IN else "user's", read_text(path)
 
 
-def _alternating(messages: Messages) -> Messages:
+def alternating(messages: Messages) -> Messages:
     """Start and end with the user, and take turns: join a user's turns, and add empty ones."""
     result: Messages = []
     for role, content in [*messages, ("assistant", "")]:

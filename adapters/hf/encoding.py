@@ -78,9 +78,14 @@ class Encoder:
         Nothing merges across a special token, so only the prompt's tail takes part.
         """
         text = self.chat.prompt(instruction, history)
+        if not replies:
+            return Encoded(text, tokens(self.vocabulary.encode([text])[0]), [], truncated)
         tail = text[max((m.start() for m in self.vocabulary.special.finditer(text)), default=0) :]
-        texts = [text, tail, *(tail + self.chat.continuation(reply) for reply in replies)]
-        prompt, end, *joined = map(tokens, self.vocabulary.encode(texts))
+        prompt, end = map(tokens, self.vocabulary.encode([text, tail]))
+        if not np.array_equal(prompt[-len(end) :], end):  # some tokenizers mark a text's start
+            tail, end = text, prompt
+        texts = [tail + self.chat.continuation(reply) for reply in replies]
+        joined = map(tokens, self.vocabulary.encode(texts))
         head, continuations = prompt[: len(prompt) - len(end)], []
         for whole in joined:
             start = len(head) + min(common_prefix(end, whole), len(whole) - 1)

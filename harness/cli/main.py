@@ -1,5 +1,6 @@
 """Builds the `harness` command from the registered ones, and turns errors into exit statuses."""
 
+import io
 import logging
 import os
 import sys
@@ -49,6 +50,8 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does in a narrow locale
     logger = logging.getLogger("harness")
     logger.handlers, logger.propagate = [MessageHandler()], False
     logger.setLevel(logging.INFO)

@@ -1,6 +1,7 @@
 """Matches saved replies to a task's rounds. Any doubt is an error that names the first bad row."""
 
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -128,5 +129,5 @@ def _cross_check(round_: Round, row: Prediction, path: Path) -> None:
 
 
 def _letters(text: str) -> str:
-    """Other tools re-space and lower-case what they echo."""
-    return "".join(text.lower().split())
+    """Other tools re-space, lower-case and normalise what they echo."""
+    return "".join(unicodedata.normalize("NFKC", text).lower().split())

@@ -59,6 +59,7 @@ FORMS = {
     "titled.csv": "My replies,\n,\n" + table(",prediction", "{n},{r}"),
     "query.tsv": table("query\tresponse", " U{d}{n} \t{r}"),
     "spreadsheet.txt": table("query\tresponse", "u{d}{n}\t{r}"),
+    "full_width.tsv": table("query\tresponse", "\uff55{d}{n}\t{r}"),
     "one_column.csv": table("response", "{r}"),
 }
 SAVED_AS = {

@@ -93,7 +93,7 @@ def test_both_custom_formats_read_alike():
     messages = [{"role": "system", "content": "Be kind."}, HI, HELLO, HI]
     conversations = [{"From": "Human", "Value": "hi"}, {"from": "gpt", "value": "hello"}]
     conversations.append({"role": "user", "content": [{"type": "text", "text": "hi"}]})
-    one = load("custom", [{"messages": messages}])
+    one = load("custom", [{"messages": messages, "persona": None}])
     other = load(
         "custom", json.dumps([{"Instruction": "Be kind.", "Conversations": conversations}])
     )
@@ -155,7 +155,11 @@ def test_a_bad_template_is_named(template, message):
         ("custom", [{"messages": []}], "line 1: the dialogue has no turns"),
         ("custom", [{"messages": [{"role": "tool", "content": ""}]}], "line 1: the role 'tool'"),
         ("custom", [{"messages": [HI, HI | {"role": "system"}]}], "line 1: a system message"),
-        ("custom", [{"messages": [HI | {"content": None}]}], "line 1: messages.0.content"),
+        (
+            "custom",
+            [{"messages": [HI | {"content": None}]}],
+            "line 1: messages.0.content.* required",
+        ),
         ("custom", [{"messages": [HI, HELLO] * 1001}], "line 1: over the limit of 2,000 turns"),
         ("custom", "\n", "holds no dialogues"),
     ],

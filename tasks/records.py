@@ -12,7 +12,7 @@ from harness.dialogue import Dialogue
 
 
 class Fields(BaseModel):
-    """Part of a record. Keys may be in any letter case, an id may be a number, and null is absent."""
+    """Part of a record. Keys may be in any letter case, ids may be numbers, null is absent."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 

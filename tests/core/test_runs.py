@@ -213,7 +213,7 @@ def test_verdicts_are_stored_and_thin_coverage_makes_a_run_incomplete(cli, regis
     register(registry.METRICS, "length", Metric("", lambda *_: measure, bounds=(0, 999)))
     for _ in range(2):
         outcome = cli("run --task personachat --sample --model echo --metrics length")
-        assert (outcome.code, "(75.0%)" in outcome.out) == (3, True)
+        assert (outcome.code, "75.0% scored" in outcome.out) == (3, True)
     assert scorer.seen == TURNS
 
 

@@ -20,6 +20,8 @@ def label(name: str, metric: Metric) -> str:
 
 
 def decimals(metric: Metric) -> int:
+    if metric.decimals is not None:
+        return metric.decimals
     return 3 if metric.bounds[1] <= 1 and not metric.percent else 2
 
 

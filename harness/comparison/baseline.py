@@ -2,18 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import ValidationError, model_validator
+from pydantic import model_validator
 
 from harness.comparison.output import save
 from harness.comparison.scope import Scope
 from harness.comparison.series import Quantity
 from harness.data.files import read_text
-from harness.errors import InputError, explain
+from harness.errors import InputError
 from harness.stats.tally import Shares
-from harness.store.reader import Run
+from harness.store.reader import Run, read_versioned
 from harness.store.results import Record
 
 FORMAT = 1
@@ -42,12 +42,9 @@ class Series(Record):
         return Shares(parts.sum(axis=0), parts) if parts.any() else None
 
 
-class Header(Record):
-    kind: Literal["dialogue-harness baseline"]
-    format: int
-
-
-class Baseline(Header):
+class Baseline(Record):
+    kind: str = KIND
+    format: int = FORMAT
     model: str
     scope: Scope
     metrics: list[str]
@@ -83,8 +80,6 @@ class Baseline(Header):
                     )
         cut = {"dialogues": scope.dialogues[:count], "instructions": scope.instructions[:count]}
         return cls(
-            kind=KIND,
-            format=FORMAT,
             model=run.results.model,
             scope=scope.model_copy(update=cut),
             metrics=list(run.results.metrics),
@@ -95,18 +90,9 @@ class Baseline(Header):
     def read(cls, path: Path) -> Self:
         if not path.exists():
             raise InputError(f"There is no baseline at {path}. Write one with --update.")
-        text = read_text(path)
-        if KIND not in text:
+        if KIND not in read_text(path):
             raise InputError(f"{path} is not a baseline. Name a run folder, or a file of --update.")
-        try:
-            if (version := Header.model_validate_json(text).format) != FORMAT:
-                raise InputError(
-                    f"{path} has format {version}, and this release reads format {FORMAT}. "
-                    "Upgrade dialogue-harness."
-                )
-            return cls.model_validate_json(text)
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged: {explain(error)}.") from None
+        return read_versioned(cls, path, FORMAT)
 
     def write(self, path: Path) -> None:
         if path.is_dir() or (path.exists() and (old := read_text(path)) and KIND not in old):

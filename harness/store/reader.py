@@ -39,13 +39,7 @@ class Run:
         file = self.path / MANIFEST
         if not file.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no {MANIFEST}.")
-        text = read_text(file)
-        if (version := _parse(_Versioned, text, file).format) != FORMAT:
-            raise InputError(
-                f"{self.path} has format {version}, and this release reads format {FORMAT}. "
-                "Upgrade dialogue-harness."
-            )
-        return _parse(Manifest, text, file)
+        return read_versioned(Manifest, file, FORMAT)
 
     @property
     def finished(self) -> bool:
@@ -132,6 +126,17 @@ def find_runs(root: Path) -> list[Run]:
     """The run folders at or under `root`, including those that have lost a file."""
     folders = {file.parent for name in (SAMPLES, STATISTICS) for file in root.rglob(name)}
     return [Run(folder) for folder in sorted(folders)]
+
+
+def read_versioned(model: type[M], file: Path, expected: int) -> M:
+    """A stored JSON file, whose `format` is checked before anything else."""
+    text = read_text(file)
+    if (version := _parse(_Versioned, text, file).format) != expected:
+        raise InputError(
+            f"{file} has format {version}, and this release reads format {expected}. "
+            "Upgrade dialogue-harness."
+        )
+    return _parse(model, text, file)
 
 
 def _parse(model: type[M], text: str | bytes, where: object) -> M:

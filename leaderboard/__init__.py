@@ -1,0 +1,1 @@
+"""Turns run folders into a leaderboard: one HTML page, or CSV, Markdown, LaTeX or JSON."""

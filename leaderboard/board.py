@@ -1,0 +1,54 @@
+"""Builds a board from run folders, and writes it in the format of each file's name."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness import __version__, config
+from harness.comparison.output import save
+from harness.errors import InputError
+
+from .entries import group, load_entries
+from .exports import EXPORTS
+from .model import Board
+from .options import BoardOptions
+from .page import to_html
+from .reported import reported
+from .tables import make_table
+
+_PAGES = (".html", ".htm")
+
+
+def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions) -> Board:
+    """`paths` are run folders or folders of them. Default: the runs under `HARNESS_HOME`."""
+    for output in outputs:
+        if output.suffix.lower() not in (*_PAGES, *EXPORTS):
+            raise InputError(f"--out {output} must end in .html, {', '.join(EXPORTS)}.")
+    entries = load_entries([path.expanduser() for path in paths] or [_stored_runs()])
+    groups = group(entries)
+    everyone = [entry for members in groups for entry in members]
+    tables = []
+    for members in groups:
+        inside = {entry.run.path for entry in members}
+        tables.append(make_table(members, [e for e in everyone if e.run.path not in inside]))
+    board = Board(
+        title=options.title,
+        created=datetime.now(UTC).replace(microsecond=0),
+        version=__version__,
+        tables=tables,
+        reported=reported({table.task for table in tables}),
+    )
+    asked = board if options.reported else board.model_copy(update={"reported": []})
+    for output in outputs:
+        if output.suffix.lower() in _PAGES:
+            text = to_html(board, groups, options.transcripts, options.reported)
+        else:
+            text = EXPORTS[output.suffix.lower()](asked)
+        save(output.expanduser(), text)
+    return asked
+
+
+def _stored_runs() -> Path:
+    if not (folder := config.home() / "runs").is_dir():
+        raise InputError(f"There is no {folder} yet. Make a run with: harness run")
+    return folder

@@ -1,0 +1,124 @@
+"""Finds the runs for a board, and sorts them into groups that may be ranked together."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import registry
+from harness.comparison.series import Quantity, open_verified
+from harness.errors import InputError
+from harness.stats.paired import Jackknife
+from harness.stats.tally import Shares
+from harness.store.reader import Run, find_runs
+from harness.store.results import MetricResult
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    run: Run
+    name: str
+    results: dict[str, MetricResult]
+    shares: dict[str, Shares]
+    """For each metric that scored some turn."""
+    jackknives: dict[str, Jackknife]
+
+    @classmethod
+    def of(cls, run: Run) -> "Entry":
+        open_verified(run)
+        known = registry.METRICS.all()
+        for name in run.results.metrics.keys() - known.keys():
+            log.warning("Leaving out %s of %s: that metric is not installed.", name, run.path)
+        results = {name: found for name, found in run.results.metrics.items() if name in known}
+        if not results:
+            raise InputError(f"{run.path} has no metric to show.")
+        every = {name: Quantity.named(name).shares(run, run.results.dialogues) for name in results}
+        shares = {name: found for name, found in every.items() if found}
+        jackknives = {name: Quantity.named(name).jackknife(shares[name]) for name in shares}
+        return cls(run, run.results.model, results, shares, jackknives)
+
+    @property
+    def references(self) -> bool:
+        return self.run.manifest.options.get("model") == "gold"
+
+    def comparable(self, other: "Entry") -> bool:
+        return not self.differences(other)
+
+    def differences(self, other: "Entry") -> list[str]:
+        ours, theirs = self.run.manifest.run, other.run.manifest.run
+        if (ours.task, ours.dialogues) != (theirs.task, theirs.dialogues):
+            return ["dialogues"]
+        return ["instructions"] * (ours.instructions != theirs.instructions) + [
+            f"{name} signature"
+            for name, result in self.results.items()
+            if result.signature != other.results.get(name, result).signature
+        ]
+
+
+def load_entries(paths: Sequence[Path]) -> list[Entry]:
+    """The runs at or under `paths`. One that is damaged or unfinished is named and skipped."""
+    entries = []
+    for run in {run.path.resolve(): run for run in _find(paths)}.values():
+        try:
+            entries.append(Entry.of(run))
+        except InputError as error:
+            log.warning("Skipping %s: %s", run.path, error)
+    if not entries:
+        where = ", ".join(map(str, paths))
+        raise InputError(f"There is no finished run in {where}. Make one with: harness run")
+    return entries
+
+
+def _find(paths: Sequence[Path]) -> Iterator[Run]:
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder. Name run folders, or folders of them.")
+        runs = find_runs(path)
+        if not runs and len(paths) > 1:
+            log.warning("Skipping %s: it holds no run.", path)
+        yield from runs
+
+
+def group(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """By task, with the group that has most runs first."""
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        home = next((g for g in groups if all(map(entry.comparable, g))), None)
+        if home is None:
+            groups.append([entry])
+        else:
+            home.append(entry)
+    sizes = Counter(entry.run.results.task for entry in entries)
+
+    def order(members: list[Entry]) -> tuple[object, ...]:
+        results = members[0].run.results
+        return -sizes[results.task], results.task, -len(members), -results.dialogues
+
+    return [_named_apart(members) for members in sorted(groups, key=order)]
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    """Runs of one model are told apart by the settings that differ, or else by a number."""
+    named: dict[str, Entry] = {}
+    for entry in entries:
+        ours = _settings(entry)
+        twins = [_settings(other) for other in entries if other.name == entry.name]
+        apart = [f"{k} {v}" for k, v in ours.items() if any(t.get(k) != v for t in twins)]
+        name = stem = f"{entry.name} ({', '.join(apart[:2])})" if apart else entry.name
+        for number in range(2, len(entries) + 2):
+            name = f"{stem} #{number}" if name in named else name
+        named[name] = replace(entry, name=name)
+    return list(named.values())
+
+
+def _settings(entry: Entry) -> dict[str, object]:
+    key = entry.run.manifest.run
+    weights = {"weights": key.identity.weights[:6]} if key.identity.weights else {}
+    return {
+        **(key.decoding.model_dump() if key.decoding else {}),
+        **key.identity.settings,
+        **weights,
+    }

@@ -1,0 +1,75 @@
+"""How a run was made, and the command that repeats it."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from harness import registry
+from harness.store.reader import Run
+
+
+def decoding(run: Run) -> str:
+    """In a few words. For a remote model, what its server really took."""
+    asked = run.manifest.run.decoding
+    if asked is None:
+        return "replies made elsewhere"
+    if (usage := run.results.usage.get("model")) and usage.sent:
+        return "; ".join(_inline(sent) for sent in usage.sent)
+    if not asked.temperature:
+        return f"greedy, {asked.max_new_tokens} tokens"
+    return (
+        f"T {asked.temperature:g}, top-p {asked.top_p:g}, top-k {asked.top_k}, "
+        f"{asked.max_new_tokens} tokens, seed {asked.seed}"
+    )
+
+
+def facts(run: Run) -> dict[str, str]:
+    manifest, results, key = run.manifest, run.results, run.manifest.run
+    found = {
+        "created": f"{manifest.created:%Y-%m-%d %H:%M} UTC",
+        "data": f"{', '.join(manifest.data.files)}: {results.dialogues:,} of "
+        f"{manifest.data.available:,} dialogues, {results.origin}",
+        "hash of dialogues": key.dialogues,
+        "hash of instructions": key.instructions,
+        f"hash of {'weights' if key.decoding else 'replies'}": key.identity.weights
+        or "none: a remote model may change behind its name",
+        "decoding": decoding(run),
+        **key.identity.settings,
+        **manifest.provider,
+        **manifest.versions,
+        "turns with history cut": results.truncated or None,
+        "replies at the token limit": results.cut_short or None,
+        "turns without a reply": results.unanswered or None,
+        **{f"signature of {name}": result.signature for name, result in results.metrics.items()},
+    }
+    return {name: _inline(value) for name, value in found.items() if value is not None}
+
+
+def command(run: Run) -> str:
+    """With every metric that the folder holds, also those that were added later."""
+    options: dict[str, object] = {"task": run.manifest.run.task, **run.manifest.options}
+    options["metrics"] = list(run.results.metrics)
+    known = registry.METRICS.all()
+    for name, result in run.results.metrics.items():
+        option = known[name].option if name in known else None
+        if option and isinstance(result.details.get(option), str):
+            options.setdefault(option, result.details[option])
+    return shlex.join(["harness", "score" if "predictions" in options else "run", *_flags(options)])
+
+
+def _flags(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        yield "--" + name.replace("_", "-")
+        if isinstance(value, list):
+            yield ",".join(map(str, value))
+        elif value is not True:
+            yield _inline(value)
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = ((name, _inline(item), isinstance(item, dict)) for name, item in value.items())
+        return ", ".join(f"{k} ({v})" if nested else f"{k} {v}" for k, v, nested in pairs)
+    # A page is made to be published, and a home folder gives away its owner's name.
+    text, home = str(value), f"{Path.home()}/"
+    return f"~/{text.removeprefix(home)}" if text.startswith(home) else text

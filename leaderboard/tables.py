@@ -1,0 +1,147 @@
+"""From a group of comparable runs to its table."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness import registry
+from harness.comparison.series import Quantity, leading_first
+from harness.formatting import MISSING, decimals, format_drift, format_interval, format_value
+from harness.metric import Metric
+from harness.store.results import MIN_COVERAGE, Estimate, MetricResult
+from harness.task import ORIGINS
+
+from . import provenance
+from .entries import Entry
+from .model import Cell, Column, Figure, Row, Table
+from .panels import gains, panels
+from .ranking import rank
+from .titles import title
+
+MAX_ROUNDS = 40
+"""Curves and transcripts stop here."""
+
+_ABOUT_SCORER = ("estimator", "judge", "nli")
+
+
+def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
+    """`others` are the board's runs outside this table."""
+    names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
+    notes = [*_kept_apart(entries, others)]
+    ranks = {name: _rank(name, entries, notes) for name in names}
+    ranked_by = max(names, key=lambda name: len(ranks[name]))
+    sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
+
+    def standing(row: Row) -> tuple[float, float]:
+        cell = row.cells.get(ranked_by)
+        if cell is None or cell.value is None:
+            return math.inf, math.inf
+        return cell.rank or math.inf, sign * cell.value
+
+    rows = sorted((_row(entry, ranks) for entry in entries), key=standing)
+    columns = [_column(name, entries) for name in names]
+    results, found = entries[0].run.results, gains(entries, columns)
+    return Table(
+        task=results.task,
+        title=title(results.task),
+        origin=results.origin,
+        data=_data(entries[0]),
+        dialogues=results.dialogues,
+        turns=results.turns,
+        ranked_by=ranked_by,
+        notes=notes,
+        columns=columns,
+        rows=rows,
+        gains=found,
+        panels=panels(columns, rows, found),
+    )
+
+
+def _data(entry: Entry) -> str:
+    data = entry.run.manifest.data
+    if len(data.dialogues) == data.available:
+        return ORIGINS[data.origin]
+    return f"the first {len(data.dialogues):,} of {data.available:,}; {ORIGINS[data.origin]}"
+
+
+def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:
+    reasons = Counter(
+        " and ".join(sorted({reason for entry in entries for reason in entry.differences(other)}))
+        for other in others
+        if other.run.results.task == entries[0].run.results.task
+    )
+    for reason, count in reasons.items():
+        runs = "1 run of this task is" if count == 1 else f"{count} runs of this task are"
+        yield f"{runs} listed apart, for a difference in {reason}."
+
+
+def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, int]:
+    quantity = Quantity.named(name)
+    thin = [
+        e.name for e in entries if name in e.results and e.results[name].coverage < MIN_COVERAGE
+    ]
+    if thin:
+        notes.append(
+            f"{title(name)} scored under {MIN_COVERAGE:.0%} of the turns of {', '.join(thin)}, "
+            "and is not ranked there."
+        )
+    ranked = [e for e in entries if name in e.shares and not e.references and e.name not in thin]
+    if not all(quantity.same_units(ranked[0].shares[name], e.shares[name]) for e in ranked):
+        notes.append(f"{title(name)} is not ranked, because the models' tokenizers differ.")
+        return {}
+    return rank({e.name: e.jackknives[name] for e in ranked}, quantity.metric.higher_is_better)
+
+
+def _column(name: str, entries: Sequence[Entry]) -> Column:
+    metric = registry.METRICS.get(name)
+    fullest = max((e.results[name] for e in entries if name in e.results), key=lambda r: r.turns)
+    references = fullest.parts.get("references")
+    return Column(
+        name=name,
+        title=title(name, metric),
+        summary=metric.summary,
+        signature=fullest.signature,
+        higher_is_better=metric.higher_is_better,
+        percent=metric.percent,
+        decimals=decimals(metric),
+        log=metric.scale == "log",
+        ceiling=references.by_round[:MAX_ROUNDS] if references else [],
+        scorer={key: fullest.details[key] for key in _ABOUT_SCORER if key in fullest.details},
+    )
+
+
+def _row(entry: Entry, ranks: dict[str, dict[str, int]]) -> Row:
+    return Row(
+        name=entry.name,
+        references=entry.references,
+        decoding="the reference replies" if entry.references else provenance.decoding(entry.run),
+        cells={
+            name: _cell(result, registry.METRICS.get(name), ranks[name].get(entry.name))
+            for name, result in entry.results.items()
+        },
+        provenance=provenance.facts(entry.run),
+        command=provenance.command(entry.run),
+    )
+
+
+def _cell(result: MetricResult, metric: Metric, place: int | None) -> Cell:
+    slope = result.drift
+    span = format_interval(slope, metric, change=True) if slope else MISSING
+    return Cell(
+        **vars(_figure(result, metric)),
+        rank=place,
+        coverage=result.coverage,
+        drift=slope and Figure(**vars(slope), text=format_drift(slope, metric), interval=span),
+        by_round=result.by_round[:MAX_ROUNDS],
+        parts={n: _figure(part, metric.parts.get(n, metric)) for n, part in result.parts.items()},
+    )
+
+
+def _figure(found: Estimate, metric: Metric) -> Figure:
+    return Figure(
+        value=found.value,
+        low=found.low,
+        high=found.high,
+        text=format_value(found.value, metric),
+        interval=format_interval(found, metric),
+    )

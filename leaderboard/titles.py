@@ -1,0 +1,38 @@
+"""The names that the papers use. Other tasks and metrics go by their own."""
+
+from harness.formatting import label
+from harness.metric import Metric
+
+_TITLES = {
+    "light_seen": "LIGHT, seen",
+    "light_unseen": "LIGHT, unseen",
+    "topdial": "TopDial",
+    "topdial_seen": "TopDial, seen",
+    "topdial_unseen": "TopDial, unseen",
+    "personachat": "PersonaChat",
+    "personachat_revised": "PersonaChat, revised",
+    "custom": "Custom dialogues",
+    "consistency": "Consistency",
+    "c_score": "C-score",
+    "contradiction_rate": "Contradicting turns",
+    "judge": "Judge",
+    "word_f1": "Word F1",
+    "f1": "F1",
+    "bleu1": "BLEU-1",
+    "bleu2": "BLEU-2",
+    "sacrebleu": "sacreBLEU",
+    "dist1": "DIST-1",
+    "dist2": "DIST-2",
+    "succ": "Succ.",
+    "succ_exact": "Exact Succ.",
+    "hits@1": "Hits@1",
+    "ppl": "PPL",
+    "word_ppl": "Word PPL",
+    "references": "References",
+}
+
+
+def title(name: str, metric: Metric | None = None) -> str:
+    """With a metric, the title has its unit."""
+    text = _TITLES.get(name, name)
+    return label(text, metric) if metric else text

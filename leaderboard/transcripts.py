@@ -1,0 +1,112 @@
+"""The dialogues that the page shows, least consistent first, within a budget of bytes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from harness.comparison.series import CHARACTER_METRICS, Quantity
+from harness.dialogue import Dialogue, RoundKey
+from harness.formatting import clip, format_value
+from harness.stats.tally import Floats
+
+from .entries import Entry
+from .model import Table
+from .script import to_script
+from .tables import MAX_ROUNDS
+from .titles import title
+
+MAX_CHARACTERS = 1_000
+
+_SCORES_SHOWN = 3
+
+Reply = tuple[str | None, list[str | None], list[str]]
+"""Its text, its scores, and the persona sentences that it contradicts."""
+
+
+def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) -> dict[str, Any]:
+    """`entries` are in the order of the table's rows, and so is every list by run."""
+    # One reply's DIST says nothing, and a metric that few runs have would skew the order.
+    usable = [c.name for c in table.columns if not c.name.startswith("dist")] or [table.ranked_by]
+    by = max(usable, key=lambda n: (n in CHARACTER_METRICS, sum(n in e.shares for e in entries)))
+    shown = [Quantity.named(name) for name in dict.fromkeys([by, *usable])][:_SCORES_SHOWN]
+    scores = np.stack([_dialogue_scores(entry, shown[0]) for entry in entries])
+    models = scores[[not entry.references for entry in entries]]
+    counts = np.isfinite(models).sum(axis=0)
+    means = np.where(counts, np.nansum(models, axis=0) / np.maximum(counts, 1), np.inf)
+    chosen = np.argsort(means, kind="stable")[:most].tolist()
+
+    replies = [_replies(entry, chosen, shown) for entry in entries]
+    kept = []
+    for number in chosen:
+        dialogue = entries[0].run.dialogues[number]
+        kept.append(_dialogue(dialogue, replies) | {"scores": _nullable(scores[:, number])})
+        budget -= len(to_script(kept[-1]).encode())
+        if budget < 0:
+            kept.pop()
+            break
+    worst = "least consistent" if by in CHARACTER_METRICS else "lowest scoring"
+    note = (
+        f"{len(kept):,} of {table.dialogues:,} dialogues, the {worst} first by {title(by)}. Every "
+        f"model answers the reference history. The page keeps at most {most:,} dialogues, fewer if "
+        f"they would make it large, with {MAX_ROUNDS} rounds of each and {MAX_CHARACTERS:,} "
+        "characters of a turn."
+    )
+    return {"note": note, "metrics": [title(q.base, q.metric) for q in shown], "dialogues": kept}
+
+
+def _dialogue_scores(entry: Entry, quantity: Quantity) -> Floats:
+    """Signed so that lower is worse, and NaN where the dialogue has no score."""
+    if quantity.base not in entry.shares:
+        return np.full(entry.run.results.dialogues, np.nan)
+    values = quantity.metric.reduce(entry.shares[quantity.base].parts)
+    values = np.log(values) if quantity.metric.scale == "log" else values
+    signed = values if quantity.metric.higher_is_better else -values
+    return np.where(entry.jackknives[quantity.base].counted, signed, np.nan)
+
+
+def _replies(entry: Entry, chosen: list[int], shown: Sequence[Quantity]) -> dict[RoundKey, Reply]:
+    layout = entry.run.layout
+    wanted = np.isin(layout.dialogues, chosen) & (layout.rounds <= MAX_ROUNDS)
+    positions = np.flatnonzero(wanted).tolist()
+    columns = [
+        [
+            v if v is None else format_value(v, q.metric)
+            for v in _nullable(q.by_turn(entry.run)[wanted])
+        ]
+        if q.base in entry.shares
+        else [None] * len(positions)
+        for q in shown
+    ]
+    # A folder keeps the verdicts of earlier scorers too, which the table does not rest on.
+    keys = [result.details.get("scorer_key") for result in entry.results.values()]
+    replies = {}
+    for sample, *values in zip(entry.run.samples_at(set(positions)), *columns, strict=True):
+        lists = (v.get("contradicted") for k, v in (sample.verdicts or {}).items() if k in keys)
+        contradicted = [_clip(str(s)) for found in lists if isinstance(found, list) for s in found]
+        replies[sample.key] = sample.response and _clip(sample.response), values, contradicted
+    return replies
+
+
+def _dialogue(dialogue: Dialogue, replies: Sequence[dict[RoundKey, Reply]]) -> dict[str, Any]:
+    def rounds() -> Iterator[dict[str, Any]]:
+        start = 0
+        for round_ in islice(dialogue.rounds(), MAX_ROUNDS):
+            yield {
+                "user": [_clip(turn.text) for turn in round_.history[start:] if turn.text],
+                "reference": round_.reference and _clip(round_.reference),
+                "replies": [run.get(round_.key, (None, [], [])) for run in replies],
+            }
+            start = round_.position + 1
+
+    instruction = clip(dialogue.instruction, 4 * MAX_CHARACTERS)
+    return {"id": dialogue.id, "instruction": instruction, "rounds": list(rounds())}
+
+
+def _clip(text: str) -> str:
+    return clip(text, MAX_CHARACTERS)
+
+
+def _nullable(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]

@@ -48,7 +48,7 @@ def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResu
     for name, (_, measure) in plan.metrics.items():
         if name in earlier and name not in standing:
             for _, sample in cases:
-                if _lacks_many_replies(run):
+                if sample.failure:
                     sample.failure = None
                 verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
                 if verdict and verdict.get("score", 0) is None:
@@ -66,7 +66,7 @@ def _guard_remote(
             lacks_likelihoods(plan, case) or (plan.needs("reply") and lacks_reply(case))
             for case in cases
         )
-        if repeats or (asks_more and not _lacks_many_replies(run)):
+        if repeats or asks_more:
             raise InputError(
                 f"{run.path} holds a finished run of {plan.model}, a remote model that may have "
                 "changed since. It can only be scored anew. For a new run, choose another --out."
@@ -78,9 +78,3 @@ def _guard_remote(
             plan.model,
             f"{run.manifest.created:%Y-%m-%d at %H:%M} UTC",
         )
-
-
-def _lacks_many_replies(run: Run) -> bool:
-    """Whether the model itself has to be asked again to finish the run."""
-    results = run.results
-    return not results.complete and results.unanswered > (1 - MIN_COVERAGE) * results.turns

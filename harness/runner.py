@@ -89,7 +89,7 @@ def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> Measure
     missing = len(np.setdiff1d(due, answered))
     if not len(answered):
         return Measurement(Tally.of([]), unscored=missing)
-    found = measure.compute([cases[index] for index in answered])
+    found = measure.compute([cases[index] for index in answered.tolist()])
 
     def placed(tally: Tally) -> Tally:
         return replace(tally, turns=answered[tally.turns])

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
@@ -31,9 +32,10 @@ def _prepare(job: Job, options: ScoringOptions) -> Measure:
         raise InputError(f"{options.judge} cannot answer a question, so it cannot judge.")
     identity = model.identity()
     by_probability = identity.weights is not None and isinstance(model, LikelihoodScorer)
-    # A local model is known by its weights, wherever they are kept, and a remote one by its name.
+    # A local model is the same one in whichever folder it is kept.
+    name = f"{Path(spec.model).name}@{identity.weights}" if identity.weights else spec.model
     variant = (
-        f"model:{identity.weights or spec.model}|setup:{fingerprint(identity.settings)[:8]}"
+        f"model:{name}|setup:{fingerprint(identity.settings)[:8]}"
         f"|read:{f'probabilities,mass>={MIN_MASS}' if by_probability else 'text'}"
         f"|rubric:{rubric.hash}|history:{HISTORY}|v:1"
     )

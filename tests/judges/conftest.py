@@ -33,8 +33,6 @@ def turn_of(call):
 
 @pytest.fixture(autouse=True)
 def talks(isolated, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
-        monkeypatch.delenv(name)
     monkeypatch.setattr(dispatch, "FIRST_DELAY", 0.001)
     monkeypatch.setattr(dispatch, "_TICK", 0.005)
     write_talks([f"answer {number}" for number in range(TURNS)])

@@ -164,6 +164,15 @@ def test_missing_replies_make_a_run_incomplete_until_they_come(cli, serve):
     assert cli(BOT, "--out", "out", "--json").json["unanswered"] == 0
 
 
+def test_a_missing_reply_counts_against_succ_only_where_it_was_due(cli, serve):
+    command = "run --task topdial --sample --metrics succ --json --model"
+    gold = cli(command, "gold", "--out", "gold").json["metrics"]["succ"]
+    assert gold["by_round"][0]["round"] > 1
+    serve(lambda call: completion(None) if call.number == 0 else "Hello")
+    results = cli(command, "openai:bot").json
+    assert (results["unanswered"], results["metrics"]["succ"]["coverage"]) == (1, 1)
+
+
 @pytest.mark.parametrize("generated", [(" next",), ("\n",), ()])
 def test_perplexity_counts_the_reply_and_its_end_alone(cli, serve, generated):
     logprobs = {" answer": -1.0, "\n": -3.0}

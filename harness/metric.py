@@ -37,8 +37,9 @@ class Scorer(Protocol):
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, dict[str, JsonValue]]]:
         """`(index, verdict)` for each case, in any order.
 
-        A verdict whose `retry` is true is stored, but another has to follow it. One whose `score`
-        is None is asked for again if it left the run incomplete. `usage` goes into the results.
+        A verdict whose `retry` is true is stored, but another has to follow it. False means that
+        the scorer gave up: it is asked again only to finish an incomplete run. `usage` goes into
+        the results.
         """
 
 

@@ -51,7 +51,7 @@ def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResu
                 if sample.failure:
                     sample.failure = None
                 verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
-                if verdict and verdict.get("score", 0) is None:
+                if verdict and verdict.get("retry") is False:
                     verdict["retry"] = True
     return standing
 

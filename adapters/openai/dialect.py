@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from harness.dialogue import Request
 from harness.provider import Decoding
 
-from ..hf.chat import alternating as alternating
+from ..hf.chat import alternating
 from .client import Rejected
 
 REASONING_TOKENS = 4096

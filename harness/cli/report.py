@@ -33,9 +33,10 @@ def report(run: Run, as_json: bool) -> None:
     say(f"Saved in {run.path}", "dim")
     if not results.complete:
         thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
+        hint = f" To try the unscored turns again, repeat the command with --out {run.path}"
         raise RunError(
-            f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns. "
-            f"To try the unscored turns again, repeat the command with --out {run.path}"
+            f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns."
+            + (hint if results.usage or results.unanswered else "")  # a local scorer would repeat
         )
 
 

@@ -7,6 +7,16 @@ stays right when a chat template rewrites earlier turns or when history is cut.
 from .engine import Engine
 from .sampling import Sampler
 from .tokens import Role, Tokens, tokens
-from .work import Continuation, Generation, Seeded
+from .work import Continuation, Generation, Memory, Seeded
 
-__all__ = ["Continuation", "Engine", "Generation", "Role", "Sampler", "Seeded", "Tokens", "tokens"]
+__all__ = [
+    "Continuation",
+    "Engine",
+    "Generation",
+    "Memory",
+    "Role",
+    "Sampler",
+    "Seeded",
+    "Tokens",
+    "tokens",
+]

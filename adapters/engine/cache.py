@@ -22,6 +22,10 @@ def probe(network: Network) -> KeysAndValues:
     return piece.computed
 
 
+def size_of(states: KeysAndValues) -> int:
+    return sum(tensor.nbytes for pair in states.values() for tensor in pair)
+
+
 class Cache:
     def __init__(self, example: KeysAndValues, lanes: int, capacity: int) -> None:
         def allocate(like: Tensor) -> Tensor:
@@ -41,6 +45,17 @@ class Cache:
         for store, states in zip(self.layers[layer], (key, value), strict=True):
             store[places[0], :, places[1]] = states.transpose(0, 1)
 
+    def save(self, lane: int, length: int) -> KeysAndValues:
+        return {
+            number: (keys[lane, :, :length].clone(), values[lane, :, :length].clone())
+            for number, (keys, values) in self.layers.items()
+        }
+
+    def restore(self, lane: int, saved: KeysAndValues, length: int) -> None:
+        for number, pair in saved.items():
+            for store, states in zip(self.layers[number], pair, strict=True):
+                store[lane, :, :length] = states[:, :length]
+
     def move(self, source: int, target: int, width: int) -> None:
         for stores in self.layers.values():
             for store in stores:
@@ -48,7 +63,7 @@ class Cache:
 
 
 class Step:
-    """The routing for one new token of each reply, in a single attention call a layer."""
+    """The routing for new tokens in neighbouring lanes, with a single attention call a layer."""
 
     def __init__(
         self,
@@ -58,20 +73,22 @@ class Step:
         places: np.ndarray,
         roles: np.ndarray,
         distances: np.ndarray,
+        first: int = 0,
     ) -> None:
-        """`counts` has the number of replies in each lane. The arrays describe each reply."""
+        """`counts` has the new tokens in each lane, from lane `first`. The arrays describe each."""
         sizes = np.array(counts)[:, None]
         seats = np.arange(sizes.max())
-        # Lanes with fewer replies repeat their last one as padding.
+        # Lanes with fewer tokens repeat their last one as padding.
         rows = sizes.cumsum(0) - sizes + np.minimum(seats, sizes - 1)
         self.cache, self.roles, self.places = cache, network.tensor(roles), network.tensor(places)
+        self.lanes = slice(first, first + len(counts))
         self.padded_rows = network.tensor(rows.ravel())
         self.real_rows = network.tensor(np.flatnonzero(seats < sizes))
         self.block = Block(network.tensor(distances)[self.padded_rows].unflatten(0, rows.shape))
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         self.cache.write(layer.number, self.places, key, value)
-        lanes, _, width = self.block.distances.shape
-        key, value = (store[:lanes, :, :width] for store in self.cache.layers[layer.number])
+        width = self.block.distances.shape[-1]
+        key, value = (store[self.lanes, :, :width] for store in self.cache.layers[layer.number])
         output = self.block.attend(layer, query.index_select(0, self.padded_rows), key, value)
         return torch.index_select(output, 0, self.real_rows)

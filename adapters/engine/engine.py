@@ -13,6 +13,7 @@ from harness.local.device import is_out_of_memory
 from harness.local.packing import pack_weights
 
 from . import generation, plain, scoring
+from .cache import probe, size_of
 from .network import Network, takes_tree
 from .work import Budget, Continuation, Generation, Seeded
 
@@ -55,6 +56,14 @@ class Engine:
             return plain.generate(self.model, window, settings, self.budget)
 
         return self._stream(prompts, work)
+
+    @torch.inference_mode()
+    def memory_tokens(self) -> int | None:
+        """How many tokens all `Memory` objects should hold together. None on the plain path."""
+        # Half, because each is in the cache as well while its conversation replies.
+        return (
+            self.budget.cache_bytes // 2 // size_of(probe(self.network)) if self.network else None
+        )
 
     @torch.inference_mode()
     def _stream(

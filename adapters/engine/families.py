@@ -14,12 +14,15 @@ class Family:
     longest: int
 
 
-def find_families(prompts: Sequence[Tokens]) -> list[Family]:
-    """A family's replies all attend over all its tokens, so it must stay close to one chain."""
+def find_families(prompts: Sequence[Tokens], alone: Sequence[bool]) -> list[Family]:
+    """A family's replies all attend over all its tokens, so it must stay close to one chain.
+
+    A prompt that is marked `alone` makes a family by itself.
+    """
     families: list[Family] = []
     for index in prefix_order(prompts):
         prompt = prompts[index]
-        if families:
+        if families and not (alone[index] or alone[families[-1].members[0]]):
             family = families[-1]
             previous = prompts[family.members[-1]]
             shared = common_prefix(previous, prompt)

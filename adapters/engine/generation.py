@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from . import prefill
 from .attention import HIDDEN, padded
-from .cache import Cache, Step, probe
+from .cache import Cache, Step, probe, size_of
 from .families import Family, find_families
 from .lane import Branch, Lane
 from .network import Network
-from .tree import Tree
-from .walk import walk
+from .tokens import Role, tokens
 from .work import Budget, Generation, Seeded
 
 FEWEST_SEATS, MOST_SEATS = 4, 12
@@ -21,8 +21,8 @@ def generate(
     network: Network, prompts: Sequence[Seeded], generation: Generation, budget: Budget
 ) -> Iterator[tuple[int, list[int]]]:
     example = probe(network)
-    slots = budget.cache_bytes // sum(state.nbytes for pair in example.values() for state in pair)
-    found = find_families([prompt.tokens for prompt in prompts])
+    slots = budget.cache_bytes // size_of(example)
+    found = find_families([p.tokens for p in prompts], alone=[bool(p.memory) for p in prompts])
     # Every seat widens the attention of its whole lane, so take more only to fill a small batch.
     wanted = min(max(budget.tokens // 8 // len(found), FEWEST_SEATS), MOST_SEATS)
 
@@ -70,29 +70,30 @@ class Batch:
             self._close_gaps()
 
     def _admit(self, families: list[tuple[Family, int]]) -> None:
-        """Prefill the families as one tree, and copy each one's part of it into a lane."""
-        members = [index for family, _ in families for index in family.members]
-        tree = Tree.of([self.prompts[index].tokens[:-1] for index in members])
-        paths = dict(zip(members, tree.paths, strict=True))
-        capacity, sources, targets = self.cache.capacity, [], []
+        fresh, resumed = [], []
         for family, seats in families:
-            nodes = np.unique(np.concatenate([paths[index] for index in family.members]))
-            sources.append(nodes)
-            targets.append([np.full(len(nodes), len(self.lanes)), np.arange(len(nodes))])
-            branches = (
-                Branch(index, self.prompts[index], nodes.searchsorted(paths[index]), capacity)
-                for index in family.members
-            )
-            self.lanes.append(Lane(len(nodes), seats, deque(branches)))
-            self.lanes[-1].fill_seats()
-        source, target = np.concatenate(sources), np.concatenate(targets, axis=1)
-        for piece, _ in walk(self.network, tree, self.budget.tokens, keep_all=True):
-            here = (piece.nodes.start <= source) & (source < piece.nodes.stop)
-            rows = self.network.tensor(source[here] - piece.nodes.start)
-            places = self.network.tensor(target[:, here])
-            while piece.computed:
-                layer, (key, value) = piece.computed.popitem()
-                self.cache.write(layer, places, key[:, rows], value[:, rows])
+            prompt = self.prompts[family.members[0]]
+            if prefill.remembered(prompt):
+                resumed.append(family.members[0])
+            else:
+                fresh.append((family.members, seats))
+        network, cache, budget = self.network, self.cache, self.budget.tokens
+        if fresh:
+            texts = [[self.prompts[index].tokens for index in members] for members, _ in fresh]
+            filled = prefill.from_tree(network, cache, len(self.lanes), texts, budget)
+            for (members, seats), slots in zip(fresh, filled, strict=True):
+                self._open_lane(dict(zip(members, slots, strict=True)), seats)
+        prompts = [self.prompts[index] for index in resumed]
+        prefill.from_memory(network, cache, len(self.lanes), prompts, budget)
+        for index, prompt in zip(resumed, prompts, strict=True):
+            self._open_lane({index: np.arange(len(prompt.tokens) - 1)}, seats=1)
+
+    def _open_lane(self, slots: dict[int, np.ndarray], seats: int) -> None:
+        """`slots` has, for each of the lane's prompts, where its tokens are."""
+        branches = (Branch(i, self.prompts[i], slots[i], self.cache.capacity) for i in slots)
+        width = max(int(held.max(initial=-1)) for held in slots.values()) + 1
+        self.lanes.append(Lane(width, seats, deque(branches)))
+        self.lanes[-1].fill_seats()
 
     def _step(self) -> Iterator[tuple[int, list[int]]]:
         seated = [(n, lane, branch) for n, lane in enumerate(self.lanes) for branch in lane.running]
@@ -110,11 +111,19 @@ class Batch:
         chosen = []
         for rows, logits in self.network.logits(self.network.hidden_states(ids, positions, step)):
             chosen += self.generation.sampler.choose(logits, [b.random for b in branches[rows]])
-        for (_, lane, branch), token in zip(seated, chosen, strict=True):
+        for (number, lane, branch), token in zip(seated, chosen, strict=True):
             branch.append(token)
             if self.generation.is_over(branch.reply):
+                self._remember(number, branch)
                 lane.release(branch)
                 yield branch.index, branch.reply
+
+    def _remember(self, lane: int, branch: Branch) -> None:
+        prompt = self.prompts[branch.index]
+        if prompt.memory:
+            computed = np.concatenate([prompt.tokens, tokens(branch.reply[:-1], Role(branch.role))])
+            prompt.memory.states = self.cache.save(lane, len(computed))
+            prompt.memory.tokens = computed
 
     def _close_gaps(self) -> None:
         """Move the last lane into each finished one's place, so that busy lanes stay together."""

@@ -1,11 +1,12 @@
 """What the engine is asked to do, and the memory that it may use for it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .sampling import Sampler
-from .tokens import Tokens
+from .tokens import Tokens, tokens
+from .walk import KeysAndValues
 
 
 class Continuation(NamedTuple):
@@ -15,11 +16,24 @@ class Continuation(NamedTuple):
     start: int
 
 
+@dataclass(eq=False)
+class Memory:
+    """Carries a live conversation's keys and values from one reply to the next.
+
+    The next prompt takes over whatever prefix it shares with `tokens`, so a memory is never wrong,
+    only less useful, when history is cut or rewritten. The plain path ignores it.
+    """
+
+    tokens: Tokens = field(default_factory=lambda: tokens([]))
+    states: KeysAndValues = field(default_factory=dict)
+
+
 class Seeded(NamedTuple):
     """A prompt, with the seed that alone decides its reply's randomness."""
 
     tokens: Tokens
     seed: int = 0
+    memory: Memory | None = None
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions)
             if options.metrics or name in implied:
                 raise InputError(f"Cannot measure {name}: {error}") from error
             skipped[name] = str(error)
+    if options.rubric and not options.judge:
+        raise InputError("--rubric is for a judge: name one with --judge.")
     for reason in dict.fromkeys(skipped.values()):
         log.info(
             "Leaving out %s: %s", ", ".join(n for n in skipped if skipped[n] == reason), reason

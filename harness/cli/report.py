@@ -75,7 +75,9 @@ def _show_tables(run: Run) -> None:
     results = run.results
     metrics = {name: registry.METRICS.get(name) for name in results.metrics}
     show(f"{results.model} on {results.task}", "bold")
-    show(f"{results.dialogues:,} dialogues, {results.turns:,} turns: {ORIGINS[results.origin]}\n")
+    counts = {"dialogue": results.dialogues, "turn": results.turns}
+    size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    show(f"{size}: {ORIGINS[results.origin]}\n")
     rows = []
     for name, metric in metrics.items():
         found = results.metrics[name]

@@ -68,6 +68,11 @@ def open_run(path: Path, manifest: Manifest, dataset: Dataset) -> Iterator[RunWr
         _refuse_other_content(path, manifest)  # another process may have come and gone
         try:
             yield RunWriter(path, _restore(path, manifest, dataset))
+            # A later command may have named more scorers, and repeating the run needs them all.
+            stored = Run(path).manifest
+            options = stored.options | manifest.options
+            if options != stored.options:
+                _write_manifest(path, stored.model_copy(update={"options": options}))
         except OSError as error:
             raise RunError(
                 f"{error}. Finished work is kept in {path}; the same command resumes it."
@@ -87,9 +92,13 @@ def _refuse_other_content(path: Path, manifest: Manifest) -> None:
         raise InputError(f"{path} exists and is not a run folder. Choose another --out.")
 
 
+def _write_manifest(path: Path, manifest: Manifest) -> None:
+    write_atomically(path / MANIFEST, [manifest.model_dump_json(indent=2).encode(), b"\n"])
+
+
 def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
     if not (path / MANIFEST).exists():
-        write_atomically(path / MANIFEST, [manifest.model_dump_json(indent=2).encode(), b"\n"])
+        _write_manifest(path, manifest)
     if not (path / DIALOGUES).exists():
         lines = (DialogueLine(replace(d, candidates=())) for d in dataset.dialogues)
         write_atomically(path / DIALOGUES, (f"{x.model_dump_json()}\n".encode() for x in lines))

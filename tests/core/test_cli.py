@@ -31,6 +31,7 @@ GOLD = "run --task light_seen --sample --model gold"
         (f"{GOLD} --temperature nan", "Invalid temperature"),
         (f"{GOLD} --dtype fp32", "float32"),
         (f"{GOLD} --data x", "Pass only one"),
+        (f"{GOLD} --rubric r.jinja", "--judge"),
         (f"{GOLD} --knowledge", "does not apply"),
         ("run --task personachat --sample --model gold --metrics f1 --top-k 5", "--temperature"),
         ("run --task custom --model gold", "--data"),

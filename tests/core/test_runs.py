@@ -77,6 +77,7 @@ def test_only_the_work_that_the_metrics_need_is_done_and_only_once(register):
     stored = run("bleu1,word_ppl,hits@1")
     assert (len(echo.requests), len(echo.questions)) == (TURNS, 2 * TURNS)
     assert list(stored.results.metrics) == ["ppl", "f1", "hits@1", "bleu1", "word_ppl"]
+    assert stored.manifest.options["metrics"] == ["bleu1", "word_ppl", "hits@1"]
     assert len(stored.tally("f1").turns) == TURNS
 
 

@@ -2,10 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench
+# A new folder each time: a stored run would be resumed, and today's code would go untested.
+GATE_RUN := build/gate
+GATE := $(BIN)/harness check $(GATE_RUN) --baseline .ci/baseline.json
+
+.PHONY: demo test lint bench gate baseline gate-run
 
 demo: .venv/.installed
 	$(BIN)/harness run --task light_unseen --model smollm2 --sample
+	$(BIN)/harness run --task light_unseen --model gold --sample
+	$(BIN)/harness leaderboard --out board.html
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
@@ -14,6 +20,19 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Another processor rounds differently, which can tip a near-tie in a reply or a ranking. The
+# tolerances absorb that in any one turn. Perplexity has no ties, so it is held tightly.
+gate: gate-run
+	$(GATE) --tolerance f1=0.04,hits@1=0.08,ppl=0.001
+
+baseline: gate-run
+	$(GATE) --update
+
+gate-run: .venv/.installed
+	rm -rf $(GATE_RUN)
+	$(BIN)/harness run --task personachat --model smollm2 --sample --metrics hits@1,ppl,f1 \
+		--temperature 0 --device cpu --dtype float32 --out $(GATE_RUN)
 
 bench: .venv/.installed
 	$(PIP) --editable ".[lm-eval]"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from harness.errors import HarnessError, InputError, RunError
 
 if TYPE_CHECKING:
-    from harness.api import Run, load_run, run, score
+    from harness.api import Run, dry_run, load_run, run, score
     from harness.comparison.check import check
     from harness.comparison.compare import compare
 
@@ -18,6 +18,7 @@ __all__ = [
     "RunError",
     "check",
     "compare",
+    "dry_run",
     "load_run",
     "run",
     "score",

@@ -1,6 +1,7 @@
 // A metric by round: a line and a 95% band for each picked model, and the references' ceiling.
 
 const MARGIN = { top: 12, right: 14, bottom: 42, left: 52 };
+const THIN = 0.1;
 
 /** Maps the span of `values` to the pixels from `start` to `end`. */
 function scale(values, start, end, log = false) {
@@ -45,6 +46,14 @@ function curves({ picked, column }) {
   });
   const ceiling = { slot: -1, name: "References (ceiling)", points: column.ceiling };
   return [...models, ceiling].filter((curve) => curve.points.length);
+}
+
+/** Without the last rounds if few dialogues reach them: their noise would take most of the plot. */
+function withoutThinTail(lines) {
+  const points = lines.flatMap((line) => line.points);
+  const enough = THIN * Math.max(...points.map((point) => point.turns));
+  const last = Math.max(...points.filter((point) => point.turns >= enough).map((point) => point.round));
+  return lines.map((line) => ({ ...line, points: line.points.filter((p) => p.round <= last) })).filter((line) => line.points.length);
 }
 
 /** The span to draw. A late round of a few dialogues has a band so wide that it would flatten all else. */
@@ -135,7 +144,7 @@ function plotCard(view) {
   const draw = () => {
     const lines = curves(view);
     const empty = h("p", { class: "empty" }, "Tick a model that has this metric.");
-    put(canvas, lines.length && width ? plot(lines, view.column, width) : empty);
+    put(canvas, lines.length && width ? plot(withoutThinTail(lines), view.column, width) : empty);
     return lines;
   };
   view.watch(["column", "picked"], () => {
@@ -151,5 +160,6 @@ function plotCard(view) {
     requestAnimationFrame(draw);
   }).observe(canvas);
   const details = h("details", {}, h("summary", {}, "Values by round"), values);
-  return card("Round by round", "Bands are 95% intervals.", metric, h("div", { class: "chart" }, canvas, key), details);
+  const note = `Bands are 95% intervals. Late rounds with under ${100 * THIN}% of the turns of the fullest are only in the values below.`;
+  return card("Round by round", note, metric, h("div", { class: "chart" }, canvas, key), details);
 }

@@ -1,0 +1,267 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import harness
+from harness.comparison.series import Quantity
+from harness.comparison.verdict import default_tolerance
+from harness.testing import assert_no_regression
+from tests.comparison.runs import Scripted, edit, noisy, score, write_data
+
+ROOT = Path(__file__).parents[2]
+CHECK = "check run --baseline base"
+
+
+@pytest.fixture
+def base():
+    score("base", noisy(0))
+    return noisy(0)
+
+
+def verdicts(**keywords):
+    return {f.name: f.verdict for f in harness.check("run", "base", **keywords).findings}
+
+
+@pytest.mark.parametrize(
+    ("kept", "code", "verdict"),
+    [
+        (noisy(0), 0, "Pass"),
+        (noisy(1, mean=7), 0, "Pass"),
+        (noisy(1, mean=3), 1, "Fail"),
+        (noisy(1), 3, "Inconclusive"),
+    ],
+)
+def test_three_verdicts_from_a_folder_or_a_file(cli, base, kept, code, verdict):
+    score("run", kept)
+    assert cli("check base --baseline ci/base.json --update").code == 0
+    from_folder, from_file = cli(CHECK), cli("check run --baseline ci/base.json")
+    assert (from_folder.code, from_folder.out.partition(":")[0]) == (code, verdict)
+    assert from_file == from_folder
+
+
+def test_a_significant_drop_within_the_tolerance_passes(base):
+    score("run", np.maximum(base - [1, 0, 0, 0], 0))
+    assert verdicts() == {"f1": "fail"}
+    assert verdicts(tolerance=0.05) == verdicts(tolerance="f1=0.05") == {"f1": "pass"}
+
+
+@pytest.mark.parametrize("shift", [0, -1])
+def test_the_dialogues_that_it_asks_for_do_decide(shift):
+    first = np.full((12, 4), 5)
+    second = first + np.array([[2], [-2], [1], [-1]] * 3)
+    second[:, 0] += shift
+    score("base", first), score("run", second)
+    [finding] = harness.check("run", "base").findings
+    assert f"about {finding.dialogues_needed:,} dialogues would decide" == finding.reason
+
+    def verdict(dialogues):
+        copies = -(-int(dialogues) // 12)
+        runs = (
+            score(f"{n}{copies}", np.tile(k, (copies, 1))) for n, k in enumerate([second, first])
+        )
+        return harness.check(*runs).verdict
+
+    assert verdict(finding.dialogues_needed) == ("fail" if shift else "pass")
+    assert verdict(finding.dialogues_needed / 2) == "inconclusive"
+
+
+def test_one_dialogue_decides_nothing(cli):
+    score("base", np.full((1, 4), 9)), score("run", np.full((1, 4), 1))
+    assert cli(CHECK).code == 3
+
+
+def test_significance_is_corrected_for_the_number_of_metrics():
+    first = np.full((12, 4), 5)
+    second = first + np.array([[-2] * 6 + [0] * 4 + [1] * 2]).T
+    score("base", first), score("run", second)
+    assert verdicts()["f1"] == "fail"
+    assert verdicts(metrics="f1,f1_drift")["f1"] == "inconclusive"
+
+
+def test_lower_is_better_for_perplexity(register):
+    random = np.random.default_rng(0)
+    loss = random.uniform(2, 4, 30)
+    for name, shift in {"base": 0, "run": 0.1, "better": -0.1}.items():
+        Scripted(noisy(0), loss + random.normal(shift, 0.01, 30)).run(register, name, "ppl")
+    assert verdicts() == {"ppl": "fail"}
+    assert verdicts(tolerance="ppl=0.15") == {"ppl": "pass"}
+    assert harness.check("better", "base").verdict == "pass"
+
+
+def test_drift_fails_where_the_mean_does_not_move(base):
+    score("run", np.clip(base + np.array([1, 0, 0, -1]), 0, 10))
+    assert verdicts() == {"f1": "pass"}
+    assert verdicts(tolerance={"f1_drift": 0.01}) == {"f1": "pass", "f1_drift": "fail"}
+    assert verdicts(floor="f1_drift=-0.02")["f1_drift floor"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "tolerance"),
+    [
+        ("f1", 0.22, 0.01),
+        ("dist1", 0.024, 0.0024),
+        ("judge", 7.0, 0.09),
+        ("c_score", 0.3, 0.05),
+        ("ppl", 20.0, 0.02),
+        ("f1_drift", 0.22, 0.0025),
+    ],
+)
+def test_default_tolerances(name, value, tolerance):
+    assert default_tolerance(Quantity.named(name), value) == pytest.approx(tolerance)
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "code"),
+    [
+        ("[check.floor]\nf1 = 0.4", "", 0),
+        ("[check.floor]\nf1 = 0.6", "", 1),
+        ("[check.floor]\nf1 = 0.6", "--floor f1=0.4", 0),
+        ("[check.floor]\nf1 = 0.6", "--floor f1_drift=-1", 1),
+        ("[check.ceiling]\nf1 = 0.4", "", 1),
+        ("[check.floor]\njudge = 7", "", 3),
+        ("[check.tasks.custom.floor]\nf1 = 0.6", "", 1),
+        ("[check.tasks.topdial.floor]\nsucc = 0.6", "", 0),
+        ("[check.tasks.custon.floor]\nf1 = 0.6", "", 2),
+        ("[check.floors]\nf1 = 0.6", "", 2),
+        ("[check.floor]\nf1 = 20", "", 2),
+        ("[check.floor]\nf2 = 0.2", "", 2),
+        ("[check]\nfloor = 0.2", "", 2),
+        ("[check]\ntasks = 1", "", 2),
+        ("", "--tolerance 2", 2),
+        ("", "--tolerance f1=-0.1", 2),
+        ("", "--tolerance f1=nan", 2),
+        ("", "--tolerance f2=0.1", 2),
+    ],
+)
+def test_limits_and_settings(cli, base, config, arguments, code):
+    Path("harness.toml").write_text(config)
+    assert cli(f"check base --baseline base {arguments}").code == code
+
+
+def test_a_missing_metric_never_passes(cli):
+    score("base", noisy(0), metrics="f1,dist1"), score("run", noisy(0))
+    outcome = cli(CHECK)
+    assert (outcome.code, "dist1: the run did not measure it" in outcome.out) == (3, True)
+    assert cli("check base --baseline run --metrics dist1").code == 3
+
+
+def test_an_incomplete_run_never_passes_and_is_no_baseline(cli, base):
+    shutil.copytree("base", "run")
+    edit("run/results.json", lambda r: r["metrics"]["f1"].update(unscored=30))
+    edit("run/results.json", lambda r: r.update(complete=False))
+    assert cli(CHECK).code == cli("check run --baseline b.json --update").code == 3
+    assert cli("check base --baseline run").code == 2
+    Path("run/results.json").unlink()
+    outcome = cli(CHECK)
+    assert (outcome.code, "unfinished" in outcome.err) == (3, True)
+    assert not Path("b.json").exists()
+
+
+class TestBaselineFile:
+    @pytest.fixture
+    def file(self, cli):
+        score("base", noisy(0), metrics="f1,dist1")
+        assert cli("check base --baseline b.json --update").code == 0
+        return Path("b.json")
+
+    def test_is_small_repeatable_and_free_of_text(self, cli, file):
+        text = file.read_text()
+        assert not re.search("said|question|beekeeper|wrong", text)
+        assert len(text) < 4000
+        assert json.loads(text)["format"] == 1
+        cli("check base --baseline b.json --update")
+        assert file.read_text() == text
+
+    def test_equals_its_run_also_after_windows_saved_it(self, file):
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+        assert [f.difference.p for f in harness.check("base", file).findings] == [1, 1]
+
+    def test_can_be_cut_to_a_limit_except_for_dist(self, file):
+        score("run", noisy(0)[:8], data=write_data(), limit=8, metrics="f1,dist1")
+        assert [f.verdict for f in harness.check("run", file).findings] == ["pass", "inconclusive"]
+        assert harness.check("run", "base").verdict == "pass"
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            lambda found: found.update(format=2),
+            lambda found: found.update(metrics=[]),
+            lambda found: found["series"]["f1"]["dialogues"].pop(),
+            lambda found: found["series"]["f1"]["dialogues"][3].pop(),
+            lambda found: [row.pop() for row in found["series"]["f1"]["dialogues"]],
+            lambda found: found.pop("scope"),
+        ],
+    )
+    def test_damage_is_an_error(self, cli, file, change):
+        edit(file, change)
+        assert cli("check base --baseline b.json").code == 2
+
+    @pytest.mark.parametrize("other", ["data.jsonl", "base/results.json", "base"])
+    def test_update_overwrites_nothing_else(self, cli, file, other):
+        before = {path: path.read_bytes() for path in Path().rglob("*.json*")}
+        assert cli("check base --update --baseline", other).code == 2
+        assert before == {path: path.read_bytes() for path in Path().rglob("*.json*")}
+
+
+def test_junit_and_markdown(cli, base, monkeypatch):
+    score("run", noisy(1, mean=3), name="<b>|x\x1b\n# @someone [a](b)")
+    Path("summary.md").write_text("An earlier step.\n")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    limits = "--floor f1=0.1,judge=5"
+    assert cli(f"{CHECK} {limits} --junit out/junit.xml --markdown summary.md").code == 1
+    suite = ElementTree.parse("out/junit.xml").find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["3", "1", "1"]
+    assert [(case.get("name"), case[0].tag) for case in suite] == [
+        ("f1", "failure"),
+        ("f1 floor", "system-out"),
+        ("judge floor", "error"),
+    ]
+    earlier, heading, *rest = Path("summary.md").read_text().splitlines()
+    assert earlier == "An earlier step."
+    assert r"Fail: &lt;b&gt;\|x \# @&#8203;someone \[a\](b) against" in heading
+    assert any(line.startswith("| f1 (%) | ❌ fail |") for line in rest)
+
+
+def test_a_refusal_replaces_an_earlier_green_report(cli, base):
+    reports = "--junit junit.xml --markdown report.md"
+    assert cli(f"check base --baseline base {reports}").code == 0
+    assert cli(f"check base --baseline gone.json {reports}").code == 2
+    assert "no baseline" in ElementTree.parse("junit.xml").find(".//error").get("message")
+    assert "Pass" not in Path("report.md").read_text()
+
+
+def test_the_assertion(base):
+    assert assert_no_regression("base", "base").verdict == "pass"
+    with pytest.raises(AssertionError, match=r"f1 \(%\): significantly worse.* It went from"):
+        assert_no_regression(score("worse", noisy(1, mean=3)), "base")
+    with pytest.raises(AssertionError, match="dialogues would decide"):
+        assert_no_regression(score("unclear", noisy(1)), "base")
+
+
+def test_no_command_imports_torch(base):
+    program = """
+import sys
+from harness.cli.main import main
+for command in ("compare base base", "check base --baseline base", "leaderboard base"):
+    try:
+        main(command.split())
+    except SystemExit as stop:
+        assert not stop.code, command
+assert not {"torch", "transformers", "nltk", "openai"} & sys.modules.keys()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on the PATH")
+def test_the_documented_workflow_is_valid():
+    [workflow] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/regression.md").read_text(), re.S)
+    done = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

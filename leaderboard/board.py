@@ -50,5 +50,5 @@ def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions
 
 def _stored_runs() -> Path:
     if not (folder := config.home() / "runs").is_dir():
-        raise InputError(f"There is no {folder} yet. Make a run with: harness run")
+        raise InputError(f"There are no runs in {folder} yet. Make one with: harness run")
     return folder

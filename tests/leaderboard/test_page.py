@@ -1,0 +1,132 @@
+"""The page in headless Chromium."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import harness
+from tests.comparison.runs import noisy, score, write_data
+
+HOSTILE = "</script><!--<script><img src=x onerror=alert(1)><b>{{ 1 + 1 }}\u2028"
+
+
+@pytest.fixture
+def visit(browser, cli):
+    """Opens the board of the stored runs. Any error, dialog or request fails the test."""
+    problems, pages = [], []
+
+    def open_board(*arguments, **context):
+        assert cli("leaderboard", *arguments).code == 0
+        address = Path("board.html").resolve().as_uri()
+        page = browser.new_page(offline=True, **context)
+        pages.append(page)
+        page.on("pageerror", problems.append)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda r: r.url.startswith(address) or problems.append(r.url))
+        page.goto(address)
+        page.wait_for_selector(".plot svg")
+        return page
+
+    yield open_board
+    for page in pages:
+        page.close()
+    assert not problems
+
+
+@pytest.fixture
+def three(scorers):
+    worst = noisy(2, mean=3)
+    worst[11] = 0
+    for name, kept in {"beta": noisy(0, mean=7), "gamma": noisy(1, mean=7), "alpha": worst}.items():
+        score(f"runs/{name}", kept, metrics=scorers)
+
+
+def names(page):
+    return page.locator(".ranking tbody b").all_text_contents()
+
+
+def test_sorting_and_filtering_from_the_keyboard(visit, three):
+    page = visit()
+    assert page.locator("td.rank").all_text_contents() == ["=1", "=1", "3"]
+    page.focus("#sort-consistency")
+    page.keyboard.press("Enter")
+    assert names(page)[0] == "alpha"
+    assert page.locator("[aria-sort=ascending] :focus").count() == 1
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Space")
+    assert names(page) == ["alpha", "beta", "gamma"]
+    page.get_by_label("Filter models").fill("GAM")
+    assert names(page) == ["gamma"]
+    page.get_by_label("Filter models").fill("zeta")
+    assert page.get_by_text("No model matches").is_visible()
+
+
+def test_the_plot_has_bands_the_ceiling_and_a_shape_for_each_model(visit, three):
+    page = visit()
+    assert [page.locator(f".plot {part}").count() for part in (".band", ".ceiling")] == [4, 1]
+    shapes = page.locator(".plot .point").evaluate_all("all => all.map(p => p.getAttribute('d'))")
+    assert (len(shapes), len(set(shapes))) == (12, 3)
+    first = harness.load_run("runs/alpha").results.metrics["consistency"].by_round[0]
+    tip = (
+        f"alpha, round 1: {100 * first.value:.2f} ({100 * first.low:.2f} to {100 * first.high:.2f})"
+    )
+    assert f"{tip}, 30 turns" in page.locator(".plot title").all_text_contents()
+    page.get_by_role("checkbox", name="alpha").uncheck()
+    page.get_by_label("Metric").select_option("F1 (%)")
+    assert [page.locator(f".plot {part}").count() for part in (".band", ".ceiling")] == [2, 0]
+
+
+def test_transcripts_open_on_the_least_consistent_dialogue(visit, three):
+    page = visit()
+    replies = page.locator(".round").first.locator(".reply")
+    assert "question 11 0" in page.locator(".round").first.inner_text()
+    assert len({reply.bounding_box()["y"] for reply in replies.all()}) == 1 < replies.count()
+    assert page.locator(".contradiction h4").all_text_contents() == ["alpha"] * 4
+    assert page.locator("mark").all_text_contents() == ["Be a beekeeper."]
+    assert "Consistency (%) 0.00" in page.locator(".contradiction").first.inner_text()
+    page.get_by_label("Next dialogue").click()
+    assert "question 11 0" not in page.locator(".round").first.inner_text()
+
+
+def test_names_replies_and_data_stay_text(visit, scorers):
+    data = write_data(system=HOSTILE)
+    score(
+        "runs/a",
+        noisy(0),
+        data=data,
+        name=HOSTILE,
+        metrics=scorers,
+        texts=dict.fromkeys(range(120), HOSTILE),
+    )
+    page = visit("--title", HOSTILE)
+    assert page.locator("img").count() == 0
+    for selector in ("h1", ".ranking tbody b", ".reply p", ".clash q", ".instruction", "code"):
+        assert HOSTILE.strip() in page.locator(selector).first.text_content()
+
+
+def test_tabs_labels_and_reported_figures(visit):
+    score("runs/custom/one", np.full((1, 4), 5))
+    harness.run("personachat", "gold", sample=True, metrics="f1")
+    page = visit("--reported")
+    page.get_by_role("tab").first.focus()
+    page.keyboard.press("ArrowRight")
+    page.get_by_role("heading", name="PersonaChat", exact=True).wait_for()
+    assert page.locator(".about .badge").inner_text() == "Sample data"
+    assert page.locator(".reported").get_by_text("21.99").is_visible()
+    assert names(page) == ["gold"]
+
+
+def test_light_dark_and_a_phone(visit, three):
+    score("runs/long", noisy(3), name="x" * 200)
+    page = visit(color_scheme="dark", viewport={"width": 360, "height": 740})
+    page.evaluate("document.querySelectorAll('details').forEach((one) => (one.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    def brightness():
+        return page.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
+
+    assert brightness() < 40
+    page.get_by_role("button", name="Light theme").click()
+    assert brightness() > 230

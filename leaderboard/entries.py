@@ -64,7 +64,7 @@ def load_entries(paths: Sequence[Path]) -> list[Entry]:
     for run in {run.path.resolve(): run for run in _find(paths)}.values():
         try:
             entries.append(Entry.of(run))
-        except InputError as error:
+        except (InputError, OSError) as error:
             log.warning("Skipping %s: %s", run.path, error)
     if not entries:
         where = ", ".join(map(str, paths))

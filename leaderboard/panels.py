@@ -65,7 +65,7 @@ def _gain(gain: Gain) -> Panel:
 
     return Panel(
         title=f"MIDI's gain over FT on {gain.base.rpartition('/')[2]}",
-        note=f"{gain.midi} less {gain.ft}, paired by dialogue.",
+        note=f"Paired by dialogue: {gain.midi} less {gain.ft}.",
         columns=["Metric", "FT", "MIDI", "Difference", "95% interval", "p", "Relative"],
         rows=[row(name, change) for name, change in gain.metrics.items()],
     )

@@ -48,7 +48,7 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
             break
     worst = "least consistent" if by in CHARACTER_METRICS else "lowest scoring"
     note = (
-        f"{len(kept):,} of {table.dialogues:,} dialogues, the {worst} first by {title(by)}. Every "
+        f"{len(kept):,} of {table.dialogues:,} dialogues, the {worst} first ({title(by)}). Every "
         f"model answers the reference history. The page keeps at most {most:,} dialogues, fewer if "
         f"they would make it large, with {MAX_ROUNDS} rounds of each and {MAX_CHARACTERS:,} "
         "characters of a turn."

@@ -8,7 +8,7 @@ from harness.comparison.baseline import Baseline
 from harness.comparison.options import EVERY, CheckOptions
 from harness.comparison.scope import Scope, overlap, require_same_signature
 from harness.comparison.series import DRIFT, Quantity, RunLike, open_verified
-from harness.comparison.verdict import Decision, Gate, Verdict, decide, default_tolerance
+from harness.comparison.verdict import Decision, Gate, Verdict, decide, tolerance_for
 from harness.errors import InputError, RunError
 from harness.formatting import format_change, format_value
 from harness.stats.paired import Difference, difference
@@ -105,15 +105,7 @@ def _against_baseline(before: Baseline, after: Baseline, options: CheckOptions) 
         if isinstance(found, str):
             findings[name] = Finding(name=name, verdict="inconclusive", reason=found)
             continue
-        tolerance = tolerances.get(name, None if quantity.drift else tolerances.get(EVERY))
-        least, most = quantity.metric.bounds
-        if tolerance is None:
-            tolerance = default_tolerance(quantity, before.series[quantity.base].value)
-        elif tolerance >= (1 if quantity.metric.scale == "log" else most - least):
-            raise InputError(
-                f"A tolerance of {tolerance:g} for {name} would accept any drop that matters. "
-                "Tolerances are fractions: 0.01 is one point of F1, or 1% of a perplexity."
-            )
+        tolerance = tolerance_for(quantity, before.series[quantity.base].value, tolerances)
         gates[name] = Gate(found, tolerance, quantity.metric.higher_is_better)
     for (name, gate), decision in zip(gates.items(), decide(list(gates.values())), strict=True):
         findings[name] = _finding(name, gate, decision, len(after.scope.dialogues))

@@ -3,13 +3,18 @@
 A significance test alone passes whatever it is too weak to see. Here a pass needs evidence too.
 """
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from harness.comparison.options import EVERY
 from harness.comparison.series import Quantity
+from harness.errors import InputError
 from harness.stats.interval import critical_value
 from harness.stats.paired import ALPHA, Difference, holm
+
+log = logging.getLogger(__name__)
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -29,6 +34,23 @@ class Decision(NamedTuple):
     """Corrected for the number of gates."""
     needed: int | None = None
     """About how many counted dialogues would decide, if the difference and its spread hold."""
+
+
+def tolerance_for(quantity: Quantity, baseline: float, given: Mapping[str, float]) -> float:
+    """The user's tolerance, or else the default."""
+    tolerance = given.get(quantity.name, None if quantity.drift else given.get(EVERY))
+    if tolerance is None:
+        return default_tolerance(quantity, baseline)
+    metric, (least, most) = quantity.metric, quantity.metric.bounds
+    problem = (
+        f"A tolerance of {tolerance:g} for {quantity.name} accepts any drop that matters. "
+        "Tolerances are fractions: 0.01 is one point of F1, or 1% of a perplexity."
+    )
+    if tolerance >= (1 if metric.scale == "log" else most - least):
+        raise InputError(problem)
+    if metric.higher_is_better and tolerance > baseline - least:
+        log.warning("%s", problem)
+    return tolerance
 
 
 def default_tolerance(quantity: Quantity, baseline: float) -> float:

@@ -124,7 +124,9 @@ class _Versioned(BaseModel):
 
 def find_runs(root: Path) -> list[Run]:
     """The run folders at or under `root`, including those that have lost a file."""
-    folders = {file.parent for name in (SAMPLES, STATISTICS) for file in root.rglob(name)}
+    # `**` does not follow links, and a folder of links is how people gather runs.
+    patterns = [f"{depth}/{name}" for depth in ("**", "*") for name in (SAMPLES, STATISTICS)]
+    folders = {file.parent for pattern in patterns for file in root.glob(pattern)}
     return [Run(folder) for folder in sorted(folders)]
 
 

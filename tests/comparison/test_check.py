@@ -145,6 +145,10 @@ def test_limits_and_settings(cli, base, config, arguments, code):
     assert cli(f"check base --baseline base {arguments}").code == code
 
 
+def test_a_tolerance_that_can_never_fail_is_pointed_out(cli, base):
+    assert "accepts any drop" in cli("check base --baseline base --tolerance 0.7").err
+
+
 def test_a_missing_metric_never_passes(cli):
     score("base", noisy(0), metrics="f1,dist1"), score("run", noisy(0))
     outcome = cli(CHECK)

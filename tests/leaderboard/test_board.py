@@ -98,6 +98,12 @@ def test_runs_of_one_model_are_told_apart_and_listed_once(tables, register):
     ]
 
 
+def test_a_folder_of_links_to_runs(tables):
+    Path("chosen").mkdir()
+    Path("chosen/a").symlink_to(score("a", noisy(0)).path.resolve())
+    assert ranks(tables("chosen")[0]) == {"a": 1}
+
+
 def test_midi_is_held_against_ft_on_the_same_base_only(tables, register):
     for name, method, base, mean in [
         ("x", "ft", "A", 4),

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
-for name in ("text", "engine", "memory", "tuning", "estimators", "api", "leaderboard"):
+NAMES = "text engine memory tuning estimators api lmedr leaderboard simulate"
+
+for name in NAMES.split():
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

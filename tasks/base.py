@@ -41,6 +41,11 @@ class FileTask:
     def rubric(self) -> Path:
         return HERE / "rubrics" / f"{self.family}.jinja"
 
+    @property
+    def user_template(self) -> Path | None:
+        path = HERE / "instructions" / f"{self.family}_user.jinja"
+        return path if path.exists() else None
+
     def load(self, options: DataOptions, split: Split = "test") -> Dataset:
         if options.sample and options.data:
             raise InputError("--sample and --data each name the data. Pass only one.")

@@ -116,7 +116,7 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
 
 def _settings(entry: Entry) -> dict[str, object]:
     key = entry.run.manifest.run
-    weights = {"weights": key.identity.weights[:6]} if key.identity.weights else {}
+    weights = {"hash": key.identity.weights[:6]} if key.identity.weights else {}
     return {
         **(key.decoding.model_dump() if key.decoding else {}),
         **key.identity.settings,

@@ -78,9 +78,11 @@ class Tally:
         parts = sum_by(groups, self.rows, len(present))
         total = parts.sum(axis=0)
         if self.items is not None:
-            pairs = np.unique(self.items[:, 1] * len(present) + groups[self.items[:, 0]])
-            item, group = np.divmod(pairs, len(present))
-            owners = np.bincount(item)
-            total[0] = np.count_nonzero(owners)
-            parts[:, 0] = np.bincount(group[owners[item] == 1], minlength=len(present))
+            # Leaving a dialogue out loses only the items that no other dialogue has.
+            item, group = self.items[:, 1], groups[self.items[:, 0]]
+            owner = np.full(item.max(initial=0) + 1, -1)
+            owner[item] = group
+            total[0] = np.count_nonzero(owner >= 0)
+            owner[item[owner[item] != group]] = -1
+            parts[:, 0] = np.bincount(owner[owner >= 0], minlength=len(present))
         return present, Shares(total, parts)

@@ -1,6 +1,7 @@
 """The Python interface. Keywords are the command line's options, with underscores."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
@@ -11,8 +12,10 @@ from harness.data.predictions import read_predictions
 from harness.dialogue import RoundKey
 from harness.errors import InputError
 from harness.forecast import forecast
+from harness.interactive.stage import Stage
+from harness.interactive.user import open_simulator, require_speaker
 from harness.models import open_model, resolve
-from harness.options import Dtype, PromptOptions, RunOptions, ScoreOptions
+from harness.options import Dtype, PromptOptions, RunOptions, ScoreOptions, SimulateOptions
 from harness.plan import Plan, decoding_for, make_plan
 from harness.progress import Progress, silent
 from harness.provider import Job, Prompt, Prompter, Question
@@ -21,7 +24,7 @@ from harness.runner import execute
 from harness.store.reader import Run
 from harness.usage import Usage
 
-__all__ = ["Run", "dry_run", "load_run", "prompts", "run", "score"]
+__all__ = ["Run", "dry_run", "load_run", "prompts", "run", "score", "simulate"]
 
 StrPath = str | PathLike[str]
 
@@ -63,6 +66,14 @@ class RunKeywords(ScoreKeywords, total=False):
     seed: int | None
 
 
+class SimulateKeywords(RunKeywords, total=False):
+    user: str
+    rounds: int
+    user_instructions: StrPath | None
+    user_temperature: float
+    user_max_tokens: int
+
+
 def run(
     task: str, model: StrPath, *, progress: Progress = silent, **keywords: Unpack[RunKeywords]
 ) -> Run:
@@ -81,21 +92,29 @@ def score(
     return execute(*_plan_score(task, predictions, keywords, progress), progress)
 
 
+def simulate(
+    task: str, model: StrPath, *, progress: Progress = silent, **keywords: Unpack[SimulateKeywords]
+) -> Run:
+    """Evaluate a model in conversations with another, `user`, or take up the same run."""
+    return execute(*_plan_simulation(task, model, keywords, progress), progress)
+
+
 def dry_run(
     task: str,
     model: StrPath | None = None,
     *,
     predictions: StrPath | None = None,
-    **keywords: Unpack[RunKeywords],
+    **keywords: Unpack[SimulateKeywords],
 ) -> dict[str, Usage]:
-    """What `run` with a model, or `score` with predictions, would still ask of API models.
+    """What `run`, `score` with predictions, or `simulate` with a user would ask of API models.
 
     Nothing is sent or written. Prompt tokens are estimates, and completion tokens are limits.
     """
     if keywords.get("train"):
         raise InputError("--dry-run does no work, so it cannot --train.")
     if model is not None and predictions is None:
-        return forecast(*_plan_run(task, model, keywords, silent))
+        planner = _plan_simulation if "user" in keywords else _plan_run
+        return forecast(*planner(task, model, keywords, silent))
     if predictions is not None and model is None:
         return forecast(*_plan_score(task, predictions, keywords, silent))
     raise InputError("Pass either a model or predictions.")
@@ -129,6 +148,19 @@ def _plan_run(
     provider = open_model(resolve(str(model), options), job)
     plan = make_plan(options.name or str(model), job, provider, options)
     return plan, options, {"model": str(model)}
+
+
+def _plan_simulation(
+    task: str, model: StrPath, keywords: Mapping[str, object], progress: Progress
+) -> tuple[Plan, ScoreOptions, dict[str, str]]:
+    options, name = SimulateOptions.parse(keywords), str(model)
+    job = _load(task, options, progress)
+    provider = open_model(resolve(name, options), job)
+    require_speaker(name, provider)
+    simulator = open_simulator(job, options, name, provider)
+    staged = replace(job, dataset=Stage.of(job.dataset, options.rounds))
+    plan = make_plan(options.name or name, staged, provider, options, simulator)
+    return plan, options, {"model": name}
 
 
 def _plan_score(

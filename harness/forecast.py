@@ -1,5 +1,6 @@
 """Counts what a run would still ask of remote models, without sending or writing anything."""
 
+from harness.interactive.stage import played
 from harness.metric import Case, RemoteScorer
 from harness.options import OutputOptions
 from harness.plan import Plan
@@ -10,6 +11,8 @@ from harness.store.reader import SAMPLES, Run
 from harness.store.sample import Sample
 from harness.usage import Usage
 from harness.work import lacks_likelihoods, lacks_reply, lacks_verdict
+
+_TURN_TO_COME = "word " * 30
 
 
 def forecast(plan: Plan, options: OutputOptions, source: dict[str, str]) -> dict[str, Usage]:
@@ -24,6 +27,12 @@ def forecast(plan: Plan, options: OutputOptions, source: dict[str, str]) -> dict
     if started:
         take_up(plan, Run(path), cases)
     usage = {}
+    if user := plan.simulator:
+        cases = played(cases, _TURN_TO_COME)
+        if isinstance(user.model, Remote):
+            due = (c.round for c in cases if lacks_reply(c) and c.sample.user is None)
+            questions = [Question(user.request(round_), ()) for round_ in due if round_.position]
+            usage["simulator"] = user.model.forecast(questions, user.decoding)
     if isinstance(plan.provider, Remote):
         questions = [plan.question(case.round) for case in cases if lacks_likelihoods(plan, case)]
         if plan.needs("reply"):

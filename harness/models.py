@@ -6,7 +6,7 @@ from pathlib import Path
 from harness import config, registry
 from harness.errors import InputError, nearest, unknown
 from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
-from harness.provider import Job, ModelSpec, Provider
+from harness.provider import Identity, Job, ModelSpec, Provider
 
 
 def aliases() -> dict[str, ModelSpec]:
@@ -60,5 +60,10 @@ def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
     if device := ModelOptions.given_in(job.options).get("device"):
         shared["device"] = device
     spec = resolve(name).model_copy(update=shared)
-    options = job.options.model_copy(update=dict.fromkeys(DecodingOptions.given_in(job.options)))
+    options = job.options.model_copy(update=dict.fromkeys([*DecodingOptions.model_fields, "name"]))
     return spec, open_model(spec, replace(job, options=options))
+
+
+def signed_name(spec: ModelSpec, identity: Identity) -> str:
+    """A second model in a signature. A local one is the same in whichever folder it is kept."""
+    return f"{Path(spec.model).name}@{identity.weights}" if identity.weights else spec.model

@@ -143,6 +143,18 @@ class OutputOptions(Settings):
     name: str | None = Field(None, min_length=1, description="What to call the model in results.")
 
 
+class SimulationOptions(Settings):
+    """Simulated user"""
+
+    user: str | None = Field(None, description="The model that plays the user. Required.")
+    rounds: int = Field(8, ge=1, le=200, description="The agent's replies in each dialogue.")
+    user_instructions: Path | None = Field(
+        None, description="Another instruction template for the user (Jinja)."
+    )
+    user_temperature: float = Field(0.7, ge=0, description="0 is greedy.")
+    user_max_tokens: int = Field(64, ge=1, description="Most tokens in a user's turn.")
+
+
 # pydantic lists the fields of the last base first, and --help follows that order.
 class ScoreOptions(OutputOptions, ApiOptions, ScoringOptions, DataOptions):
     """What `score` takes."""
@@ -154,3 +166,15 @@ class RunOptions(DecodingOptions, ModelOptions, ScoreOptions):
 
 class PromptOptions(DecodingOptions, ModelOptions, DataOptions):
     """What `prompts` takes."""
+
+
+class SimulateOptions(RunOptions, SimulationOptions):
+    """What `simulate` takes."""
+
+
+class ChatOptions(PromptOptions):
+    """Chat"""
+
+    dialogue: str | None = Field(
+        None, description="The id of the dialogue whose instruction to use. Default: the first."
+    )

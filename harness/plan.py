@@ -1,11 +1,12 @@
 """Decides what a run will do, and refuses what it cannot, before any model loads."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness import registry
 from harness.dialogue import Round
 from harness.errors import InputError
+from harness.interactive.user import Simulator
 from harness.metric import Measure, Metric, Work
 from harness.options import DecodingOptions, ScoringOptions, Settings
 from harness.provider import (
@@ -36,6 +37,7 @@ class Plan:
     provider: Provider
     decoding: Decoding
     metrics: dict[str, tuple[Metric, Measure]]
+    simulator: Simulator | None = None
 
     def needs(self, work: Work) -> bool:
         return any(metric.needs == work for metric, _ in self.metrics.values())
@@ -52,12 +54,19 @@ class Plan:
         return Question(round_.request(), self.continuations(round_))
 
 
-def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions) -> Plan:
+def make_plan(
+    model: str,
+    job: Job,
+    provider: Provider,
+    options: ScoringOptions,
+    simulator: Simulator | None = None,
+) -> Plan:
+    defaults = _without_references(job) if simulator else job.task.metrics
     metrics, skipped = {}, {}
     implied = [
         n for n, m in registry.METRICS.all().items() if m.option and getattr(options, m.option)
     ]
-    for name in dict.fromkeys([*(options.metrics or job.task.metrics), *implied]):
+    for name in dict.fromkeys([*(options.metrics or defaults), *implied]):
         metric = registry.METRICS.get(name)
         kinds, what = _PROVIDERS[metric.needs]
         try:
@@ -65,7 +74,14 @@ def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions)
                 raise InputError(f"it needs {what}, which {model} does not give.")
             if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
                 raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
-            metrics[name] = metric, metric.prepare(job, options)
+            if simulator and metric.needs != "reply":
+                raise InputError("it needs reference replies, and a simulation has none.")
+            measure = metric.prepare(job, options)
+            if simulator:
+                measure = replace(
+                    measure, signature=f"{measure.signature}|{simulator.key.signature}"
+                )
+            metrics[name] = metric, measure
         except InputError as error:
             if options.metrics or name in implied:
                 raise InputError(f"Cannot measure {name}: {error}") from error
@@ -80,7 +96,18 @@ def make_plan(model: str, job: Job, provider: Provider, options: ScoringOptions)
         raise InputError(
             f"None of {job.name}'s default metrics applies. Choose some with --metrics."
         )
-    return Plan(model, job, provider, decoding_for(job.task, options), metrics)
+    return Plan(model, job, provider, decoding_for(job.task, options), metrics, simulator)
+
+
+def _without_references(job: Job) -> list[str]:
+    briefs = [dialogue.brief for dialogue in job.dataset.dialogues]
+    return [
+        *["target_reached"] * any(brief.target for brief in briefs),
+        "consistency",
+        *["c_score"] * any(brief.persona for brief in briefs),
+        "dist1",
+        "dist2",
+    ]
 
 
 def decoding_for(task: Task, options: Settings) -> Decoding:

@@ -86,6 +86,29 @@ class Replier(Protocol):
 
 
 @runtime_checkable
+class Conversational(Protocol):
+    """A model that can keep what it has computed of a conversation from one turn to the next."""
+
+    def live(self) -> Replier:
+        """Gives the same replies as `reply`, and frees its memories when it is dropped."""
+
+    def memory_share(self, request: Request, growth: int) -> float:
+        """How much of the room for memories this conversation takes, `growth` tokens later."""
+
+
+class UserRequest(Request):
+    """Asks for the user's next turn. The instruction and the history are the agent's."""
+
+    __slots__ = ()
+
+
+@runtime_checkable
+class TwoSided(Protocol):
+    def plays_user(self) -> bool:
+        """Whether it was trained to answer a `UserRequest`."""
+
+
+@runtime_checkable
 class LikelihoodScorer(Protocol):
     def likelihoods(
         self, questions: Sequence[Question], decoding: Decoding

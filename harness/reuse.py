@@ -26,7 +26,7 @@ def default_folder(manifest: Manifest) -> Path:
     key = manifest.run
     slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII).strip("-.")[-60:] or "model"
     path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
-    if key.identity.weights is not None:
+    if not key.remote:
         return path
     suffixes = (found.name.rpartition("-")[2] for found in path.parent.glob(f"{path.name}-*"))
     number = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=1)
@@ -43,7 +43,7 @@ def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResu
     """Reopen the turns that left `run` incomplete. Returns its results that still stand."""
     earlier = run.results.metrics if run.finished else {}
     standing = {name: found for name, found in earlier.items() if found.coverage >= MIN_COVERAGE}
-    if run.manifest.run.identity.weights is None:
+    if run.manifest.run.remote:
         _guard_remote(plan, run, cases, standing)
     for name, (_, measure) in plan.metrics.items():
         if name in earlier and name not in standing:
@@ -59,6 +59,7 @@ def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResu
 def _guard_remote(
     plan: Plan, run: Run, cases: Sequence[Case], standing: dict[str, MetricResult]
 ) -> None:
+    remote = run.manifest.run.remote
     if run.finished:
         measured = {(name, found.signature) for name, found in standing.items()}
         repeats = all((name, m.signature) in measured for name, (_, m) in plan.metrics.items())
@@ -68,13 +69,13 @@ def _guard_remote(
         )
         if repeats or asks_more:
             raise InputError(
-                f"{run.path} holds a finished run of {plan.model}, a remote model that may have "
+                f"{run.path} holds a finished run of {remote}, a remote model that may have "
                 "changed since. It can only be scored anew. For a new run, choose another --out."
             )
     if any(sample.response is not None or sample.candidate_logprobs for _, sample in cases):
         log.warning(
             "Using the answers that %s gave to this run, started on %s. If the model has changed "
             "since, start a new run with another --out.",
-            plan.model,
+            remote,
             f"{run.manifest.created:%Y-%m-%d at %H:%M} UTC",
         )

@@ -63,6 +63,7 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
             instructions=fingerprint(list(dataset.instruction_hashes.values())),
             identity=provider.identity(),
             decoding=None if isinstance(provider, Replay) else plan.decoding,
+            simulator=plan.simulator.key if plan.simulator else None,
         ),
         options=source
         | options.model_dump(mode="json", exclude_defaults=True, exclude={"out", "concurrency"}),
@@ -80,7 +81,7 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
 
 
 def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> Measurement:
-    """A turn for which a remote model gave no reply is unscored, never scored as empty."""
+    """A turn that got no reply is unscored, never scored as empty."""
     answered = np.flatnonzero([sample.failure is None for _, sample in cases])
     if metric.needs != "reply" or len(answered) == len(cases):
         return measure.compute(cases)
@@ -127,12 +128,17 @@ def _results(
         complete=all(result.coverage >= MIN_COVERAGE for result in metrics.values()),
         metrics=metrics,
         unanswered=sum(case.sample.failure is not None for case in cases),
+        user=plan.simulator.key.user if plan.simulator else None,
+        incomplete_dialogues=len({sample.dialogue_id for _, sample in cases if sample.failure}),
         usage=_usage(plan, cases) | kept,
     )
 
 
 def _usage(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
-    usage = {"model": Usage.total(sample.usage for _, sample in cases)}
+    usage = {
+        "model": Usage.total(sample.usage for _, sample in cases),
+        "simulator": Usage.total(sample.user_usage for _, sample in cases),
+    }
     for name, (_, measure) in plan.metrics.items():
         if measure.scorer:
             key = measure.scorer.key

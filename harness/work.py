@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from harness.dialogue import describe
 from harness.errors import RunError
+from harness.interactive.converse import Conversations
+from harness.interactive.stage import played
 from harness.metric import Case, RemoteScorer, Scorer
 from harness.plan import Plan
 from harness.progress import Progress
@@ -49,7 +51,9 @@ class Worker:
                 scorer.reach()
         if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
             self._weigh(provider)  # if the server cannot, that shows before replies are paid for
-        if plan.needs("reply") and isinstance(provider, Replier):
+        if plan.simulator and isinstance(provider, Replier):
+            self._converse(Conversations(provider, plan.decoding, plan.simulator))
+        elif plan.needs("reply") and isinstance(provider, Replier):
             self._reply(provider)
         if plan.needs("ranking") and isinstance(provider, Ranker):
             self._rank(provider)
@@ -64,10 +68,20 @@ class Worker:
             lacks_reply,
             lambda todo: provider.reply([c.round.request() for c in todo], self.plan.decoding),
         ):
-            if reply.failure:
-                self._record(case, reply, failure=reply.failure)
-            else:
-                self._record(case, reply, response=reply.text, cut_short=reply.cut_short)
+            self._record_reply(case, reply)
+
+    def _converse(self, conversations: Conversations) -> None:
+        """Afterwards the cases have the transcripts as their histories, for the scorers."""
+        if left := sum(map(lacks_reply, self.cases)):
+            for model in (conversations.agent, conversations.simulator.model):
+                if isinstance(model, Remote):
+                    model.reach()
+            with self.progress("Rounds", left) as advance:
+                for case, speaker, reply in conversations.run(self.cases):
+                    (self._record_reply if speaker == "agent" else self._record_user)(case, reply)
+                    advance(not lacks_reply(case))
+        self.cases = played(self.cases)
+        self.writer.store_dialogues(r.dialogue for r, _ in self.cases if r.number == 1)
 
     def _rank(self, provider: Ranker) -> None:
         for case, scores in self._stage(
@@ -96,6 +110,18 @@ class Worker:
             label, partial(lacks_verdict, key), scorer.verdicts
         ):
             self.writer.record(sample, verdicts=(sample.verdicts or {}) | {key: verdict})
+
+    def _record_reply(self, case: Case, reply: Reply) -> None:
+        if reply.failure:
+            self._record(case, reply, failure=reply.failure)
+        else:
+            self._record(case, reply, response=reply.text, cut_short=reply.cut_short)
+
+    def _record_user(self, case: Case, reply: Reply) -> None:
+        fields: dict[str, object] = {"failure": reply.failure} if reply.failure else {}
+        if reply.usage:
+            fields["user_usage"] = Usage.total([case.sample.user_usage, reply.usage])
+        self.writer.record(case.sample, user=None if reply.failure else reply.text, **fields)
 
     def _record(self, case: Case, answer: Reply | Likelihoods, **fields: object) -> None:
         sample = case.sample

@@ -4,48 +4,33 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.metric import Case, Measure, Measurement, Metric, Scorer
+from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
-from harness.provider import Job, LikelihoodScorer, Remote, Replier
+from harness.provider import Job, Remote
 from harness.stats.tally import Tally
 
 log = logging.getLogger(__name__)
 
 
 def _prepare(job: Job, options: ScoringOptions) -> Measure:
-    from harness.models import open_second_model
-    from harness.replay import Replay
-
+    from .asking import open_judge
     from .rubric import HISTORY, Rubric
-    from .scorers import MIN_MASS, ApiJudge, ProbabilityJudge, TextJudge
+    from .scorers import ApiRater, Rater
 
     if not options.judge:
         raise InputError("name a model with --judge, such as openai:NAME or a local one.")
     rubric = Rubric((options.rubric or job.task.rubric).expanduser(), job.dataset)
-    spec, model = open_second_model(options.judge, job)
-    if isinstance(model, Replay) or not isinstance(model, Replier):
-        raise InputError(f"{options.judge} cannot answer a question, so it cannot judge.")
-    identity = model.identity()
-    by_probability = identity.weights is not None and isinstance(model, LikelihoodScorer)
-    # A local model is the same one in whichever folder it is kept.
-    name = f"{Path(spec.model).name}@{identity.weights}" if identity.weights else spec.model
-    variant = (
-        f"model:{name}|setup:{fingerprint(identity.settings)[:8]}"
-        f"|read:{f'probabilities,mass>={MIN_MASS}' if by_probability else 'text'}"
-        f"|rubric:{rubric.hash}|history:{HISTORY}|v:1"
-    )
+    judge = open_judge(options.judge, job)
+    variant = f"{judge.signature}|rubric:{rubric.hash}|history:{HISTORY}|v:1"
     key = f"judge-{fingerprint(variant)}"
-    scorer: Scorer = TextJudge(key, rubric, model)
-    if by_probability and isinstance(model, LikelihoodScorer):
-        scorer = ProbabilityJudge(key, rubric, model)
-    elif isinstance(model, Remote):
-        scorer = ApiJudge(key, rubric, model, model)
-    return Measure(f"judge|{variant}", partial(_compute, key, spec.model), scorer)
+    scorer = Rater(key, rubric, judge)
+    if isinstance(judge.model, Remote):
+        scorer = ApiRater(key, rubric, judge, judge.model)
+    return Measure(f"judge|{variant}", partial(_compute, key, judge.name), scorer)
 
 
 def _compute(key: str, judge: str, cases: Sequence[Case]) -> Measurement:

@@ -1,4 +1,4 @@
-"""Reads a rating of 1 to 10 from a judge's words. What is in any doubt gives none."""
+"""Reads a rating of 1 to 10, or a choice, from a judge's words. What is in any doubt gives none."""
 
 import re
 
@@ -26,19 +26,49 @@ _RATINGS = [
         rf"({_NUMBER}) ?(?:/|out of) ?10\b",
     )
 ]
+_NOUN = r"(?:conversation|dialogue|transcript|agent|option)"
+_SIDE = rf"(?:the |an? (?=tie)|{_NOUN} )?\b(a|b|tie|first|second)\b(?: one| {_NOUN})?"
+_CLOSE = r"(?= ?(?:$|[.!,;\u2013\u2014-](?!\w)|(?:because|since|as)\b))"
+_EITHER = re.compile(r"\b(?:a|b|tie),? ?(?:or|/|,) ?(?:a|b|tie)\b(?! \w)")
+_CHOICES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"^ ?{_SIDE}(?: ?[.!]? ?$|[.,] | [\u2013\u2014-] )",
+        rf"\b(?:verdict|answer|winner|choice|choose|prefer|it's|it is)(?: is)? ?:?\s*{_SIDE}{_CLOSE}",
+        rf"(?:^|(?<=[.,!] )){_SIDE} (?:is (?:the )?better(?: one)?|wins){_CLOSE}",
+    )
+]
+_SIDES = {"a": "A", "first": "A", "b": "B", "second": "B", "tie": "Tie"}
 _DENIAL = re.compile(r"(?:\b(?:not|cannot|never|unable|refuse)|n['\u2019]t)\b[^.!?:;,\n]*$")
 
 
 def read_rating(answer: str) -> int | None:
     """A number counts only where it is given as the rating, and all such numbers must agree."""
-    text = _DECORATION.sub("", _THINKING.sub("", answer.lower()))
-    text = _SCALE.sub(" scale", re.sub(r"[^\S\n]+", " ", text))
+    text = _SCALE.sub(" scale", _plain(answer))
     if "<think" in text or _OTHER_SCALE.search(text) or _CHOICE.search(text):
         return None
     found = [match for pattern in _RATINGS for match in pattern.finditer(text)]
-    if any(_DENIAL.search(text, max(0, m.start(1) - 80), m.start(1)) for m in found):
+    if any(map(_is_denied, found)):
         return None
     values = {float(m[1].replace(",", ".").replace("\u2212", "-")) for m in found}
     if len(values) == 1 and (value := values.pop()).is_integer() and LOWEST <= value <= HIGHEST:
         return int(value)
     return None
+
+
+def read_choice(answer: str) -> str | None:
+    """A, B or Tie. A side counts only where it is given as the verdict, and all must agree."""
+    text = _plain(answer)
+    found = [match for pattern in _CHOICES for match in pattern.finditer(text)]
+    if "<think" in text or _EITHER.search(text) or any(map(_is_denied, found)):
+        return None
+    sides = {_SIDES[match[1]] for match in found if not match[0].startswith(("first,", "second,"))}
+    return sides.pop() if len(sides) == 1 else None
+
+
+def _plain(answer: str) -> str:
+    return re.sub(r"[^\S\n]+", " ", _DECORATION.sub("", _THINKING.sub("", answer.lower())))
+
+
+def _is_denied(match: re.Match[str]) -> bool:
+    return bool(_DENIAL.search(match.string, max(0, match.start(1) - 80), match.start(1)))

@@ -1,10 +1,11 @@
 """The question that a judge is asked, with the dialogue's text set apart from it in tags."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.data.files import read_text
-from harness.dialogue import Round
+from harness.dialogue import Round, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.task import Dataset
@@ -26,16 +27,23 @@ class Rubric:
 
     def question(self, round_: Round, reply: str) -> str:
         dialogue = round_.dialogue
-        turns = (f"<{who}>{_inert(text)}</{who}>" for who, text in round_.history[-HISTORY:])
-        instruction = _inert(dialogue.instruction)
         return self._render(
             dialogue.brief.fields
             | {
-                "instruction": instruction and f"<instruction>\n{instruction}\n</instruction>",
-                "history": "\n".join(["<history>", *turns, "</history>"]),
-                "reply": f"<reply>\n{_inert(reply)}\n</reply>",
+                "instruction": dialogue.instruction and tagged("instruction", dialogue.instruction),
+                "history": tagged_turns(round_.history[-HISTORY:]),
+                "reply": tagged("reply", reply),
             }
         )
+
+
+def tagged(tag: str, text: str) -> str:
+    return f"<{tag}>\n{_inert(text)}\n</{tag}>"
+
+
+def tagged_turns(turns: Iterable[Turn]) -> str:
+    lines = (f"<{who}>{_inert(text)}</{who}>" for who, text in turns)
+    return "\n".join(["<history>", *lines, "</history>"])
 
 
 def _inert(text: str) -> str:

@@ -1,4 +1,4 @@
-"""`harness run`, `score` and `prompts`."""
+"""`harness run`, `score`, `simulate` and `prompts`."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import typer
 
 from harness.cli.console import progress
 from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
-from harness.options import PromptOptions, RunOptions, ScoreOptions
+from harness.options import PromptOptions, RunOptions, ScoreOptions, SimulateOptions
 
 DryRunFlag = Annotated[
     bool,
@@ -58,6 +58,25 @@ def score(
         report_forecast(api.dry_run(task, predictions=predictions, **keywords), as_json)
     else:
         report(api.score(task, predictions, progress=progress, **keywords), as_json)
+
+
+@command
+def simulate(
+    task: TaskFlag,
+    model: ModelFlag,
+    options: SimulateOptions,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Evaluate a model in live conversations with a simulated user."""
+    from harness import api
+    from harness.cli.report import report, report_forecast
+
+    keywords = SimulateOptions.given_in(options) | {"user": options.user}
+    if dry_run:
+        report_forecast(api.dry_run(task, model, **keywords), as_json)
+    else:
+        report(api.simulate(task, model, progress=progress, **keywords), as_json)
 
 
 @command

@@ -27,7 +27,10 @@ def report(run: Run, as_json: bool) -> None:
         say(f"{results.cut_short} replies ran into the token limit.", "dim")
     if results.unanswered:
         reason = next(sample.failure for sample in run.samples.values() if sample.failure)
-        say(f"{results.unanswered} turns got no reply. The first: {reason}", "yellow")
+        lost = f"{results.unanswered} turns got no reply"
+        if results.user:
+            lost = f"{results.incomplete_dialogues} dialogues are incomplete, and {lost}"
+        say(f"{lost}. The first: {reason}", "yellow")
     for name, usage in results.usage.items():
         _say_usage(name, usage)
     say(f"Saved in {run.path}", "dim")
@@ -74,7 +77,8 @@ def _say_usage(name: str, usage: Usage) -> None:
 def _show_tables(run: Run) -> None:
     results = run.results
     metrics = {name: registry.METRICS.get(name) for name in results.metrics}
-    show(f"{results.model} on {results.task}", "bold")
+    partner = f", with {results.user} as the user" if results.user else ""
+    show(f"{results.model} on {results.task}{partner}", "bold")
     counts = {"dialogue": results.dialogues, "turn": results.turns}
     size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     show(f"{size}: {ORIGINS[results.origin]}\n")

@@ -30,6 +30,26 @@ class Key(Record):
         ]
 
 
+class SimulatorKey(Record):
+    """Who played the user in a simulated run, and how."""
+
+    user: str
+    """The model's name, with the hash of its weights if it is local."""
+    user_is_remote: bool
+    user_setup: str
+    """A hash of its settings and decoding."""
+    user_instructions: str
+    """A hash of its template, or `adapter` for a model that was trained to play the user."""
+    rounds: int
+
+    @property
+    def signature(self) -> str:
+        return (
+            f"user:{self.user}|user-setup:{self.user_setup}"
+            f"|user-instructions:{self.user_instructions}|rounds:{self.rounds}"
+        )
+
+
 class RunKey(Key):
     """Everything that decides a run's samples. Two runs with equal keys are the same run."""
 
@@ -41,6 +61,14 @@ class RunKey(Key):
     identity: Identity
     decoding: Decoding | None
     """None for replies that were made elsewhere."""
+    simulator: SimulatorKey | None = Field(default=None, exclude_if=lambda key: key is None)
+
+    @property
+    def remote(self) -> str | None:
+        """The speaker, if any, that has no hash and may change behind its name."""
+        if self.identity.weights is None:
+            return self.model
+        return self.simulator.user if self.simulator and self.simulator.user_is_remote else None
 
 
 class DataInfo(Record):

@@ -61,6 +61,10 @@ class Results(Record):
     """False if some metric's coverage is under `MIN_COVERAGE`."""
     metrics: dict[str, MetricResult]
     unanswered: int = 0
-    """Turns for which a remote model gave no reply."""
+    """Turns for which a remote model or a simulation gave no reply."""
+    user: str | None = None
+    """In a simulated run, the model that played the user."""
+    incomplete_dialogues: int = 0
+    """Those with an unanswered turn. In a simulated run, that is where they ended."""
     usage: dict[str, Usage] = Field(default_factory=dict)
-    """Of remote models: under `model` the one under test, and each scorer under its metric."""
+    """Of remote models: `model` is the one under test; then `simulator`, and scorers by metric."""

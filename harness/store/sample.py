@@ -14,6 +14,8 @@ class Sample(BaseModel):
     dialogue_id: str
     round: int
     reference: str | None = None
+    user: str | None = None
+    """In a simulated run, the user's turn that the response answers."""
     response: str | None = None
     candidate_logprobs: list[float] | None = None
     """Summed log-probabilities: of all candidates, or of the reference alone. It is always last."""
@@ -23,9 +25,10 @@ class Sample(BaseModel):
     truncated: bool = False
     cut_short: bool = False
     failure: str | None = None
-    """Why a remote model gave no response. Metrics count the turn as unscored."""
+    """Why a remote model or a simulation gave no response. Metrics count the turn as unscored."""
     usage: Usage | None = None
     """What this round's requests to a remote model took."""
+    user_usage: Usage | None = None
     verdicts: dict[str, dict[str, JsonValue]] | None = None
     """What each scorer made of the reply, under the scorer's key."""
 

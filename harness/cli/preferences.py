@@ -1,0 +1,12 @@
+"""Prints what a judge or some raters made of two runs."""
+
+from harness.cli.console import show, show_table
+from harness.interactive.preferences import Preferences
+from harness.interactive.tables import heading, note, table
+
+
+def show_preferences(found: Preferences) -> None:
+    columns, rows = table(found, "A", "B")
+    show(f"\n{heading(found)}", "bold")
+    show_table(columns, rows, numbers=len(columns) - 1)
+    show(note(found), "dim")

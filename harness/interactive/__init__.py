@@ -1,0 +1,1 @@
+"""Conversations with a simulated user, and preferences between two runs' transcripts."""

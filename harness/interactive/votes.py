@@ -1,0 +1,62 @@
+"""What a judge or some raters answered about two runs, as it is stored beside them."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from harness.comparison.output import save
+from harness.interactive.pair import CRITERIA, PAIRS
+from harness.store.reader import Run, read_versioned
+from harness.store.results import Record
+from harness.usage import Usage
+
+FORMAT = 1
+
+Choice = Literal["win", "tie", "loss"]
+"""For the first of the two runs."""
+
+CHOICES: tuple[Choice, ...] = ("win", "tie", "loss")
+OPPOSITE: dict[Choice | None, Choice] = {"win": "loss", "tie": "tie", "loss": "win"}
+
+
+class Votes(Record):
+    format: int = FORMAT
+    runs: tuple[str, str]
+    """The digests of their transcripts."""
+    judge: str | None = None
+    """None for people."""
+    signature: str
+    voters: list[str]
+    """The raters, or the two orders in which a judge saw the transcripts."""
+    answers: dict[str, dict[str, list[Choice | None]]]
+    """By criterion and dialogue, one for each voter."""
+    usage: Usage | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        sizes = {len(row) for rows in self.answers.values() for row in rows.values()}
+        if sizes != {len(self.voters)} or self.answers.keys() - CRITERIA.keys():
+            raise ValueError("its answers do not match its voters and the questions")
+        return self
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return read_versioned(cls, path, FORMAT)
+
+    def write(self, path: Path) -> None:
+        save(path, self.model_dump_json() + "\n")
+
+    def seen_from(self, run: str) -> "Votes":
+        """With the run that has this digest as the first."""
+        if self.runs[0] == run:
+            return self
+        answers = {
+            criterion: {dialogue: [OPPOSITE.get(c) for c in row] for dialogue, row in rows.items()}
+            for criterion, rows in self.answers.items()
+        }
+        return self.model_copy(update={"runs": self.runs[::-1], "answers": answers})
+
+
+def vote_files(run: Run) -> list[Path]:
+    return sorted((run.path / PAIRS).glob("*/*.json"))

@@ -1,0 +1,141 @@
+"""The two ways to get an answer out of a model: from its words, or from its probabilities."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from harness.dialogue import Request, RoundKey, Turn, describe
+from harness.errors import InputError, RunError
+from harness.hashing import fingerprint
+from harness.models import open_second_model, signed_name
+from harness.provider import Decoding, Job, LikelihoodScorer, Question, Replier, Reply
+from harness.replay import Replay
+from harness.usage import Usage
+
+Verdicts = Iterator[tuple[int, dict[str, JsonValue]]]
+Asked = tuple[RoundKey, str]
+
+ATTEMPTS = 3
+TOKENS = 256
+"""For the first answer. A judge that explains itself at length gets four times as many next."""
+MIN_MASS = 0.5
+"""The share of a judge's probability that the possible answers must hold between them."""
+
+_TOO_LONG = "The question does not fit the judge's window."
+
+
+class Form(NamedTuple):
+    """What counts as an answer, and how it becomes a verdict's `score`."""
+
+    answers: tuple[str, ...]
+    weigh: Callable[[Sequence[float]], JsonValue]
+    """Takes the answers' probabilities."""
+    read: Callable[[str], JsonValue]
+    reminder: str
+    unreadable: str
+    unlikely: str
+
+
+class Judge(NamedTuple):
+    name: str
+    model: Replier
+    weigher: LikelihoodScorer | None
+    """The same model, if it is read by its probabilities."""
+    signature: str
+
+    def verdicts(
+        self, form: Form, questions: Sequence[Asked], earlier: Sequence[Mapping[str, Any]]
+    ) -> Verdicts:
+        """`earlier` has each question's last verdict, or an empty one."""
+        if self.weigher:
+            return _by_probability(self.weigher, form, questions)
+        return _in_words(self.model, form, questions, list(earlier))
+
+
+def open_judge(name: str, job: Job) -> Judge:
+    spec, model = open_second_model(name, job)
+    if isinstance(model, Replay) or not isinstance(model, Replier):
+        raise InputError(f"{name} cannot answer a question, so it cannot judge.")
+    identity = model.identity()
+    weigher = model if identity.weights and isinstance(model, LikelihoodScorer) else None
+    signature = (
+        f"model:{signed_name(spec, identity)}|setup:{fingerprint(identity.settings)[:8]}"
+        f"|read:{f'probabilities,mass>={MIN_MASS}' if weigher else 'text'}"
+    )
+    return Judge(spec.model, model, weigher, signature)
+
+
+def request(question: Asked, ending: str = "") -> Request:
+    """The whole question is one turn, which every chat template takes."""
+    key, text = question
+    return Request(key, "", (Turn("user", text + ending),))
+
+
+def _in_words(
+    model: Replier, form: Form, questions: Sequence[Asked], latest: list[Mapping[str, Any]]
+) -> Verdicts:
+    """Each answer is yielded, readable or not, so that a resumed run goes on from it."""
+    for attempt in range(ATTEMPTS):
+        todo = [
+            index
+            for index, verdict in enumerate(latest)
+            if verdict.get("retry", not verdict)
+            and verdict.get("attempts", 0) % ATTEMPTS == attempt
+        ]
+        requests = [request(questions[i], form.reminder if attempt else "") for i in todo]
+        decoding = Decoding(max_new_tokens=TOKENS * (4 if attempt else 1))
+        for number, reply in model.reply(requests, decoding) if todo else ():
+            index = todo[number]
+            latest[index] = verdict = _verdict(form, reply, latest[index])
+            yield index, verdict
+
+
+def _verdict(form: Form, reply: Reply, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    problem = _problem(reply)
+    score, attempts = None if problem else form.read(reply.text), earlier.get("attempts", 0) + 1
+    verdict = {"score": score, "text": reply.text, "attempts": attempts}
+    if score is None:
+        verdict["problem"] = problem or form.unreadable
+        verdict["retry"] = attempts % ATTEMPTS > 0
+    if reply.usage:
+        spent = Usage.total([Usage.model_validate(earlier.get("usage", {})), reply.usage])
+        verdict["usage"] = spent.model_dump(exclude_defaults=True)
+    return verdict
+
+
+def _problem(reply: Reply) -> str | None:
+    if reply.failure:
+        return reply.failure
+    if reply.refused:
+        return "The judge refused."
+    if reply.cut_short:  # "1" may be half of "10", and a first thought may not be the last
+        return "The answer ran into the token limit."
+    return _TOO_LONG if reply.truncated else None
+
+
+def _by_probability(model: LikelihoodScorer, form: Form, questions: Sequence[Asked]) -> Verdicts:
+    """Each answer is scored with the end of the turn, or "1" would take in the chance of "10"."""
+    asked = [Question(request(question), form.answers) for question in questions]
+    for index, found in model.likelihoods(asked, Decoding(max_new_tokens=1)):
+        if found.truncated:
+            yield index, {"score": None, "text": "", "problem": _TOO_LONG}
+            continue
+        chances = [math.exp(logprob) for logprob in found.logprobs]
+        if not math.isfinite(mass := sum(chances)):
+            raise RunError(
+                f"The judge gave no finite probabilities for {describe(questions[index][0])}"
+                '. If it overflowed, set dtype = "float32" in its alias.'
+            )
+        verdict: dict[str, JsonValue] = {
+            "score": None,
+            "text": form.answers[chances.index(max(chances))],
+            "mass": mass,
+            "probabilities": [round(chance, 6) for chance in chances],
+        }
+        if mass >= MIN_MASS:
+            verdict["score"] = form.weigh([chance / mass for chance in chances])
+        else:
+            verdict["problem"] = f"{form.unlikely} hold under {MIN_MASS:.0%} of the probability."
+        yield index, verdict

@@ -1,0 +1,98 @@
+"""`harness annotate`."""
+
+import json
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from pydantic import Field
+
+from harness.cli.console import say, show
+from harness.cli.flags import JsonFlag, command
+from harness.errors import InputError
+from harness.options import Settings
+
+if TYPE_CHECKING:
+    from harness.interactive.pair import Pair
+
+HUMAN = "human.json"
+
+_MISSING_SHOWN = 5
+
+
+class AnnotateOptions(Settings):
+    """The page"""
+
+    out: Path | None = Field(None, description="Where to write it. Default: annotate.html.")
+    limit: int | None = Field(None, ge=1, description="Show only the first N dialogues.")
+    vary: Literal["instructions"] | None = Field(
+        None, description="Allow the instructions to differ. Raters then see both, unlabelled."
+    )
+
+
+@command
+def annotate(
+    a: Annotated[Path, typer.Argument(help="A run folder.")],
+    b: Annotated[Path, typer.Argument(help="Another, on the same dialogues.")],
+    options: AnnotateOptions,
+    ratings: Annotated[
+        list[Path] | None, typer.Argument(help="The files that raters saved, to merge them.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a blind side-by-side page for human raters, or merge their ratings."""
+    from harness.interactive.pair import Pair
+
+    if ratings and (options.out or options.limit):
+        raise InputError("--out and --limit are for writing the page, not for merging ratings.")
+    pair = Pair.of(a, b, options.vary is not None)
+    if pair.digests[0] == pair.digests[1]:
+        raise InputError(f"{a} and {b} hold the same run.")
+    for note in pair.notes:
+        say(note, "yellow")
+    if ratings:
+        _merge(pair, ratings, as_json)
+    else:
+        _write_page(pair, options, as_json)
+
+
+def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
+    from harness.comparison.output import save
+
+    from .study import to_html
+
+    out = (options.out or Path("annotate.html")).expanduser()
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out} must end in .html.")
+    save(out, to_html(pair, options.limit))
+    count = len(pair.items[: options.limit])
+    if as_json:
+        print(json.dumps({"page": str(out), "dialogues": count}))
+    say(f"Saved {count:,} dialogue{'s' * (count != 1)} in {out}. Send it to each rater.")
+    say("To merge their ratings, name the files that they save after the two runs.", "dim")
+
+
+def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
+    from harness.cli.preferences import show_preferences
+    from harness.interactive.preferences import judges_of, summarise
+
+    from .ratings import merge
+
+    votes, missing = merge(pair, [path.expanduser() for path in paths])
+    found = summarise(votes, judges_of(pair))
+    votes.write(pair.folder / HUMAN)
+    for rater, group in groupby(missing, lambda gap: gap.rater):
+        gaps = [f"{gap.question} in dialogue {gap.dialogue!r}" for gap in group]
+        more = ", and more that --json lists" * (len(gaps) > _MISSING_SHOWN)
+        named = ", ".join(gaps[:_MISSING_SHOWN])
+        say(f"{rater!r} left {len(gaps):,} unanswered: {named}{more}.", "yellow")
+    models = [run.results.model for run in pair.runs]
+    if as_json:
+        extra = {"models": models, "missing": [gap._asdict() for gap in missing]}
+        print(json.dumps(found.model_dump(mode="json") | extra, indent=2))
+    else:
+        for side, model, run in zip("AB", models, pair.runs, strict=True):
+            show(f"{side}: {model} ({run.path})", "bold")
+        show_preferences(found)
+    say(f"Saved in {pair.folder / HUMAN}", "dim")

@@ -1,0 +1,154 @@
+"""A judge's choice between two runs' transcripts, with each question asked in both orders."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import RootModel, ValidationError
+
+from harness import registry
+from harness.data.files import read_text, write_atomically
+from harness.data.lock import hold
+from harness.errors import InputError, RunError, explain
+from harness.hashing import fingerprint
+from harness.interactive.pair import CRITERIA, Item, Pair
+from harness.interactive.preferences import summarise
+from harness.interactive.votes import OPPOSITE, Choice, Votes
+from harness.options import ScoreOptions
+from harness.progress import Progress
+from harness.provider import Job, Remote
+from harness.task import Dataset
+from harness.templating import load_template
+from harness.usage import Usage
+
+from .asking import Asked, Form, Judge, open_judge
+from .reading import read_choice
+from .rubric import tagged, tagged_turns
+
+log = logging.getLogger(__name__)
+
+RUBRIC = Path(__file__).parent / "assets" / "pairwise.jinja"
+
+_FOR_THE_FIRST: dict[str | None, Choice] = {"A": "win", "Tie": "tie", "B": "loss"}
+_ANSWERS = ("A", "B", "Tie")
+
+CHOICE = Form(
+    answers=_ANSWERS,
+    weigh=lambda chances: _ANSWERS[chances.index(max(chances))],
+    read=read_choice,
+    reminder="\n\nYour whole answer must be A, B or Tie, without any other text.",
+    unreadable="The answer gives no single choice of A, B or Tie.",
+    unlikely="A, B and Tie",
+)
+
+
+class _Line(RootModel[tuple[str, dict[str, Any]]]):
+    """In the journal: a question's hash and its verdict. The last line for a question wins."""
+
+
+def judge_pair(pair: Pair, options: ScoreOptions, progress: Progress) -> Votes:
+    """Each answer is stored as it comes, so that the same command asks for nothing twice."""
+    rubric = (options.rubric or RUBRIC).expanduser()
+    wording = fingerprint([read_text(rubric), CRITERIA])[:8]
+    questions, places = _questions(pair, rubric)
+    run = pair.runs[0]
+    task, dataset = run.results.task, Dataset(tuple(run.dialogues), run.results.origin)
+    job = Job(task, registry.TASKS.get(task), dataset, options, progress)
+    judge = open_judge(options.judge or "", job)
+    signature = f"pairwise|{judge.signature}|rubric:{wording}|orders:both|v:1"
+    path = pair.folder / f"judge-{fingerprint(signature)}.json"
+    with hold(path.parent):
+        reopen = path.exists() and not summarise(Votes.read(path)).complete
+        verdicts = _ask(judge, questions, path.with_suffix(".jsonl"), reopen, progress)
+        answers: dict[str, dict[str, list[Choice | None]]] = {}
+        for (criterion, dialogue), keys in places.items():
+            straight, swapped = (_FOR_THE_FIRST.get(verdicts[key]["score"]) for key in keys)
+            answers.setdefault(criterion, {})[dialogue] = [straight, OPPOSITE.get(swapped)]
+        usage = Usage.total(Usage.model_validate(v.get("usage", {})) for v in verdicts.values())
+        votes = Votes(
+            runs=pair.digests,
+            judge=Path(judge.name).name if judge.weigher else judge.name,
+            signature=signature,
+            voters=["one order", "the other"],
+            answers=answers,
+            usage=usage if usage.requests else None,
+        )
+        votes.write(path)
+    problems = Counter(v["problem"] for v in verdicts.values() if v["score"] is None)
+    for problem, count in problems.most_common(3):
+        log.warning("The judge left %d of %d questions open. %s", count, len(verdicts), problem)
+    return votes
+
+
+def _questions(
+    pair: Pair, rubric: Path
+) -> tuple[dict[str, Asked], dict[tuple[str, str], list[str]]]:
+    """Each question under its hash, and for each criterion and dialogue the hashes of its two."""
+    render = load_template(rubric)
+
+    def fields(item: Item, criterion: str, order: int) -> dict[str, str]:
+        a, b = (tagged_turns(turns) for turns in item.transcripts[::order])
+        return {
+            "instruction": "\n".join(tagged("instruction", text) for text in item.instructions),
+            "caveat": pair.caveat,
+            "question": CRITERIA[criterion].question,
+            "a": a,
+            "b": b,
+        }
+
+    example = fields(pair.items[0], pair.items[0].criteria[0], 1)
+    for name in ("a", "b", "question"):
+        if pair.id not in render(example | {name: pair.id}):
+            raise InputError(f"{rubric} never shows the judge {{{{ {name} }}}}.")
+    questions: dict[str, Asked] = {}
+    places: dict[tuple[str, str], list[str]] = {}
+    for item in pair.items:
+        for criterion in item.criteria:
+            for order in (1, -1):
+                text = render(fields(item, criterion, order))
+                questions[key := fingerprint(text)] = (item.id, 1), text
+                places.setdefault((criterion, item.id), []).append(key)
+    return questions, places
+
+
+def _ask(
+    judge: Judge, questions: Mapping[str, Asked], journal: Path, reopen: bool, progress: Progress
+) -> dict[str, dict[str, Any]]:
+    """`reopen` asks again what the judge gave up on."""
+
+    def is_open(key: str) -> bool:
+        return key not in verdicts or verdicts[key].get("retry") is True
+
+    verdicts = _restore(journal)
+    for verdict in verdicts.values() if reopen else ():
+        if verdict.get("retry") is False:
+            verdict["retry"] = True
+    todo = [key for key in questions if is_open(key)]
+    if done := len(questions) - len(todo):
+        log.info("Using %d of %d answers that are stored in %s.", done, len(questions), journal)
+    if todo:
+        if isinstance(judge.model, Remote):
+            judge.model.reach()
+        asked, earlier = [questions[key] for key in todo], [verdicts.get(key, {}) for key in todo]
+        with progress("Pairs", len(todo)) as advance, journal.open("ab", buffering=0) as file:
+            for index, verdict in judge.verdicts(CHOICE, asked, earlier):
+                verdicts[todo[index]] = verdict
+                file.write(_Line((todo[index], verdict)).model_dump_json().encode() + b"\n")
+                advance(not is_open(todo[index]))
+    if lost := sum(map(is_open, todo)):
+        raise RunError(f"The judge gave nothing back for {lost} questions.")
+    return {key: verdicts[key] for key in questions}
+
+
+def _restore(journal: Path) -> dict[str, dict[str, Any]]:
+    if not journal.exists():
+        return {}
+    *lines, torn = journal.read_bytes().split(b"\n")
+    if torn:  # by a kill or a full disk
+        write_atomically(journal, (line + b"\n" for line in lines))
+    try:
+        return dict(_Line.model_validate_json(line).root for line in lines)
+    except ValidationError as error:
+        raise InputError(f"{journal} is damaged: {explain(error)}.") from None

@@ -1,0 +1,101 @@
+"""Reads the files that raters saved from the page, and merges them into votes."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, PositiveInt
+
+from harness.data.files import read_text
+from harness.data.records import Text
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.interactive.pair import CRITERIA, Pair
+from harness.interactive.votes import Choice, Votes
+from harness.store.reader import read_versioned
+from harness.store.results import Record
+
+from .study import FORMAT, KIND, first_on_left, study_id
+
+
+class Answer(Record):
+    dialogue: str
+    question: str
+    choice: Literal["left", "tie", "right"] | None = None
+
+
+class Ratings(Record):
+    study: str
+    rater: Annotated[Text, Field(min_length=1)]
+    dialogues: PositiveInt
+    """How many the page had."""
+    answers: list[Answer]
+
+
+class Missing(NamedTuple):
+    rater: str
+    dialogue: str
+    question: str
+
+
+def merge(pair: Pair, paths: Sequence[Path]) -> tuple[Votes, list[Missing]]:
+    files = _one_for_each_rater(pair, paths)
+    items = pair.items[: max(ratings.dialogues for ratings in files.values())]
+    asked = [(item.id, criterion) for item in items for criterion in item.criteria]
+    sides = first_on_left(pair)
+    answers: dict[str, dict[str, list[Choice | None]]] = {}
+    missing = []
+    for path, ratings in files.items():
+        given = _choices(path, ratings, set(asked))
+        for dialogue, criterion in asked:
+            choice: Choice | None = None
+            if (side := given.get((dialogue, criterion))) is None:
+                missing.append(Missing(ratings.rater, dialogue, criterion))
+            elif side == "tie":
+                choice = "tie"
+            else:
+                choice = "win" if (side == "left") == sides[dialogue] else "loss"
+            answers.setdefault(criterion, {}).setdefault(dialogue, []).append(choice)
+    votes = Votes(
+        runs=pair.digests,
+        signature=f"human|questions:{fingerprint(CRITERIA)[:8]}|sides:shuffled|v:1",
+        voters=[ratings.rater for ratings in files.values()],
+        answers=answers,
+    )
+    return votes, missing
+
+
+def _one_for_each_rater(pair: Pair, paths: Sequence[Path]) -> dict[Path, Ratings]:
+    files, sources = {}, dict[str, Path]()
+    for path in paths:
+        if KIND not in read_text(path):
+            raise InputError(f"{path} is not a file of ratings, as the page's Save button writes.")
+        ratings = read_versioned(Ratings, path, FORMAT)
+        if ratings.study != study_id(pair):
+            raise InputError(
+                f"{path} has ratings of other runs, or of these before their transcripts changed."
+            )
+        rater = " ".join(unicodedata.normalize("NFKC", ratings.rater).casefold().split())
+        if rater in sources:
+            raise InputError(
+                f"The rater {ratings.rater!r} is in both {sources[rater]} and {path}. "
+                "Pass one file for each rater."
+            )
+        files[path], sources[rater] = ratings, path
+    return files
+
+
+def _choices(
+    path: Path, ratings: Ratings, asked: set[tuple[str, str]]
+) -> dict[tuple[str, str], str | None]:
+    given: dict[tuple[str, str], str | None] = {}
+    for answer in ratings.answers:
+        key = answer.dialogue, answer.question
+        if key in given or key not in asked:
+            problem = "twice" if key in given else "although the page does not ask it"
+            raise InputError(f"{path} answers {key[1]!r} for dialogue {key[0]!r} {problem}.")
+        given[key] = answer.choice
+    if not any(given.values()):
+        raise InputError(f"{path} holds no answers: {ratings.rater!r} has rated nothing.")
+    return given

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from harness.errors import HarnessError, InputError, RunError
 
 if TYPE_CHECKING:
-    from harness.api import Run, dry_run, load_run, run, score
+    from harness.api import Run, dry_run, load_run, run, score, simulate
     from harness.comparison.check import check
     from harness.comparison.compare import compare
 
@@ -22,6 +22,7 @@ __all__ = [
     "load_run",
     "run",
     "score",
+    "simulate",
 ]
 
 _MODULES = {"check": "harness.comparison.check", "compare": "harness.comparison.compare"}

@@ -51,6 +51,8 @@ class Entry:
         ours, theirs = self.run.manifest.run, other.run.manifest.run
         if (ours.task, ours.dialogues) != (theirs.task, theirs.dialogues):
             return ["dialogues"]
+        if ours.simulator != theirs.simulator:
+            return ["who plays the user"]
         return ["instructions"] * (ours.instructions != theirs.instructions) + [
             f"{name} signature"
             for name, result in self.results.items()

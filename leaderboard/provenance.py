@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from harness import registry
 from harness.store.reader import Run
 
 
@@ -34,6 +33,7 @@ def facts(run: Run) -> dict[str, str]:
         f"hash of {'weights' if key.decoding else 'replies'}": key.identity.weights
         or "none: a remote model may change behind its name",
         "decoding": decoding(run),
+        "simulated user": key.simulator and key.simulator.signature,
         **key.identity.settings,
         **manifest.provider,
         **manifest.versions,
@@ -49,12 +49,8 @@ def command(run: Run) -> str:
     """With every metric that the folder holds, also those that were added later."""
     options: dict[str, object] = {"task": run.manifest.run.task, **run.manifest.options}
     options["metrics"] = list(run.results.metrics)
-    known = registry.METRICS.all()
-    for name, result in run.results.metrics.items():
-        option = known[name].option if name in known else None
-        if option and isinstance(result.details.get(option), str):
-            options.setdefault(option, result.details[option])
-    return shlex.join(["harness", "score" if "predictions" in options else "run", *_flags(options)])
+    verb = "simulate" if run.manifest.run.simulator else "run"
+    return shlex.join(["harness", "score" if "predictions" in options else verb, *_flags(options)])
 
 
 def _flags(options: Mapping[str, object]) -> Iterator[str]:

@@ -27,7 +27,9 @@ _ABOUT_SCORER = ("estimator", "judge", "nli")
 def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     """`others` are the board's runs outside this table."""
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
-    notes = [*_kept_apart(entries, others)]
+    user = entries[0].run.manifest.run.simulator
+    notes = [f"The user is played by {user.user}."] if user else []
+    notes += _kept_apart(entries, others)
     ranks = {name: _rank(name, entries, notes) for name in names}
     ranked_by = max(names, key=lambda name: len(ranks[name]))
     sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
@@ -43,7 +45,7 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     results, found = entries[0].run.results, gains(entries, columns)
     return Table(
         task=results.task,
-        title=title(results.task),
+        title=title(results.task) + ", simulated" * bool(user),
         origin=results.origin,
         data=_data(entries[0]),
         dialogues=results.dialogues,

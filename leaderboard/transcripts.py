@@ -21,8 +21,8 @@ MAX_CHARACTERS = 1_000
 
 _SCORES_SHOWN = 3
 
-Reply = tuple[str | None, list[str | None], list[str]]
-"""Its text, its scores, and the persona sentences that it contradicts."""
+Reply = tuple[str | None, list[str | None], list[str], str | None]
+"""Its text, its scores, the persona sentences that it contradicts, and a simulated user's turn."""
 
 
 def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) -> dict[str, Any]:
@@ -47,9 +47,10 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
             kept.pop()
             break
     worst = "least consistent" if by in CHARACTER_METRICS else "lowest scoring"
+    history = "its own" if entries[0].run.manifest.run.simulator else "the reference"
     note = (
         f"{len(kept):,} of {table.dialogues:,} dialogues, the {worst} first ({title(by)}). Every "
-        f"model answers the reference history. The page keeps at most {most:,} dialogues, fewer if "
+        f"model answers {history} history. The page keeps at most {most:,} dialogues, fewer if "
         f"they would make it large, with {MAX_ROUNDS} rounds of each and {MAX_CHARACTERS:,} "
         "characters of a turn."
     )
@@ -85,7 +86,8 @@ def _replies(entry: Entry, chosen: list[int], shown: Sequence[Quantity]) -> dict
     for sample, *values in zip(entry.run.samples_at(set(positions)), *columns, strict=True):
         lists = (v.get("contradicted") for k, v in (sample.verdicts or {}).items() if k in keys)
         contradicted = [_clip(str(s)) for found in lists if isinstance(found, list) for s in found]
-        replies[sample.key] = sample.response and _clip(sample.response), values, contradicted
+        text, user = (said and _clip(said) for said in (sample.response, sample.user))
+        replies[sample.key] = text, values, contradicted, user
     return replies
 
 
@@ -95,8 +97,8 @@ def _dialogue(dialogue: Dialogue, replies: Sequence[dict[RoundKey, Reply]]) -> d
         for round_ in islice(dialogue.rounds(), MAX_ROUNDS):
             yield {
                 "user": [_clip(turn.text) for turn in round_.history[start:] if turn.text],
-                "reference": round_.reference and _clip(round_.reference),
-                "replies": [run.get(round_.key, (None, [], [])) for run in replies],
+                "reference": _clip(round_.reference) if round_.reference else None,
+                "replies": [run[round_.key] for run in replies],
             }
             start = round_.position + 1
 

@@ -27,7 +27,7 @@ class ChangedTurn(Record):
     dialogue_id: str
     round: int
     user: str | None
-    """What was said last before the reply."""
+    """What was said last before the reply. None in simulations, where each run has its own."""
     reference: str | None
     values: tuple[float, float]
     responses: tuple[str | None, str | None]
@@ -128,8 +128,8 @@ def _most_changed(
         ChangedTurn(
             dialogue_id=round_.dialogue.id,
             round=round_.number,
-            user=round_.history[-1].text if round_.history else None,
-            reference=round_.reference,
+            user=(round_.history[-1].text or None) if round_.history else None,
+            reference=round_.reference or None,
             values=tuple(values[:, index].tolist()),
             responses=(first.get(round_.key), second.get(round_.key)),
         )

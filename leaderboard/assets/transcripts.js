@@ -8,11 +8,12 @@ function marked(text, [sentence, ...others]) {
   return [marked(text.slice(0, at), others), h("mark", {}, sentence), marked(text.slice(at + sentence.length), others)];
 }
 
-function reply([text, scores, contradicted], { row, slot }, metrics) {
+function reply([text, scores, contradicted, user], { row, slot }, metrics) {
   return h(
     "article",
     { class: contradicted.length ? "reply contradiction" : "reply" },
     h("h4", { class: "key" }, marker(slot), row.name),
+    user && h("p", { class: "muted", dir: "auto" }, h("b", {}, "User "), user),
     text ? h("p", { dir: "auto" }, text) : h("p", { class: "muted" }, h("i", {}, text === null ? "No reply" : "An empty reply")),
     contradicted.map((sentence) => h("p", { class: "clash" }, h("b", {}, "Contradicts "), h("q", {}, sentence))),
     h("p", { class: "scores" }, scores.map((score, i) => score !== null && h("span", {}, `${metrics[i]} `, h("b", {}, figure(score))))),

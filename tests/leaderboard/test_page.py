@@ -1,11 +1,14 @@
 """The page in headless Chromium."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import harness
+from harness import registry
+from harness.provider import Backend, Identity, Reply
 from tests.comparison.runs import noisy, score, write_data
 
 HOSTILE = "</script><!--<script><img src=x onerror=alert(1)><b>{{ 1 + 1 }}\u2028"
@@ -116,6 +119,24 @@ def test_tabs_labels_and_reported_figures(visit):
     assert page.locator(".about .badge").inner_text() == "Sample data"
     assert page.locator(".reported").get_by_text("21.99").is_visible()
     assert names(page) == ["gold"]
+
+
+def test_a_simulation_has_its_own_table_command_and_user_turns(visit, register):
+    parrot = SimpleNamespace(
+        identity=lambda: Identity(weights="parrot"),
+        reply=lambda requests, _: enumerate(Reply(f"turn {len(r.history)}") for r in requests),
+    )
+    register(registry.BACKENDS, "parrot", Backend({}, "parrot".__eq__, lambda *_: parrot))
+    score("runs/z", noisy(0))
+    run = harness.simulate(
+        "custom", "parrot", user="parrot", data="data.jsonl", metrics="dist1", rounds=2
+    )
+    page = visit()
+    assert page.get_by_role("tab").count() == 2
+    assert page.locator("h2").inner_text() == "Custom dialogues, simulated"
+    assert page.locator("code").text_content().startswith("harness simulate --task custom")
+    last = run.samples["d0", 2]
+    assert f"User {last.user}\n\n{last.response}" in page.locator(".reply").last.inner_text()
 
 
 def test_light_dark_and_a_phone(visit, three):

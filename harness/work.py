@@ -81,7 +81,6 @@ class Worker:
                     (self._record_reply if speaker == "agent" else self._record_user)(case, reply)
                     advance(not lacks_reply(case))
         self.cases = played(self.cases)
-        self.writer.store_dialogues(r.dialogue for r, _ in self.cases if r.number == 1)
 
     def _rank(self, provider: Ranker) -> None:
         for case, scores in self._stage(

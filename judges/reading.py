@@ -29,12 +29,13 @@ _RATINGS = [
 _NOUN = r"(?:conversation|dialogue|transcript|agent|option)"
 _SIDE = rf"(?:the |an? (?=tie)|{_NOUN} )?\b(a|b|tie|first|second)\b(?: one| {_NOUN})?"
 _CLOSE = r"(?= ?(?:$|[.!,;\u2013\u2014-](?!\w)|(?:because|since|as)\b))"
+_LABEL = r"\b(?:verdict|answer|winner|choice|choose|prefer|it's|it is)(?: is)?"
 _EITHER = re.compile(r"\b(?:a|b|tie),? ?(?:or|/|,) ?(?:a|b|tie)\b(?! \w)")
 _CHOICES = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         rf"^ ?{_SIDE}(?: ?[.!]? ?$|[.,] | [\u2013\u2014-] )",
-        rf"\b(?:verdict|answer|winner|choice|choose|prefer|it's|it is)(?: is)? ?:?\s*{_SIDE}{_CLOSE}",
+        rf"{_LABEL} ?:?\s*{_SIDE}{_CLOSE}",
         rf"(?:^|(?<=[.,!] )){_SIDE} (?:is (?:the )?better(?: one)?|wins){_CLOSE}",
     )
 ]

@@ -1,6 +1,5 @@
 """Two runs' transcripts side by side, and the questions that a judge or a rater is asked."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -108,15 +107,12 @@ def digest(run: Run) -> str:
 
 
 def _transcript(run: Run, dialogue: Dialogue) -> Transcript | None:
-    replies = [run.samples[round_.key].response for round_ in dialogue.rounds()]
-    if None in replies:
-        return None
-
-    def turns() -> Iterator[Turn]:
-        start = 0
-        for round_, reply in zip(dialogue.rounds(), replies, strict=True):
-            yield from (turn for turn in round_.history[start:] if turn.text)
-            yield Turn("agent", reply or "")
-            start = round_.position + 1
-
-    return tuple(turns())
+    turns, start = list[Turn](), 0
+    for round_ in dialogue.rounds():
+        sample = run.samples[round_.key]
+        if sample.response is None:
+            return None
+        heard = [*round_.history[start:], Turn("user", sample.user or "")]  # recorded, or live
+        turns += [*(turn for turn in heard if turn.text), Turn("agent", sample.response)]
+        start = round_.position + 1
+    return tuple(turns)

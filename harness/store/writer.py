@@ -6,7 +6,7 @@ line, and the last line for a round wins. Finishing rewrites it with one line fo
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,6 @@ import numpy as np
 
 from harness.data.files import PARTIAL, write_atomically
 from harness.data.lock import LOCK, hold
-from harness.dialogue import Dialogue
 from harness.errors import InputError, RunError
 from harness.stats.summary import Layout
 from harness.stats.tally import Tally
@@ -47,10 +46,6 @@ class RunWriter:
         with (self.path / SAMPLES).open("ab") as journal:
             journal.write(sample.line())
 
-    def store_dialogues(self, dialogues: Iterable[Dialogue]) -> None:
-        lines = (DialogueLine(replace(d, candidates=())).model_dump_json() for d in dialogues)
-        write_atomically(self.path / DIALOGUES, (f"{line}\n".encode() for line in lines))
-
     def finish(self, results: Results, tallies: Mapping[str, Tally]) -> None:
         """Store the results. Statistics of metrics that were measured earlier are kept."""
         earlier = Run(self.path)
@@ -72,10 +67,7 @@ def open_run(path: Path, manifest: Manifest, dataset: Dataset) -> Iterator[RunWr
     with hold(path):
         _refuse_other_content(path, manifest)  # another process may have come and gone
         try:
-            writer = RunWriter(path, _restore(path, manifest, dataset))
-            if not (path / DIALOGUES).exists():
-                writer.store_dialogues(dataset.dialogues)
-            yield writer
+            yield RunWriter(path, _restore(path, manifest, dataset))
             # A later command may have named more scorers, and repeating the run needs them all.
             stored = Run(path).manifest
             options = stored.options | manifest.options
@@ -107,6 +99,9 @@ def _write_manifest(path: Path, manifest: Manifest) -> None:
 def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
     if not (path / MANIFEST).exists():
         _write_manifest(path, manifest)
+    if not (path / DIALOGUES).exists():
+        lines = (DialogueLine(replace(d, candidates=())) for d in dataset.dialogues)
+        write_atomically(path / DIALOGUES, (f"{x.model_dump_json()}\n".encode() for x in lines))
     with (path / SAMPLES).open("ab+") as journal:
         journal.seek(0)
         whole = sum(len(line) for line in journal if line.endswith(b"\n"))

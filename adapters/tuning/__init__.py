@@ -5,6 +5,8 @@ from pathlib import Path
 from harness.provider import Backend, Job, ModelSpec, Provider
 
 PEFT_CONFIG = "adapter_config.json"
+SEEN = "dialogues.txt"
+"""In a checkpoint, the hash of each dialogue that it was trained on."""
 
 
 def _claims(name: str) -> bool:
@@ -12,7 +14,7 @@ def _claims(name: str) -> bool:
     if not folder.exists():
         return name.startswith(("ft-", "midi-"))
     # A checkpoint that has lost a file is still ours, so that its error can say so.
-    marks = (PEFT_CONFIG, f"agent/{PEFT_CONFIG}", "manifest.json", ".training")
+    marks = (PEFT_CONFIG, f"agent/{PEFT_CONFIG}", SEEN, ".training")
     is_whole_model = (folder / "config.json").exists() and not (folder / PEFT_CONFIG).exists()
     return not is_whole_model and any((folder / mark).exists() for mark in marks)
 

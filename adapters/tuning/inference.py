@@ -43,7 +43,10 @@ def load_adapters(
     """Gives a plain transformers model. `folders` has a peft folder for each adapter's name."""
     wrapper: Any = None
     for name, folder in folders.items():
-        wrapper = wrapper or get_peft_model(model, PeftConfig.from_pretrained(str(folder)), name)
+        if wrapper is None:
+            config = PeftConfig.from_pretrained(str(folder))
+            config.base_model_name_or_path = None  # else peft warns of a base that has moved
+            wrapper = get_peft_model(model, config, name)
         found = wrapper.load_adapter(str(folder), name, torch_device=str(model.device))
         for keys, problem in (
             (found.missing_keys, "lacks"),

@@ -1,6 +1,7 @@
 """The loss of many dialogues in one forward pass, packed without padding."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,13 @@ from ..engine.tokens import ids_of
 from ..engine.tree import Tree
 from ..engine.walk import Slice
 from .examples import Example
+
+
+def make_network(model: Any) -> Network:
+    network = Network(model)
+    # The head's weights are not packed in training, so each product must be worth its set-up.
+    network.sizes = network.sizes._replace(logits=max(network.sizes.logits, 1 << 24))
+    return network
 
 
 def summed_loss(network: Network, examples: Sequence[Example]) -> Tensor:

@@ -1,20 +1,16 @@
 """`ft-BASE` and `midi-BASE`: names for a checkpoint that may not have been trained yet."""
 
 import logging
-import shlex
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from harness import models
-from harness.data.files import read_text
 from harness.dialogue import Request
 from harness.errors import InputError, nearest, unknown
-from harness.options import DataOptions, ModelOptions
+from harness.options import DataOptions, LoadOptions
 from harness.provider import (
     Decoding,
     Identity,
@@ -31,8 +27,10 @@ from harness.training import api
 from harness.training.checkpoint import Checkpoint
 from harness.training.trainable import TrainOptions
 
-from .settings import SCHEDULE, Method
-from .trainer import SEEN, Trainee, train
+from . import SEEN
+from .offer import ask_to_train
+from .settings import Method
+from .trainer import Trainee, train
 from .tuned import PeftFolder, Trained, Untrained
 
 log = logging.getLogger(__name__)
@@ -45,7 +43,7 @@ def open_tuned(spec: ModelSpec, job: Job) -> Provider:
     checkpoint = Checkpoint(folder)
     if not (checkpoint.finished or checkpoint.started or (folder / SEEN).exists()):
         return PeftFolder(spec)
-    return _open_checkpoint(checkpoint, spec, job)
+    return Trained(checkpoint, spec, None).warn_of_leaks(job.dataset)
 
 
 class Named:
@@ -53,12 +51,18 @@ class Named:
 
     def __init__(self, spec: ModelSpec, job: Job) -> None:
         prefix, _, base = spec.model.partition("-")
+        if not base:
+            raise InputError(f"Name the base too: {prefix}-BASE, as in {prefix}-vicuna.")
         self.method: Method = "ft" if prefix == "ft" else "midi"
         self.spec, self.job, self.base = spec, job, _locate(base)
         self.variant: str | None = getattr(job.options, "name", None)
 
     def train(self, train_set: Dataset, valid_set: Dataset, options: TrainOptions) -> Checkpoint:
         base = Trainee(self._base_spec(_locate(options.base or self.base)), self.method)
+        if options.base and not (base.spec.template or base.load_tokenizer().chat_template):
+            # A copy of Vicuna, say, which has no template in its files.
+            template = models.resolve(self.base).template
+            base.spec = base.spec.model_copy(update={"template": template})
         folder = options.out.expanduser() if options.out else self._places()[0].path
         family, splits = self.job.task.family, (train_set, valid_set)
         return train(base, family, splits, folder, options, self.job.progress)
@@ -72,10 +76,10 @@ class Named:
                 f"{checkpoint.path} holds {recipe.method} for {recipe.family}, "
                 f"not {self.method} for {self.job.task.family}."
             )
-        if not recipe.settings["own_base"]:
-            return _open_checkpoint(checkpoint, self.spec, self.job, self._base_spec(self.base))
-        log.info("%s was trained with --base %s.", self.spec.model, recipe.base.model)
-        return _open_checkpoint(checkpoint, self.spec, self.job)
+        base = None if recipe.settings["own_base"] else self._base_spec(self.base)
+        if not base:
+            log.info("%s was trained with --base %s.", self.spec.model, recipe.base.model)
+        return Trained(checkpoint, self.spec, base).warn_of_leaks(self.job.dataset)
 
     def identity(self) -> Identity:
         return self.trained.identity()
@@ -120,66 +124,15 @@ class Named:
 
     def _train_now(self) -> Checkpoint:
         # A run's --limit and --seed are about the evaluation.
-        given = DataOptions.given_in(self.job.options) | ModelOptions.given_in(self.spec)
-        given |= {"name": self.variant}
-        passed = given.keys() & TrainOptions.model_fields.keys() - {"limit", "train"}
-        options = TrainOptions(**{name: given[name] for name in passed})
+        given = DataOptions.given_in(self.job.options) | LoadOptions.given_in(self.spec)
+        options = TrainOptions(**given | {"limit": None, "name": self.variant})
         if not self.spec.train:
-            problem = self._describe_missing(options)
-            if not (sys.stdin.isatty() and sys.stderr.isatty()):
-                raise InputError(f"{problem}\nOr add --train to this command.")
-            print(f"{problem}\nTrain it now? [y/N] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-                raise InputError(f"{self.spec.model} was not trained, so it was not evaluated.")
+            base = Trainee(self._base_spec(self.base), self.method)
+            ask_to_train(self.spec.model, base, self._places()[0], self.job, options)
         return api.train(self.job.name, self.spec.model, options, self.job.progress)
-
-    def _describe_missing(self, options: TrainOptions) -> str:
-        place, base = self._places()[0], self._base_spec(self.base)
-        state = "is not finished" if place.started else "does not exist"
-        lines = [f"{self.spec.model} has not been trained on {self.job.task.family}: "]
-        lines[0] += f"{place.path} {state}."
-        stem = place.path.name.partition("@")[0]
-        others = [p.name for p in sorted(place.path.parent.glob(f"{stem}*")) if p != place.path]
-        if others := [name for name in others if name.partition("@")[0] == stem]:
-            lines.append(f"Other variants, chosen by the --name after the @: {', '.join(others)}.")
-        with suppress(InputError):
-            count = len(self.job.task.load(options, "train").dialogues)
-            lines.append(
-                f"The paper's training is {SCHEDULE.steps(count):,} steps: "
-                f"{SCHEDULE.epochs} epochs over {count:,} dialogues."
-            )
-        with suppress(InputError):
-            trainee = Trainee(base, self.method)
-            size = trainee.footprint.gigabytes(trainee.dtype, trainee.nf4)
-            lines.append(
-                f"{base.model} has {trainee.footprint.parameters / 1e9:.2g} billion parameters, "
-                f"and its weights would take {size:.1f} GB on {trainee.device}."
-            )
-        words = ["harness", "train", "--task", self.job.name, "--model", self.spec.model]
-        for name, value in sorted(TrainOptions.given_in(options).items()):
-            if value is not False:
-                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return "\n".join([*lines, f"To train it: {shlex.join(words)}"])
 
 
 def _locate(model: str) -> str:
     """A folder's absolute path, which stays right in another working directory."""
     folder = Path(model).expanduser()
     return str(folder.resolve()) if folder.exists() and model not in models.aliases() else model
-
-
-def _open_checkpoint(
-    checkpoint: Checkpoint, spec: ModelSpec, job: Job, base: ModelSpec | None = None
-) -> Trained:
-    recipe = checkpoint.manifest.recipe
-    if recipe.method not in ("ft", "midi"):
-        raise InputError(f"{checkpoint.path} holds a {recipe.method} checkpoint, not FT or MIDI.")
-    model = Trained(base or spec.model_copy(update={"model": recipe.base.model}), checkpoint)
-    seen = set(read_text(checkpoint.path / SEEN).split())
-    if known := sum(digest in seen for digest in job.dataset.dialogue_hashes.values()):
-        log.warning(
-            "%d of these %d dialogues were in the training data, which flatters the scores.",
-            known,
-            len(job.dataset.dialogues),
-        )
-    return model

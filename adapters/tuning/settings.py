@@ -1,5 +1,6 @@
 """The paper's settings, and the architectures that each method serves."""
 
+import logging
 from typing import Any, Literal
 
 from harness.errors import InputError
@@ -9,10 +10,13 @@ from harness.training.trainable import AdapterOptions
 
 from ..engine.network import TREE_ARCHITECTURES
 
+log = logging.getLogger(__name__)
+
 Method = Literal["ft", "midi"]
 
 SCHEDULE = Schedule(learning_rate=2e-5, batch_size=16, epochs=3, warmup=0.03, decay="cosine")
 WINDOW = 2048
+MIDI_ONLY = frozenset({"beta", "user_values"})
 
 ARCHITECTURES: dict[Method, frozenset[str]] = {
     "ft": TREE_ARCHITECTURES,
@@ -33,12 +37,10 @@ class Tuning(Settings):
     def chosen(cls, method: Method, options: AdapterOptions) -> "Tuning":
         """FT leaves MIDI's settings aside, so that one `[train]` table serves both."""
         given = cls.given_in(options)
-        if method == "ft":
+        if method == "ft" and (unused := sorted(given.keys() & MIDI_ONLY)):
+            log.info("FT has no use for %s.", " or ".join(unused))
             given = {name: value for name, value in given.items() if name not in MIDI_ONLY}
         return cls(**given)
-
-
-MIDI_ONLY = frozenset({"beta", "user_values"})
 
 
 def require_architecture(method: Method, name: str, config: Any) -> None:

@@ -21,20 +21,18 @@ from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
 from harness.training.trainable import TrainOptions
 
-from ..engine.network import _KERNELS, Network
+from ..engine.network import _KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.encoding import Encoder
+from . import SEEN
 from .examples import make_examples, require_both_speakers
 from .lora import add_adapters, save_adapters
-from .loss import summed_loss
+from .loss import make_network, summed_loss
 from .settings import MIDI_ONLY, SCHEDULE, WINDOW, Method, Tuning
 from .spans import SpanEncoder
 from .tuned import TEMPLATE, Untrained
 
 log = logging.getLogger(__name__)
-
-SEEN = "dialogues.txt"
-"""The hash of each dialogue that a checkpoint was trained on."""
 
 
 class Trainee(Untrained):
@@ -88,7 +86,9 @@ def train(
         model = base.load_model()
         torch.manual_seed(schedule.seed)
         wrapper = add_adapters(model, base.method, tuning)
-        objective = Objective(partial(summed_loss, Network(model)), lambda example: example.terms)
+        objective = Objective(
+            partial(summed_loss, make_network(model)), lambda example: example.terms
+        )
         with sdpa_kernel(_KERNELS):  # a layer that is run again must pick the same kernel
             fitted = fit(
                 model, objective, examples, valid, schedule, draft, base.resources(options),

@@ -1,6 +1,7 @@
 """A local model with LoRA adapters, as a provider."""
 
 import json
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -12,18 +13,22 @@ from harness.errors import InputError
 from harness.hashing import fingerprint, fingerprint_files
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
+from harness.options import ModelOptions
 from harness.provider import Identity, ModelSpec
+from harness.task import Dataset
 from harness.training.checkpoint import Checkpoint
 
 from ..hf import ALIASES
-from ..hf.chat import BUILT_IN, ChatFormat
+from ..hf.chat import ChatFormat
 from ..hf.encoding import Encoder
 from ..hf.provider import LocalModel
-from . import PEFT_CONFIG
+from . import PEFT_CONFIG, SEEN
 from .inference import load_adapters
 from .roles import AGENT, USER, Gates
 from .settings import Method, require_architecture
 from .spans import Layout, SpanEncoder
+
+log = logging.getLogger(__name__)
 
 TEMPLATE = "template.jinja"
 """A checkpoint's copy of the user's own chat template."""
@@ -44,21 +49,28 @@ class Untrained(LocalModel):
 
 
 class Trained(Untrained):
-    """What `harness train` wrote. The template and quantisation default to the training's."""
+    """What `harness train` wrote."""
 
-    def __init__(self, spec: ModelSpec, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, given: ModelSpec, base: ModelSpec | None) -> None:
+        """`given` has the user's options, which win over the training's, and those over `base`'s.
+
+        Without a `base`, it is the one that the checkpoint names.
+        """
         self.checkpoint, self.recipe = checkpoint, checkpoint.manifest.recipe
+        if self.recipe.method not in ("ft", "midi"):
+            raise InputError(f"{checkpoint.path} holds {self.recipe.method}, not FT or MIDI.")
         self.settings: Mapping[str, Any] = self.recipe.settings
         self.adapters = checkpoint.verify()
+        base = base or ModelSpec(model=self.recipe.base.model)
         template = self.settings["template"]
-        trained: dict[str, object] = {
-            "template": template and (template if template in BUILT_IN else self._file(TEMPLATE))
+        trained = {
+            "template": str(checkpoint.path / TEMPLATE) if template == TEMPLATE else template
         }
         if self.settings["quantize"] == "nf4":
             trained["quantize"] = "nf4"
-        if spec.model == self.recipe.base.model:
+        if base.model == self.recipe.base.model:
             trained["revision"] = self.recipe.base.revision
-        spec = spec.model_copy(update={k: v for k, v in trained.items() if not getattr(spec, k)})
+        spec = base.model_copy(update=trained | ModelOptions.given_in(given))
         if self.recipe.method == "midi":
             super().__init__(spec, "midi", Layout.parse(self.settings["layout"]))
         else:
@@ -77,6 +89,16 @@ class Trained(Untrained):
             settings=base.settings,
         )
 
+    def warn_of_leaks(self, dataset: Dataset) -> "Trained":
+        seen = set(read_text(self.checkpoint.path / SEEN).split())
+        if known := sum(digest in seen for digest in dataset.dialogue_hashes.values()):
+            log.warning(
+                "%d of these %d dialogues were in the training data, which flatters the scores.",
+                known,
+                len(dataset.dialogues),
+            )
+        return self
+
     def describe(self) -> dict[str, JsonValue]:
         training = self.recipe.model_dump(mode="json") | self.checkpoint.manifest.report
         return super().describe() | {"checkpoint": str(self.checkpoint.path), "training": training}
@@ -87,9 +109,6 @@ class Trained(Untrained):
             return load_adapters(model, {"default": path}, self.dtype)
         gates = Gates(model, self.settings["user_values"] == "shared")
         return load_adapters(model, {AGENT: path / AGENT, USER: path / USER}, self.dtype, gates)
-
-    def _file(self, name: str) -> str:
-        return str(self.checkpoint.path / name)
 
 
 class PeftFolder(LocalModel):

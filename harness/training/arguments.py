@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,12 @@ def trainer_arguments(
         os.environ["ACCELERATE_TORCH_DEVICE"] = f"cuda:{device.index or 0}"
     else:
         os.environ.pop("ACCELERATE_TORCH_DEVICE", None)
+    if (options.deepspeed or options.fsdp) and "RANK" not in os.environ:
+        raise InputError("--deepspeed and --fsdp need a launcher: torchrun or accelerate launch.")
+    if options.deepspeed and not find_spec("deepspeed"):
+        raise InputError("--deepspeed needs DeepSpeed: pip install deepspeed")
+    if options.fsdp and device.type == "cpu":
+        raise InputError("--fsdp needs GPUs.")
     if options.deepspeed:
         more |= {"deepspeed": _read_json(options.deepspeed)}
     if options.fsdp:

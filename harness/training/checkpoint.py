@@ -11,7 +11,7 @@ from harness import config
 from harness.data.files import read_text
 from harness.errors import InputError
 from harness.hashing import fingerprint, sha256
-from harness.store.manifest import RunKey
+from harness.store.manifest import Key
 from harness.store.reader import MANIFEST, _parse, _Versioned
 from harness.store.results import Record
 
@@ -29,7 +29,7 @@ class Base(Record):
     """A hash of its files."""
 
 
-class Recipe(Record):
+class Recipe(Key):
     """Everything that decides the trained weights. Equal recipes are the same training."""
 
     method: str
@@ -39,13 +39,6 @@ class Recipe(Record):
     data: str
     """A hash of the training and validation examples."""
     settings: dict[str, JsonValue]
-
-    @property
-    def hash(self) -> str:
-        return fingerprint(self.model_dump())
-
-    def differences(self, other: "Recipe") -> list[str]:
-        return RunKey.differences(self, other)  # type: ignore[arg-type]
 
 
 class Manifest(Record):

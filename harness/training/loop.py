@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from harness.progress import Advance, Progress, silent
 from . import processes
 from .arguments import trainer_arguments
 from .draft import Draft, step_of
-from .objective import E, Learner, Objective, Share, share_out
+from .objective import E, Learner, Objective, Share, Shares, share_out
 from .schedule import LoopOptions, Schedule
 
 log = logging.getLogger(__name__)
@@ -55,15 +54,12 @@ def fit(
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
     passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
-    batches = islice(schedule.batches(train), steps)
-    shares = [share for batch in batches for share in share_out(batch, objective, passes)]
+    shares = Shares(train, objective, schedule, passes)
     held_out = valid and share_out(
         valid, objective, world * math.ceil(len(valid) / (per_pass * world))
     )
     if options.gradient_checkpointing:
-        enable: Any = getattr(model, "activation_checkpointing_enable", None)
-        enable = enable or model.gradient_checkpointing_enable  # its name in transformers 5.17
-        enable({"use_reentrant": False})
+        checkpoint_activations(model)
     arguments = trainer_arguments(
         schedule,
         options,
@@ -98,6 +94,12 @@ def fit(
     processes.wait_for_all()
     model.eval()
     return Fitted(weights, _report(trainer.state.log_history, steps))
+
+
+def checkpoint_activations(model: Any) -> None:
+    enable = getattr(model, "activation_checkpointing_enable", None)
+    enable = enable or model.gradient_checkpointing_enable  # its name in transformers 5.17
+    enable({"use_reentrant": False})
 
 
 class _Trainer(Trainer):
@@ -160,7 +162,7 @@ class _Watch(TrainerCallback):
                     "Earlier checkpoints are as they were. Try a lower --learning-rate"
                     + (", or --dtype bfloat16." if args.fp16 else ".")
                 )
-        if "eval_loss" in logs and processes.is_main():
+        if "eval_loss" in logs:
             log.info("Step %d: validation loss %.4f", state.global_step, logs["eval_loss"])
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

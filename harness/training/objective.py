@@ -1,10 +1,12 @@
 """What a method minimises, and how a step's examples are shared out among forward passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from torch import Tensor, nn
+
+from .schedule import Schedule
 
 E = TypeVar("E")
 
@@ -41,6 +43,27 @@ def share_out(batch: Sequence[E], objective: Objective[E], passes: int) -> list[
         for number in range(passes)
     )
     return [Share(part, scale) if part else Share(ordered[:1], 0.0) for part in parts]
+
+
+class Shares(Generic[E]):
+    """Every forward pass of a training, as a data set for the Trainer to read in order."""
+
+    def __init__(
+        self, examples: Sequence[E], objective: Objective[E], schedule: Schedule, passes: int
+    ) -> None:
+        self._length = schedule.steps(len(examples)) * passes
+        batches = schedule.batches(examples)
+        stream = (share for batch in batches for share in share_out(batch, objective, passes))
+        self._ahead: Iterator[tuple[int, Share[E]]] = enumerate(stream)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Share[E]:
+        """Skips the shares of finished steps and of other processes, and cannot go back."""
+        number, share = next(item for item in self._ahead if item[0] >= index)
+        assert number == index
+        return share
 
 
 class Learner(nn.Module):

@@ -1,5 +1,6 @@
 """The processes that `torchrun` or `accelerate launch` started. Usually there is only this one."""
 
+import logging
 import os
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,8 @@ def join(device_name: str | None) -> "torch.device":
 
     from harness.local.device import choose_device
 
+    if not is_main():
+        logging.getLogger("harness").setLevel(logging.ERROR)
     device = choose_device(device_name)
     return PartialState(cpu=device.type == "cpu").device if count() > 1 else device
 

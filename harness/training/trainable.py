@@ -5,7 +5,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from pydantic import Field
 
-from harness.options import DataOptions, ModelOptions, Settings
+from harness.options import DataOptions, LoadOptions, Settings
 from harness.task import Dataset
 
 from .checkpoint import Checkpoint
@@ -45,7 +45,7 @@ class CheckpointOptions(Settings):
 
 
 class TrainOptions(
-    LoopOptions, AdapterOptions, ScheduleOptions, ModelOptions, CheckpointOptions, DataOptions
+    LoopOptions, AdapterOptions, ScheduleOptions, LoadOptions, CheckpointOptions, DataOptions
 ):
     """What `train` takes."""
 

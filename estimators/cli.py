@@ -20,7 +20,7 @@ def train_estimator(
     options: ClassifierOptions,
     task: Annotated[str | None, typer.Option(help="See: harness list tasks.")] = None,
     kind: Annotated[
-        str, typer.Option(help="consistency, or nli to fine-tune on Dialogue NLI.")
+        str, typer.Option(help="consistency, nli (on Dialogue NLI) or counterfactual (on AMCD).")
     ] = "consistency",
     as_json: JsonFlag = False,
 ) -> None:
@@ -47,6 +47,8 @@ def _show(checkpoint: "Checkpoint") -> None:
     show(f"{recipe.method} on {recipe.family}, from {recipe.base.model}", "bold")
     show(f"{quality.examples:,} held-out examples\n")
     estimates = {"AUC": quality.auc, "Brier score": quality.brier, "Accuracy": quality.accuracy}
+    if quality.f1:
+        estimates["F1"] = quality.f1
     rows = [
         [name, f"{e.value:.3f}", MISSING if e.low is None else f"{e.low:.3f} to {e.high:.3f}"]
         for name, e in estimates.items()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from harness.classifier import Passage, Probabilities, likeliest
+from harness.data.pairs import CONTRADICTION, ENTAILMENT
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
@@ -16,7 +17,6 @@ from harness.store.results import MIN_COVERAGE
 
 from . import consistency, nli
 from .contrasts import CONSISTENT
-from .corpora import CONTRADICTION, ENTAILMENT
 from .quality import Quality
 from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from harness import registry
 from harness.classifier import ClassifierOptions, Kind, Passage
+from harness.data.pairs import DEV, RELATIONS, TRAIN, read_pairs, relation
 from harness.errors import InputError
 from harness.options import ScoringOptions
 from harness.progress import Progress
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 
-from .corpora import DEV, DNLI, RELATIONS, TRAIN, read_pairs, relation
+from .corpora import DNLI
 from .course import Course, Example
 from .probe import probe
 

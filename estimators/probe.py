@@ -9,8 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from harness.classifier import Classifier, Passage, likeliest
-
-from .corpora import CONTRADICTION, ENTAILMENT, NEUTRAL
+from harness.data.pairs import CONTRADICTION, ENTAILMENT, NEUTRAL
 
 
 class _Topic(NamedTuple):

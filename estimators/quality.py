@@ -33,6 +33,8 @@ class Quality(Record):
     accuracy: Estimate
     auc: Estimate
     brier: Estimate
+    f1: Estimate | None = None
+    """Of the second label, where there are two."""
     calibration_error: float
     """The mean gap between predicted and observed shares, over ten bins of equal width."""
     roc: list[tuple[float, float]] = Field(default_factory=list)
@@ -48,14 +50,15 @@ class Quality(Record):
 def assess(
     labels: Sequence[str], examples: Sequence[Example], found: Sequence[Probabilities]
 ) -> Quality:
-    from sklearn.metrics import roc_auc_score, roc_curve
+    from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
     truth = np.array([[e.label == label for label in labels] for e in examples], np.float64)
     scores = np.array([[probabilities[label] for label in labels] for probabilities in found])
-    right = truth.argmax(axis=1) == scores.argmax(axis=1)
+    actual, called, f1 = truth.argmax(axis=1), scores.argmax(axis=1), None
+    folds = np.unique([e.source for e in examples], return_inverse=True)[1] % _MOST_FOLDS
     if len(labels) == 2:
         truth, scores = truth[:, 1:], scores[:, 1:]
-    folds = np.unique([e.source for e in examples], return_inverse=True)[1] % _MOST_FOLDS
+        f1 = _jackknife(lambda k: f1_score(actual[k], called[k], zero_division=0), folds)
     false, true, _ = roc_curve(truth.ravel(), scores.ravel())
     shown = np.unique(np.linspace(0, len(true) - 1, _MOST_ROC_POINTS).astype(int))
     bins = _bins(truth.ravel(), scores.ravel())
@@ -63,9 +66,10 @@ def assess(
     return Quality(
         examples=len(examples),
         positive_share=truth.mean(),
-        accuracy=_jackknife(lambda k: right[k].mean(), folds),
+        accuracy=_jackknife(lambda k: (actual == called)[k].mean(), folds),
         auc=_jackknife(lambda k: roc_auc_score(truth[k].ravel(), scores[k].ravel()), folds),
         brier=_jackknife(lambda k: np.square(truth[k] - scores[k]).mean(), folds),
+        f1=f1,
         calibration_error=gaps / truth.size,
         roc=list(zip(false[shown], true[shown], strict=True)),
         calibration=bins,

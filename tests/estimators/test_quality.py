@@ -22,7 +22,7 @@ def test_known_values():
     assert found.auc.value == pytest.approx(14.5 / 16)
     assert found.brier.value == pytest.approx((4 * 0.05**2 + 2 * 0.65**2 + 0.35**2) / 8)
     assert found.calibration_error == pytest.approx((0.1 + 0.3 + 0.65 + 0.1) / 8)
-    assert found.accuracy.value == 0.75
+    assert found.accuracy.value == found.f1.value == 0.75
     assert (found.roc[0], found.roc[-1]) == ((0, 0), (1, 1))
     assert [b.examples for b in found.calibration] == [2, 2, 1, 3]
 

@@ -136,7 +136,7 @@ def test_settings_come_from_the_project_file(cli, encoder):
     ("arguments", "message"),
     [
         ("", "Name it with --task"),
-        ("--task custom --sample --kind nil", "Choose from: consistency, nli"),
+        ("--task custom --sample --kind nil", "Choose from: consistency"),
         ("--task custom --sample --negatives 0", "negatives"),
         ("--task custom --sample --max-length 8", "Raise --max-length"),
         ("--task custom --data mute.jsonl", "give no negatives"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.interactive.pair import CRITERIA, Pair
 from harness.interactive.votes import CHOICES, Choice, Votes
-from harness.stats.interval import _wilson, critical_value, leave_one_out, standard_error
+from harness.stats.interval import wilson, critical_value, leave_one_out, standard_error
 from harness.stats.paired import Jackknife, difference
 from harness.stats.tally import Floats, Shares, ratio
 from harness.store.results import MIN_COVERAGE, Estimate, Record
@@ -146,5 +146,5 @@ def _rate(shares: Shares) -> Estimate:
     if count < 2:
         return Estimate(value=value if count else None)
     error = standard_error(leave_one_out(shares, ratio))
-    low, high = _wilson(value, error, critical_value(count), count)
+    low, high = wilson(value, error, critical_value(count), count)
     return Estimate(value=value, low=min(value, max(low, 0)), high=max(value, min(high, 1)))

@@ -48,7 +48,7 @@ def estimate(shares: Shares, metric: Metric) -> Estimate:
         return Estimate(value=value)
     others, t = leave_one_out(shares, metric.reduce), critical_value(count)
     if metric.scale == "rate":
-        low, high = _wilson(value, standard_error(others), t, count)
+        low, high = wilson(value, standard_error(others), t, count)
     elif metric.scale == "log":
         factor = math.exp(min(t * standard_error(np.log(others)), 700.0))  # within a float
         low, high = value / factor, value * factor
@@ -59,7 +59,7 @@ def estimate(shares: Shares, metric: Metric) -> Estimate:
     return Estimate(value=value, low=min(value, max(low, least)), high=max(value, min(high, most)))
 
 
-def _wilson(rate: float, error: float, t: float, dialogues: int) -> tuple[float, float]:
+def wilson(rate: float, error: float, t: float, dialogues: int) -> tuple[float, float]:
     """Wilson's interval at the number of independent trials that would give this standard error.
 
     With no spread to go by, as when every turn fails, each dialogue counts as one trial: 0 of 20

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from pydantic import Field, JsonValue
 
 from harness.dialogue import Request
+from harness.errors import RunError
 from harness.options import ApiOptions, DataOptions, ModelOptions, Settings
 from harness.progress import Progress, silent
 from harness.usage import Usage
@@ -41,6 +42,14 @@ class Reply(NamedTuple):
     failure: str | None = None
     """Why no reply came, such as a content filter. The text is then not to be scored."""
     usage: Usage | None = None
+
+
+class Unanswered(RunError):
+    """Work stopped at one request. Whether that or the server is at fault is not known."""
+
+    index = 0
+    reason = ""
+    """What the server said."""
 
 
 class Question(NamedTuple):

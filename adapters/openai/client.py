@@ -12,6 +12,7 @@ from typing import Any
 import openai
 
 from harness.errors import InputError, RunError
+from harness.provider import Unanswered
 
 from .dispatch import Transient
 from .endpoint import Endpoint
@@ -25,7 +26,7 @@ _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt")
 _REACH_SECONDS = 20
 
 
-class Rejected(InputError):
+class Rejected(InputError, Unanswered):
     """The server will not take this request. Another form of it may do."""
 
     def __init__(self, message: str, status: int, reason: str, parameter: str | None) -> None:

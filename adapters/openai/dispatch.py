@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
 from harness.errors import RunError
+from harness.provider import Unanswered
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -114,9 +115,14 @@ class Dispatcher(Generic[T, R]):
         except Exception as error:
             self.outcomes.put((attempt, error))
 
+    def _give_up(self, attempt: _Attempt, cause: Exception, error: Exception) -> None:
+        if isinstance(error, Unanswered):
+            error.index, error.reason = attempt.item, str(cause)
+        self.stop = self.stop or error
+
     def _fail(self, attempt: _Attempt, error: Exception) -> None:
         if self.stop or not isinstance(error, Transient):
-            self.stop = self.stop or error
+            self._give_up(attempt, error, error)
             return
         # Being turned away while others are served is only waiting in line.
         queued = error.rate_limited and self.answered > attempt.answered
@@ -127,7 +133,8 @@ class Dispatcher(Generic[T, R]):
             delay = FIRST_DELAY * 2 ** (failures - 1) * random.uniform(1, 1.25)
         if failures >= most or delay > LONGEST_DELAY:
             why = f"Gave up after {failures} tries" if failures >= most else f"Wait {delay:.0f} s"
-            self.stop = RunError(f"{error} {why}. The same command resumes the run.")
+            kind = Unanswered if failures >= most and not error.rate_limited else RunError
+            self._give_up(attempt, error, kind(f"{error} {why}. The same command resumes the run."))
             return
         now = time.monotonic()
         heapq.heappush(self.retries, _Attempt(now + delay, attempt.item, failures, self.answered))

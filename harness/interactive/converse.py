@@ -7,9 +7,9 @@ from typing import NamedTuple
 from harness.dialogue import Request, Speaker, describe
 from harness.errors import RunError
 from harness.interactive.stage import by_dialogue, played
-from harness.interactive.user import Simulator
+from harness.interactive.user import CUE, Simulator
 from harness.metric import Case
-from harness.provider import Conversational, Decoding, Replier, Reply
+from harness.provider import Conversational, Decoding, Replier, Reply, Unanswered
 
 _TOKENS_AROUND_TURNS = 12
 """What a chat template adds to a round, roughly."""
@@ -68,15 +68,27 @@ class Conversations:
                 if (ended := talk[index - 1].sample.failure) and _is_open(talk[index]):
                     yield Said(talk[index], "agent", Reply("", failure=ended))
 
-            due = [c for c in _due(cohort, index) if c.round.position and c.sample.user is None]
-            requests = [simulator.request(case.round) for case in due]
-            for case, reply in _ask(user, due, requests, simulator.decoding):
+            for case, reply in self._ask_user(user, cohort, index):
                 yield Said(case, "user", reply._replace(failure=_fault(reply, index + 1)))
 
             due = _due(cohort, index)
             requests = [case.round.request() for case in due]
             for case, reply in _ask(agent, due, requests, self.decoding):
                 yield Said(case, "agent", reply)
+
+    def _ask_user(
+        self, user: Replier, cohort: Sequence[Talk], index: int
+    ) -> Iterator[tuple[Case, Reply]]:
+        """A turn that a working server will not give ends its own dialogue, and not the run."""
+        decoding = self.simulator.decoding
+        while due := [c for c in _due(cohort, index) if c.round.position and not c.sample.user]:
+            try:
+                yield from _ask(user, due, [self.simulator.request(c.round) for c in due], decoding)
+            except Unanswered as error:
+                case = due[error.index]
+                # If the server is down, this raises too, and the run stops where it can resume.
+                [(_, probe)] = user.reply([Request(case.round.key, "", (CUE,))], decoding)
+                yield case, Reply("", failure=error.reason, usage=probe.usage)
 
 
 def live(model: Replier) -> Replier:

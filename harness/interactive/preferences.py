@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.interactive.pair import CRITERIA, Pair
 from harness.interactive.votes import CHOICES, Choice, Votes
-from harness.stats.interval import wilson, critical_value, leave_one_out, standard_error
+from harness.stats.interval import critical_value, leave_one_out, standard_error, wilson
 from harness.stats.paired import Jackknife, difference
 from harness.stats.tally import Floats, Shares, ratio
 from harness.store.results import MIN_COVERAGE, Estimate, Record

@@ -14,7 +14,7 @@ def heading(found: Preferences) -> str:
 
 def note(found: Preferences) -> str:
     lead = "In percent, with 95% intervals over dialogues."
-    if found.flip_rate:
+    if found.flip_rate and found.flip_rate.value is not None:
         return (
             f"{lead} A win has to hold in both orders. The order flips "
             f"{_percent(found.flip_rate)} percent of all verdicts."

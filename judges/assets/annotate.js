@@ -53,7 +53,7 @@ function drawDialogue(page) {
   $("questions").replaceChildren(...slots.flatMap((slot, index) => (slot.page === page ? questionRow(slot, index) : [])));
   $("previous").disabled = page === 0;
   $("next").disabled = page === dialogues.length - 1;
-  document.querySelector("main").scrollTop = 0;
+  $("pair").scrollTop = 0;
 }
 
 function questionRow({ question }, index) {
@@ -88,6 +88,7 @@ function answer(index, choice) {
 }
 
 const turn = (by) => go(slots.findIndex(({ page }) => page === slots[at].page + by));
+const scroll = (by) => $("pair").scrollBy(0, 0.8 * by * $("pair").clientHeight);
 const firstOpen = () => go(slots.findIndex((slot) => !answerTo(slot)));
 
 function save() {
@@ -115,6 +116,8 @@ const KEYS = {
   arrowdown: () => go(at + 1),
   arrowleft: () => turn(-1),
   arrowright: () => turn(1),
+  pageup: () => scroll(-1),
+  pagedown: () => scroll(1),
   u: firstOpen,
   s: save,
 };

@@ -10,7 +10,6 @@ from pydantic import JsonValue
 from harness import models
 from harness.dialogue import Request
 from harness.errors import InputError, nearest, unknown
-from harness.options import DataOptions, LoadOptions
 from harness.provider import (
     Decoding,
     Identity,
@@ -23,13 +22,12 @@ from harness.provider import (
     Reply,
 )
 from harness.task import Dataset
-from harness.training import api
+from harness.training import offer
 from harness.training.checkpoint import Checkpoint
 from harness.training.trainable import TrainOptions
 
 from . import SEEN
-from .offer import ask_to_train
-from .settings import Method
+from .settings import SCHEDULE, Method
 from .trainer import Trainee, train
 from .tuned import PeftFolder, Trained, Untrained
 
@@ -55,7 +53,7 @@ class Named:
             raise InputError(f"Name the base too: {prefix}-BASE, as in {prefix}-vicuna.")
         self.method: Method = "ft" if prefix == "ft" else "midi"
         self.spec, self.job, self.base = spec, job, _locate(base)
-        self.variant: str | None = getattr(job.options, "name", None)
+        self.places = offer.places(job.task.family, f"{prefix}-{self.base}", job.options)
 
     def train(self, train_set: Dataset, valid_set: Dataset, options: TrainOptions) -> Checkpoint:
         base = Trainee(self._base_spec(_locate(options.base or self.base)), self.method)
@@ -63,13 +61,15 @@ class Named:
             # A copy of Vicuna, say, which has no template in its files.
             template = models.resolve(self.base).template
             base.spec = base.spec.model_copy(update={"template": template})
-        folder = options.out.expanduser() if options.out else self._places()[0].path
+        folder = options.out.expanduser() if options.out else self.places[0].path
         family, splits = self.job.task.family, (train_set, valid_set)
         return train(base, family, splits, folder, options, self.job.progress)
 
     @cached_property
     def trained(self) -> Trained:
-        checkpoint = self._find() or self._train_now()
+        checkpoint = offer.find_or_train(
+            self.spec.model, self.places, self.spec, self.job, self._cost
+        )
         recipe = checkpoint.manifest.recipe
         if (recipe.method, recipe.family) != (self.method, self.job.task.family):
             raise InputError(
@@ -104,7 +104,9 @@ class Named:
     @cached_property
     def _prompter(self) -> Untrained:
         """Prompts do not depend on the weights, so they can be seen before training."""
-        return self.trained if self._find() else Untrained(self._base_spec(self.base), self.method)
+        if offer.find(self.places):
+            return self.trained
+        return Untrained(self._base_spec(self.base), self.method)
 
     def _base_spec(self, name: str) -> ModelSpec:
         spec = models.resolve(name, self.spec)
@@ -113,23 +115,18 @@ class Named:
             raise unknown("base model", name, local)
         return spec.model_copy(update={"model": _locate(spec.model)})
 
-    def _places(self) -> list[Checkpoint]:
-        """What was trained on the bundled sample never serves a run on real data."""
-        family = self.job.task.family
-        families = [f"{family}-sample", family] if self.job.options.sample else [family]
-        return [Checkpoint.named(f, f"{self.method}-{self.base}", self.variant) for f in families]
-
-    def _find(self) -> Checkpoint | None:
-        return next((place for place in self._places() if place.finished), None)
-
-    def _train_now(self) -> Checkpoint:
-        # A run's --limit and --seed are about the evaluation.
-        given = DataOptions.given_in(self.job.options) | LoadOptions.given_in(self.spec)
-        options = TrainOptions(**given | {"limit": None, "name": self.variant})
-        if not self.spec.train:
-            base = Trainee(self._base_spec(self.base), self.method)
-            ask_to_train(self.spec.model, base, self._places()[0], self.job, options)
-        return api.train(self.job.name, self.spec.model, options, self.job.progress)
+    def _cost(self, options: TrainOptions) -> Iterator[str]:
+        count = len(self.job.task.load(options, "train").dialogues)
+        yield (
+            f"The paper's training is {SCHEDULE.steps(count):,} steps: "
+            f"{SCHEDULE.epochs} epochs over {count:,} dialogues."
+        )
+        base = Trainee(self._base_spec(self.base), self.method)
+        size = base.footprint.gigabytes(base.dtype, base.nf4)
+        yield (
+            f"{base.spec.model} has {base.footprint.parameters / 1e6:,.0f} million parameters, "
+            f"and its weights would take {size:.1f} GB on {base.device}."
+        )
 
 
 def _locate(model: str) -> str:

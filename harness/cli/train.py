@@ -9,7 +9,7 @@ from harness.training.trainable import TrainOptions
 def train(
     task: TaskFlag, model: ModelFlag, options: TrainOptions, as_json: JsonFlag = False
 ) -> None:
-    """Train ft-BASE or midi-BASE on a task. The same command resumes an interrupted training."""
+    """Train ft-BASE, midi-BASE or lmedr on a task. The same command resumes after a stop."""
     import json
 
     from harness.training import api, processes

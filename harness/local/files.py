@@ -25,8 +25,12 @@ class ModelFiles:
         if self.is_local and not folder.is_dir():
             raise InputError(f"The model folder {name} does not exist.")
         if not (path := self.find(marker)):
-            where = "this folder" if self.is_local else "the Hub, or the Hub cannot be reached"
-            raise InputError(f"{name} is not a model: no {marker} was found in {where}.")
+            raise InputError(
+                f"{name} is not a model: no {marker} was found in this folder."
+                if self.is_local
+                else f"Could not get {marker} of {name} from the Hub: there is no such model, "
+                "or the Hub cannot be reached. See: harness list models"
+            )
         self.marker = path
         self.revision = None if self.is_local else path.parent.name
 

@@ -1,4 +1,4 @@
-"""What every kind of training shares. Only `loop` and `processes` import torch.
+"""What every kind of training shares. Only `loop` and its parts import torch.
 
 A method names what it trains in a `Recipe`, claims a folder for it, and calls `fit`:
 

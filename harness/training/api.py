@@ -18,5 +18,5 @@ def train(task: str, model: str, options: TrainOptions, progress: Progress = sil
     job = Job(task, chosen, chosen.load(options, "train"), options, progress)
     provider = open_model(resolve(model, options), job)
     if not isinstance(provider, Trainable):
-        raise InputError(f"{model} is not a model to train. Name one such as ft-BASE or midi-BASE.")
+        raise InputError(f"{model} is not a model to train. Try ft-BASE, midi-BASE or lmedr.")
     return provider.train(job.dataset, chosen.load(options, "valid"), options)

@@ -8,11 +8,10 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from harness import config
-from harness.data.files import read_text
 from harness.errors import InputError
 from harness.hashing import fingerprint, sha256
 from harness.store.manifest import Key
-from harness.store.reader import MANIFEST, _parse, _Versioned
+from harness.store.reader import MANIFEST, read_versioned
 from harness.store.results import Record
 
 FORMAT = 1
@@ -79,11 +78,7 @@ class Checkpoint:
                 if self.started
                 else f"{self.path} is not a checkpoint: it has no {MANIFEST}."
             )
-        file = self.path / MANIFEST
-        text = read_text(file)
-        if (version := _parse(_Versioned, text, file).format) != FORMAT:
-            raise InputError(f"{self.path} has format {version}. Upgrade dialogue-harness.")
-        return _parse(Manifest, text, file)
+        return read_versioned(Manifest, self.path / MANIFEST, FORMAT)
 
     def verify(self) -> str:
         """Refuse a checkpoint whose files are not as training left them. Else give their hash."""

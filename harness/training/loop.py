@@ -68,7 +68,8 @@ def fit(
         output_dir=str(draft.path),
         max_steps=steps,
         gradient_accumulation_steps=passes // world,
-        eval_steps=math.ceil(len(train) / schedule.batch_size),
+        eval_steps=schedule.epoch_steps(len(train)),
+        ddp_find_unused_parameters=objective.skips_parameters,
     )
     trainer = _Trainer(Learner(model, objective), arguments, shares, held_out or [])
 

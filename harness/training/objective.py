@@ -24,6 +24,8 @@ class Objective(Generic[E]):
     """How many terms an example adds to that sum."""
     length: Callable[[E], int] | None = None
     """For models that pad: examples of similar length then share a pass."""
+    skips_parameters: bool = False
+    """Whether a step may leave some trainable parameters without a gradient."""
 
 
 @dataclass(frozen=True)

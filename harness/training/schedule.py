@@ -33,7 +33,10 @@ class Schedule(Settings):
         return self.model_copy(update=ScheduleOptions.given_in(options))
 
     def steps(self, examples: int) -> int:
-        return self.max_steps or self.epochs * -(-examples // self.batch_size)
+        return self.max_steps or self.epochs * self.epoch_steps(examples)
+
+    def epoch_steps(self, examples: int) -> int:
+        return -(-examples // self.batch_size)
 
     def batches(self, examples: Sequence[T]) -> Iterator[list[T]]:
         """Each step's examples, without end. They depend on the seed, and not on the machine."""

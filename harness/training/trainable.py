@@ -13,11 +13,13 @@ from .schedule import LoopOptions, ScheduleOptions
 
 
 class AdapterOptions(Settings):
-    """FT and MIDI (default: the paper's)"""
+    """Method (default: the paper's)"""
 
     rank: int | None = Field(None, ge=1, description="The rank of each LoRA.")
     alpha: int | None = Field(None, ge=1, description="LoRA's scale is alpha over the rank.")
-    dropout: float | None = Field(None, ge=0, lt=1, description="Dropout on LoRA's input.")
+    dropout: float | None = Field(
+        None, ge=0, lt=1, description="Dropout on LoRA's input, or in all of LMEDR."
+    )
     max_rounds: int | None = Field(
         None, ge=1, description="Train on the last N rounds of a longer dialogue."
     )

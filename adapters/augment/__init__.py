@@ -1,0 +1,1 @@
+"""Counterfactual augmentation of PersonaChat and Dialogue NLI, with any model as the writer."""

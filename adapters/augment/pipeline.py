@@ -1,0 +1,147 @@
+"""From a task's training data and a writer to an augmented data root."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness import config, registry
+from harness.classifier import Classifier, ClassifierOptions, Passage
+from harness.dialogue import Dialogue
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.models import open_model, resolve
+from harness.options import DecodingOptions, ScoringOptions
+from harness.progress import Progress, silent
+from harness.provider import Checked, Decoding, Job, Question, Remote, Replier
+from harness.training.checkpoint import Checkpoint
+from harness.training.schedule import with_file_defaults
+from harness.usage import Usage
+
+from .corpora import FAMILY, UPSTREAM_LABELS, Corpora
+from .folder import JOURNAL, REPORT, Plan, Report, claim, digest, refuse_other_content
+from .journal import Journal
+from .options import AugmentOptions
+from .styles import STYLES, Edit
+from .writing import COUNTERFACTUAL, Workshop
+
+log = logging.getLogger(__name__)
+
+DECODING = Decoding(temperature=0.7, top_p=0.95)
+NLI = "deberta"
+
+
+def augment(
+    task: str, model: str, out: Path, options: AugmentOptions, progress: Progress = silent
+) -> Report:
+    """Whatever can be refused is refused before the writer is asked anything."""
+    job, out = _job(task, options, progress), out.expanduser()
+    dialogues, corpora = job.dataset.dialogues, Corpora(job.dataset, options)
+    if out.resolve() == corpora.dialogues.resolve().parent.parent:
+        raise InputError(
+            f"{out} holds the source data, which is never changed. Choose another --out."
+        )
+    name = options.style or ("rewrite" if options.protocol == "paper" else "splice")
+    style = STYLES[name]
+    given = {"max_new_tokens": style.max_new_tokens} | DecodingOptions.given_in(options)
+    decoding = DECODING.model_copy(update=given)
+    # The paper protocol's caps on an utterance's length would cut the question short.
+    spec = resolve(model, options).model_copy(update={"protocol": "default"})
+    writer = open_model(spec, job)
+    if not isinstance(writer, Replier) or spec.model == "gold":
+        raise InputError(f"{model} cannot write a sentence on request.")
+    plan = Plan(
+        source=digest(corpora.dialogues),
+        model=model,
+        identity=writer.identity(),
+        style=name,
+        prompt=fingerprint([style.instruction, style.shots]),
+        decoding=decoding,
+    )
+    refuse_other_content(out, plan)
+    if isinstance(writer, Checked):
+        writer.check([Question(style.request(d, 1), ()) for d in dialogues], decoding)
+    if isinstance(writer, Remote) and not (out / REPORT).exists():
+        writer.reach()
+    scoring = ScoringOptions(device=options.device)
+    nli = registry.CLASSIFIERS.get("nli").open(options.nli or NLI, scoring)
+    detector = registry.CLASSIFIERS.get(COUNTERFACTUAL).open(_detector(options, progress), scoring)
+
+    with claim(out, plan):
+        journal = Journal(out / JOURNAL, progress)
+        workshop = Workshop(writer, style, decoding, detector, journal)
+        wanting = workshop.without_counterfactuals(dialogues)
+        outcome = workshop.write(wanting)
+        pairs = _label_pairs(dialogues, outcome.edits, nli, journal)
+        replies = {(id_, edit.round): edit.reply for id_, edit in outcome.edits.items()}
+        (out / REPORT).unlink(missing_ok=True)  # it marks the folder as whole
+        report = Report(
+            model=model,
+            style=name,
+            detector=detector.signature,
+            nli=nli.signature,
+            available=len(job.dataset.everything),
+            dialogues=len(dialogues),
+            detected=len(dialogues) - len(wanting),
+            generated=len(outcome.edits),
+            tries=len(outcome.answers),
+            rejections={str(reason): n for reason, n in outcome.rejections.most_common()},
+            pairs=Counter(pair["label"] for pair in pairs),
+            output_characters=sum(len(answer.text) for answer in outcome.answers),
+            usage=Usage.total(answer.usage for answer in outcome.answers),
+            files=corpora.write(out, replies, pairs),
+        )
+        report.save(out)
+    if not report.generated:
+        log.warning("No sentence was accepted, so the data in %s is the same as its source.", out)
+    return report
+
+
+def _job(task: str, options: AugmentOptions, progress: Progress) -> Job:
+    chosen = registry.TASKS.get(task)
+    if chosen.family != FAMILY:
+        raise InputError(f"augment writes PersonaChat's format, so it cannot serve {task}.")
+    if options.sample or (options.data and options.data.expanduser().is_file()):
+        raise InputError(
+            "augment needs a data folder, with Dialogue NLI too, and not one file or --sample. "
+            "For a short trial, use --limit."
+        )
+    if options.instructions:
+        raise InputError("--instructions does not apply to augment.")
+    return Job(task, chosen, chosen.load(options, "train"), options, progress)
+
+
+def _detector(options: AugmentOptions, progress: Progress) -> str:
+    if options.detector:
+        return str(options.detector)
+    if not (checkpoint := Checkpoint.named("amcd", COUNTERFACTUAL)).finished:
+        log.info("There is no counterfactual detector yet, so one is trained first.")
+        shared = options.model_dump(include={"data", "device", "protocol"}, exclude_unset=True)
+        training = with_file_defaults(
+            ClassifierOptions(**shared),
+            config.section("estimator"),
+            f"{config.CONFIG_FILE}, [estimator]",
+        )
+        checkpoint = registry.CLASSIFIERS.get(COUNTERFACTUAL).train(None, training, progress)
+    return str(checkpoint.path)
+
+
+def _label_pairs(
+    dialogues: Sequence[Dialogue], edits: Mapping[str, Edit], nli: Classifier, journal: Journal
+) -> list[dict[str, str]]:
+    """Each new sentence, as the premise, with each sentence of its persona."""
+    changed = [dialogue for dialogue in dialogues if dialogue.id in edits]
+    groups = [[Passage((edits[d.id].sentence,), fact) for fact in d.brief.persona] for d in changed]
+    found = journal.classify("Labelling", nli, groups)
+    return [
+        {
+            "id": f"counterfactual_{dialogue.id}_{number}",
+            "label": UPSTREAM_LABELS[label],
+            "sentence1": edits[dialogue.id].sentence,
+            "sentence2": fact,
+            "dtype": "model-labelled",
+        }
+        for dialogue, labels in zip(changed, found, strict=True)
+        for number, (fact, label) in enumerate(zip(dialogue.brief.persona, labels, strict=True), 1)
+        if label
+    ]

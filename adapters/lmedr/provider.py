@@ -1,0 +1,204 @@
+"""An LMEDR checkpoint, ours or its authors', as a provider."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import torch
+import transformers
+from pydantic import JsonValue
+from torch import Tensor
+
+from harness.dialogue import Request
+from harness.errors import InputError
+from harness.hashing import fingerprint
+from harness.local.device import choose_device, choose_dtype
+from harness.local.packing import pack_weights
+from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
+from harness.training.checkpoint import Checkpoint
+
+from .inputs import EXCHANGES, Context, Ids
+from .loading import Source
+from .model import Lmedr
+from .passes import Decoded, decode, encode
+from .search import BEAMS, NO_REPEAT, search
+
+log = logging.getLogger(__name__)
+
+_CPU_BATCH_TOKENS = 3072
+_GPU_BATCH_TOKENS = 32768
+
+
+class History(NamedTuple):
+    """How many exchanges each kind of work is shown."""
+
+    replies: int
+    ranking: int
+    likelihoods: int
+
+
+AS_TRAINED = History(EXCHANGES, EXCHANGES, EXCHANGES)
+AS_RELEASED = History(replies=7, ranking=6, likelihoods=4)
+
+
+class LmedrProvider:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec, self.device = spec, choose_device(spec.device)
+        self.history = AS_RELEASED if spec.protocol == "paper" else AS_TRAINED
+        self._entailed: dict[Ids, Tensor] = {}
+        self._logprobs: dict[tuple[Ids, Ids], float] = {}
+        if spec.protocol == "paper":
+            log.info(
+                "Paper protocol: LMEDR sees %d exchanges for replies, %d for ranking and %d for "
+                "perplexity, as in its released code. What still differs: that code reads "
+                "__SILENCE__ as text, and its limit of 50 tokens counts the start and end tokens.",
+                *self.history,
+            )
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(Path(self.spec.model).expanduser())
+
+    @cached_property
+    def source(self) -> Source:
+        if self.checkpoint.finished or self.checkpoint.started:  # else it is the authors'
+            self.checkpoint.verify()
+        return Source(self.spec.model_copy(update={"model": str(self.checkpoint.path)}))
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        return choose_dtype(self.spec.dtype, self.device, self.source.config)
+
+    @cached_property
+    def model(self) -> Lmedr:
+        model = self.source.load(self.dtype, self.device)
+        model.classification_head.float()  # scores in half precision would often tie
+        del model.bow_head  # only training uses it
+        pack_weights(model.model)
+        return model
+
+    def identity(self) -> Identity:
+        inputs = self.source.inputs
+        return Identity(
+            weights=self.source.weights,
+            settings={
+                "dtype": str(self.dtype).removeprefix("torch."),
+                "protocol": self.spec.protocol,
+                "exchanges": dict(self.history._asdict()),
+                "beams": BEAMS,
+                "no_repeat_ngram": NO_REPEAT,
+                "tokenizer": inputs.vocabulary.fingerprint(),
+                "context_window": inputs.window,
+            },
+        )
+
+    def describe(self) -> dict[str, JsonValue]:
+        ours = self.checkpoint.finished
+        return {
+            "source": str(self.checkpoint.path),
+            "architecture": "lmedr",
+            "training": self.checkpoint.manifest.recipe.model_dump(mode="json") if ours else None,
+            "device": str(self.device),
+            "torch": str(torch.__version__),
+            "transformers": transformers.__version__,
+        }
+
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        inputs, most = self.source.inputs, self.source.config.max_position_embeddings
+        if decoding.max_new_tokens >= most:
+            raise InputError(f"LMEDR has {most:,} positions. Lower --max-new-tokens.")
+        for request, replies in questions:
+            inputs.context(request)
+            inputs.replies(replies)
+
+    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+        inputs, show = self.source.inputs, self.source.tokenizer.decode
+        context = inputs.context(question.request, self.history.replies)
+        replies = [show(reply[1:]) for reply in inputs.replies(question.continuations)]
+        return Prompt(show(context.dialogue), replies, context.truncated)
+
+    @torch.inference_mode()
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        inputs, every = self.source.inputs, self._contexts(requests, self.history.replies)
+        for batch in self._batches(every, [()] * len(requests)):
+            contexts = [every[index] for index in batch]
+            encoded = encode(self.model, [context.dialogue for context in contexts])
+            reads = self._read(encoded.states[:, 0], contexts)
+            sources = [Random(fingerprint([decoding.seed, *requests[i].key])) for i in batch]
+            found = search(self.model, inputs, encoded, reads, decoding, sources)
+            for index, context, ids in zip(batch, contexts, found, strict=True):
+                text = inputs.vocabulary.decode(ids).strip()
+                yield index, Reply(text, context.truncated, cut_short=ids[-1] != inputs.end)
+
+    @torch.inference_mode()
+    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]:
+        """The last candidate is weighed on the way, which spares perplexity a pass of its own."""
+        replies = [self.source.inputs.replies(question.continuations) for question in questions]
+        contexts = self._contexts([q.request for q in questions], self.history.ranking)
+        for batch in self._batches(contexts, replies):
+            decoded = self._decode([contexts[i] for i in batch], [replies[i] for i in batch])
+            last = [(contexts[i].dialogue, replies[i][-1]) for i in batch]
+            self._weigh(decoded, last, [paths[-1] for paths in decoded.paths])
+            yield from zip(batch, (scores.tolist() for scores in decoded.scores()), strict=True)
+
+    @torch.inference_mode()
+    def likelihoods(
+        self, questions: Sequence[Question], decoding: Decoding
+    ) -> Iterator[tuple[int, Likelihoods]]:
+        replies = [self.source.inputs.replies(question.continuations) for question in questions]
+        contexts = self._contexts([q.request for q in questions], self.history.likelihoods)
+        for batch in self._batches(contexts, replies):
+            pairs = [(contexts[i].dialogue, reply) for i in batch for reply in replies[i]]
+            if any(pair not in self._logprobs for pair in pairs):
+                decoded = self._decode([contexts[i] for i in batch], [replies[i] for i in batch])
+                self._weigh(decoded, pairs, [path for paths in decoded.paths for path in paths])
+            for index in batch:
+                context, own = contexts[index], replies[index]
+                logprobs = [self._logprobs[context.dialogue, reply] for reply in own]
+                yield index, Likelihoods(logprobs, [len(r) - 1 for r in own], context.truncated)
+
+    def _weigh(
+        self, decoded: Decoded, pairs: list[tuple[Ids, Ids]], paths: list[list[int]]
+    ) -> None:
+        found = decoded.logprobs(paths, [reply for _, reply in pairs])
+        self._logprobs.update(zip(pairs, found.tolist(), strict=True))
+
+    def _decode(self, contexts: list[Context], replies: list[list[Ids]]) -> Decoded:
+        return decode(
+            self.model,
+            [context.dialogue for context in contexts],
+            replies,
+            lambda first_states, which: self._read(first_states, [contexts[i] for i in which]),
+        )
+
+    def _read(self, first_states: Tensor, contexts: Sequence[Context]) -> Tensor:
+        """A persona is encoded the first time that it is met, and never again."""
+        personas = [context.persona for context in contexts]
+        if new := [p for p in dict.fromkeys(personas) if p not in self._entailed]:
+            reads = self.model.read_entailment(encode(self.model, new).states[:, 0])
+            self._entailed.update(zip(new, reads, strict=True))
+        entailed = torch.stack([self._entailed[persona] for persona in personas])
+        return entailed + self.model.read_discourse(first_states)
+
+    def _contexts(self, requests: Sequence[Request], exchanges: int) -> list[Context]:
+        return [self.source.inputs.context(request, exchanges) for request in requests]
+
+    def _batches(
+        self, contexts: Sequence[Context], replies: Sequence[Sequence[Ids]]
+    ) -> Iterator[list[int]]:
+        """The indices of contexts of like length, within the budget of tokens."""
+        usual = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
+        room = budget = self.spec.batch_tokens or usual
+        batch: list[int] = []
+        for index in sorted(range(len(contexts)), key=lambda i: -len(contexts[i].dialogue)):
+            size = len(contexts[index].dialogue) + sum(map(len, replies[index]))
+            if batch and size > room:
+                yield batch
+                batch, room = [], budget
+            batch.append(index)
+            room -= size
+        if batch:
+            yield batch

@@ -1,0 +1,55 @@
+"""Replies, by transformers' beam search."""
+
+from collections.abc import Sequence
+from random import Random
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessorList
+from transformers.modeling_outputs import BaseModelOutput
+
+from harness.provider import Decoding
+
+from ..engine.sampling import Sampler
+from .inputs import Inputs
+from .model import Lmedr
+from .passes import Encoded
+
+BEAMS = 2
+NO_REPEAT = 3
+
+
+def search(
+    model: Lmedr,
+    inputs: Inputs,
+    encoded: Encoded,
+    reads: Tensor,
+    decoding: Decoding,
+    sources: Sequence[Random],
+) -> list[list[int]]:
+    """Each reply's tokens, up to its end token. A temperature samples instead, from `sources`."""
+    sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
+
+    def draw(_: Tensor, scores: Tensor) -> Tensor:
+        chosen = torch.tensor(sampler.choose(scores, sources), device=scores.device)
+        return torch.full_like(scores, -torch.inf).scatter(1, chosen[:, None], 0.0)
+
+    beams = {} if decoding.temperature else {"num_beams": BEAMS, "early_stopping": True}
+    # This replaces the checkpoint's own, which is for summaries and forces a start token.
+    model.generation_config = GenerationConfig(
+        max_new_tokens=decoding.max_new_tokens,
+        no_repeat_ngram_size=NO_REPEAT,
+        decoder_start_token_id=inputs.speakers["agent"],
+        eos_token_id=inputs.end,
+        pad_token_id=model.config.pad_token_id,
+        suppress_tokens=[*inputs.opening, *inputs.speakers.values()],
+        **beams,
+    )
+    found = model.generate(
+        encoder_outputs=BaseModelOutput(last_hidden_state=encoded.states),
+        attention_mask=encoded.mask,
+        read=reads,
+        logits_processor=LogitsProcessorList([draw] if decoding.temperature else []),
+    )
+    rows = [row[1:] for row in found.tolist()]
+    return [row[: row.index(inputs.end) + 1] if inputs.end in row else row for row in rows]

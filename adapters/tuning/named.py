@@ -1,10 +1,12 @@
 """`ft-BASE` and `midi-BASE`: names for a checkpoint that may not have been trained yet."""
 
+import gc
 import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+import torch
 from pydantic import JsonValue
 
 from harness import models
@@ -19,6 +21,7 @@ from harness.provider import (
     Prompt,
     Provider,
     Question,
+    Replier,
     Reply,
 )
 from harness.task import Dataset
@@ -63,7 +66,10 @@ class Named:
             base.spec = base.spec.model_copy(update={"template": template})
         folder = options.out.expanduser() if options.out else self.places[0].path
         family, splits = self.job.task.family, (train_set, valid_set)
-        return train(base, family, splits, folder, options, self.job.progress)
+        checkpoint = train(base, family, splits, folder, options, self.job.progress)
+        gc.collect()  # an evaluation may follow, and needs the memory
+        torch.cuda.empty_cache()
+        return checkpoint
 
     @cached_property
     def trained(self) -> Trained:
@@ -92,6 +98,15 @@ class Named:
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self.trained.reply(requests, decoding)
+
+    def live(self) -> Replier:
+        return self.trained.live()
+
+    def memory_share(self, request: Request, growth: int) -> float:
+        return self.trained.memory_share(request, growth)
+
+    def plays_user(self) -> bool:
+        return self.trained.plays_user()
 
     def likelihoods(
         self, questions: Sequence[Question], decoding: Decoding

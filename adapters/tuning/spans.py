@@ -9,6 +9,7 @@ import numpy as np
 from harness.dialogue import Turn
 from harness.errors import InputError
 from harness.options import Settings
+from harness.provider import Question, UserRequest
 
 from ..engine import Continuation, Role, Tokens, tokens
 from ..engine.tokens import common_prefix
@@ -61,7 +62,7 @@ class SpanEncoder(Encoder):
         super().__init__(chat, window)
         self.layout = layout
         chat.lead, chat.end_of_turn, chat.stop_texts = "", layout.end, []
-        chat.stop_tokens = self.vocabulary.special.findall(layout.end + layout.user)
+        chat.stop_tokens = self.vocabulary.special.findall(layout.end + layout.user + layout.agent)
         self._gap, *headers = self.vocabulary.encode([layout.gap, *map(layout.header, Role)])
         self._headers = {role: tokens(ids, role) for role, ids in zip(Role, headers, strict=True)}
         # Each utterance comes up again in every later round.
@@ -71,6 +72,17 @@ class SpanEncoder(Encoder):
         """Each utterance, after all that precedes it. They are views of one array."""
         whole, spans = self._join(instruction, turns)
         return [Continuation(whole[:stop], start) for start, stop in spans[1:]]
+
+    def fit(self, question: Question, max_new_tokens: int) -> Encoded:
+        if not isinstance(question.request, UserRequest):
+            return super().fit(question, max_new_tokens)
+        # A reply continues in the role of its prompt's last token, so only the header differs.
+        agent, user = self._headers[Role.AGENT], self._headers[Role.USER]
+        encoded = super().fit(question, max_new_tokens + max(0, len(user) - len(agent)))
+        return encoded._replace(
+            text=encoded.text.removesuffix(self.layout.agent) + self.layout.user,
+            prompt=np.concatenate([encoded.prompt[: -len(agent)], user]),
+        )
 
     def _encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool

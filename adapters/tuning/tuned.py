@@ -72,7 +72,7 @@ class Trained(Untrained):
             trained["revision"] = self.recipe.base.revision
         spec = base.model_copy(update=trained | ModelOptions.given_in(given))
         if self.recipe.method == "midi":
-            super().__init__(spec, "midi", Layout.parse(self.settings["layout"]))
+            super().__init__(spec, "midi", Layout.model_validate(self.settings["layout"]))
         else:
             super().__init__(spec, "ft")
 
@@ -88,6 +88,9 @@ class Trained(Untrained):
             weights=fingerprint([base.weights, self.adapters, self.recipe.hash]),
             settings=base.settings,
         )
+
+    def plays_user(self) -> bool:
+        return self.method == "midi"
 
     def warn_of_leaks(self, dataset: Dataset) -> "Trained":
         seen = set(read_text(self.checkpoint.path / SEEN).split())

@@ -1,16 +1,16 @@
 """Our settings as the Trainer's."""
 
-import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter, ValidationError
 from transformers import TrainingArguments
 
 from harness.data.files import read_text
-from harness.errors import InputError
+from harness.errors import InputError, explain
 
 from . import processes
 from .schedule import LoopOptions, Schedule
@@ -60,6 +60,6 @@ def trainer_arguments(
 
 def _read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path.expanduser()))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not JSON: {error}.") from None
+        return TypeAdapter(dict[str, Any]).validate_json(read_text(path.expanduser()))
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}.") from None

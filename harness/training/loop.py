@@ -80,7 +80,7 @@ def fit(
     with (progress if processes.is_main() else silent)("Training", steps - done) as advance:
         trainer.add_callback(_Watch(trainer, draft, options.save_every, advance))
         try:
-            trainer.train(resume_from_checkpoint=snapshot and str(snapshot))
+            trainer.train(resume_from_checkpoint=str(snapshot) if snapshot else None)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

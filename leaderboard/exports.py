@@ -39,6 +39,7 @@ def to_csv(board: Board) -> str:
             about = {"table": number, "task": table.task, "source": "measured", "model": row.name}
             sizes = {"data": table.origin, "dialogues": table.dialogues, "turns": table.turns}
             lines.append({**about, **sizes, "decoding": row.decoding})
+            lines[-1] |= {"simulated_user": table.user} if table.user else {}
             for name, cell in row.cells.items():
                 ends = {"low": cell.low, "high": cell.high, "rank": cell.rank}
                 lines[-1] |= {name: cell.value} | {f"{name}_{k}": v for k, v in ends.items()}
@@ -115,6 +116,7 @@ def _panels(board: Board, write: Callable[[Cell], str]) -> Iterator[tuple[Panel,
     for table in board.tables:
         yield _ranking(table, write), True
         yield from ((panel, False) for panel in table.panels)
+        yield from ((contest.panel, False) for contest in table.contests)
     for panel in {paper.source: paper.panel for paper in board.reported}.values():
         yield panel, True
 

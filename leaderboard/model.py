@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
+from harness.interactive.preferences import Preferences
 from harness.stats.paired import Difference
 from harness.store.results import Estimate, Record, RoundEstimate
 from harness.task import Origin
@@ -71,14 +72,25 @@ class Panel(Record):
     rows: list[list[str]]
 
 
+class Contest(Record):
+    """What a judge or some raters made of two runs' transcripts. A win is the first's."""
+
+    first: str
+    second: str
+    preferences: Preferences
+    panel: Panel
+
+
 class Table(Record):
-    """Runs on equal dialogues, instructions and metric signatures."""
+    """Runs on equal dialogues, instructions, users and metric signatures."""
 
     task: str
     title: str
     origin: Origin
     data: str
     """The origin in words."""
+    user: str | None
+    """For simulated runs, the model that played the user."""
     dialogues: int
     turns: int
     ranked_by: str
@@ -87,6 +99,7 @@ class Table(Record):
     rows: list[Row]
     gains: list[Gain]
     panels: list[Panel]
+    contests: list[Contest]
 
 
 class Reported(Record):

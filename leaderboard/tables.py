@@ -12,6 +12,7 @@ from harness.store.results import MIN_COVERAGE, Estimate, MetricResult
 from harness.task import ORIGINS
 
 from . import provenance
+from .contests import contests
 from .entries import Entry
 from .model import Cell, Column, Figure, Row, Table
 from .panels import gains, panels
@@ -27,9 +28,7 @@ _ABOUT_SCORER = ("estimator", "judge", "nli")
 def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     """`others` are the board's runs outside this table."""
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
-    user = entries[0].run.manifest.run.simulator
-    notes = [f"The user is played by {user.user}."] if user else []
-    notes += _kept_apart(entries, others)
+    notes = [*_simulation(entries), *_kept_apart(entries, others)]
     ranks = {name: _rank(name, entries, notes) for name in names}
     ranked_by = max(names, key=lambda name: len(ranks[name]))
     sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
@@ -45,9 +44,10 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     results, found = entries[0].run.results, gains(entries, columns)
     return Table(
         task=results.task,
-        title=title(results.task) + ", simulated" * bool(user),
+        title=title(results.task) + ", simulated" * bool(results.user),
         origin=results.origin,
         data=_data(entries[0]),
+        user=results.user,
         dialogues=results.dialogues,
         turns=results.turns,
         ranked_by=ranked_by,
@@ -56,6 +56,7 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
         rows=rows,
         gains=found,
         panels=panels(columns, rows, found),
+        contests=list(contests(entries, others)),
     )
 
 
@@ -64,6 +65,14 @@ def _data(entry: Entry) -> str:
     if len(data.dialogues) == data.available:
         return ORIGINS[data.origin]
     return f"the first {len(data.dialogues):,} of {data.available:,}; {ORIGINS[data.origin]}"
+
+
+def _simulation(entries: Sequence[Entry]) -> Iterator[str]:
+    if key := entries[0].run.manifest.run.simulator:
+        yield f"Each model talked with {key.user} as the user, for {key.rounds} rounds."
+        for entry in entries:
+            if count := entry.run.results.incomplete_dialogues:
+                yield f"{count:,} of the dialogues of {entry.name} are incomplete."
 
 
 def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:

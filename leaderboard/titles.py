@@ -25,6 +25,8 @@ _TITLES = {
     "dist2": "DIST-2",
     "succ": "Succ.",
     "succ_exact": "Exact Succ.",
+    "target_reached": "Target reached",
+    "target_round": "In round",
     "hits@1": "Hits@1",
     "ppl": "PPL",
     "word_ppl": "Word PPL",

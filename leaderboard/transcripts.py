@@ -9,11 +9,11 @@ import numpy as np
 from harness.comparison.series import CHARACTER_METRICS, Quantity
 from harness.dialogue import Dialogue, RoundKey
 from harness.formatting import clip, format_value
+from harness.page import to_script
 from harness.stats.tally import Floats
 
 from .entries import Entry
 from .model import Table
-from .script import to_script
 from .tables import MAX_ROUNDS
 from .titles import title
 

@@ -1,7 +1,8 @@
 """A local language model as a provider."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -18,7 +19,7 @@ from harness.local.footprint import Footprint
 from harness.local.loading import Loader
 from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
 
-from ..engine import Continuation, Engine, Generation, Sampler, Seeded
+from ..engine import Continuation, Engine, Generation, Memory, Sampler, Seeded
 from . import paper
 from .chat import ChatFormat
 from .encoding import Encoded, Encoder, SeparateEncoder
@@ -27,6 +28,9 @@ from .stopping import Stops
 from .vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
+
+_MORE_ROOM_ON_A_CPU = 4
+"""The engine's budget there is far from all the memory, and a small batch decodes no faster."""
 
 
 class LocalModel:
@@ -140,14 +144,35 @@ class LocalModel:
         continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
         return Prompt(unquote(encoded.text), continuations, encoded.truncated)
 
-    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+    def live(self) -> "LiveModel":
+        return LiveModel(self)
+
+    def memory_share(self, request: Request, growth: int) -> float:
+        if self._memory_tokens is None:
+            return 0.0
+        start = self.encode(Question(request, ()), Decoding(max_new_tokens=1)).prompt
+        return min(len(start) + growth, self.encoder.window) / self._memory_tokens
+
+    @cached_property
+    def _memory_tokens(self) -> int | None:
+        if (room := self.engine.memory_tokens()) is None:
+            return None
+        return max(1, room) * (_MORE_ROOM_ON_A_CPU if self.device.type == "cpu" else 1)
+
+    def reply(
+        self,
+        requests: Sequence[Request],
+        decoding: Decoding,
+        memory: Callable[[Request], Memory | None] = lambda request: None,
+    ) -> Iterator[tuple[int, Reply]]:
         truncated: dict[int, bool] = {}
 
         def prompts() -> Iterator[Seeded]:
             for index, request in enumerate(requests):
                 encoded = self.encode(Question(request, ()), decoding)
                 truncated[index] = encoded.truncated
-                yield Seeded(encoded.prompt, int(fingerprint([decoding.seed, *request.key]), 16))
+                seed = int(fingerprint([decoding.seed, *request.key]), 16)
+                yield Seeded(encoded.prompt, seed, memory(request))
 
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         generation = Generation(decoding.max_new_tokens, sampler, self.stops.reached)
@@ -180,3 +205,17 @@ class LocalModel:
             if not waiting[index]:
                 del waiting[index]
                 yield index, partial.pop(index)
+
+
+class LiveModel:
+    """Keeps each conversation's keys and values from one reply to the next."""
+
+    def __init__(self, model: LocalModel) -> None:
+        self.model = model
+        # One model may play both sides of a dialogue, each under an instruction of its own.
+        self.memories: dict[tuple[str, str], Memory] = defaultdict(Memory)
+
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        return self.model.reply(
+            requests, decoding, lambda request: self.memories[request.key[0], request.instruction]
+        )

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.console import show, show_table
+from harness.cli.console import progress, show, show_table
 from harness.cli.flags import JsonFlag, command
 from harness.comparison.options import CompareOptions
+from harness.errors import RunError
 
 if TYPE_CHECKING:
     from harness.comparison.compare import Comparison
@@ -25,18 +26,30 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Show what changed between two runs, with paired intervals and p-values."""
+    from harness.cli.preferences import show_preferences
+    from harness.cli.report import say_usage
     from harness.comparison.compare import compare as compare_runs
+    from harness.store.results import MIN_COVERAGE
 
-    found = compare_runs(a, b, **CompareOptions.given_in(options))
+    found = compare_runs(a, b, progress=progress, **CompareOptions.given_in(options))
     if as_json:
         print(found.model_dump_json(indent=2, ensure_ascii=True))
-        return
-    show(f"A: {found.models[0]} ({a})\nB: {found.models[1]} ({b})", "bold")
-    show(f"{found.task}: {found.dialogues:,} dialogues, {found.turns:,} turns")
-    for note in found.notes:
-        show(note, "yellow")
-    _show_tables(found)
-    _show_turns(found)
+    else:
+        show(f"A: {found.models[0]} ({a})\nB: {found.models[1]} ({b})", "bold")
+        show(f"{found.task}: {found.dialogues:,} dialogues, {found.turns:,} turns")
+        for note in found.notes:
+            show(note, "yellow")
+        _show_tables(found)
+        _show_turns(found)
+        if found.pairwise:
+            show_preferences(found.pairwise)
+    if found.pairwise and found.pairwise.usage:
+        say_usage("judge", found.pairwise.usage)
+    if found.pairwise and not found.pairwise.complete:
+        raise RunError(
+            f"The comparison is incomplete: the judge settled under {MIN_COVERAGE:.0%} of the "
+            "dialogues." + " The same command asks again." * bool(found.pairwise.usage)
+        )
 
 
 def _show_tables(found: "Comparison") -> None:

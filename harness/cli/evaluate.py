@@ -72,7 +72,8 @@ def simulate(
     from harness import api
     from harness.cli.report import report, report_forecast
 
-    keywords = SimulateOptions.given_in(options) | {"user": options.user}
+    keywords = SimulateOptions.given_in(options)
+    keywords["user"] = options.user  # even if missing, as it marks a dry run as a simulation
     if dry_run:
         report_forecast(api.dry_run(task, model, **keywords), as_json)
     else:

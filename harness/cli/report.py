@@ -22,7 +22,11 @@ def report(run: Run, as_json: bool) -> None:
     else:
         _show_tables(run)
     if results.truncated:
-        say(f"{results.truncated} turns lost their oldest history to fit the model.", "yellow")
+        say(
+            f"{results.truncated} turns had part of their prompt cut, "
+            "to fit the model's window or the protocol's caps.",
+            "yellow",
+        )
     if results.cut_short:
         say(f"{results.cut_short} replies ran into the token limit.", "dim")
     if results.unanswered:
@@ -32,7 +36,7 @@ def report(run: Run, as_json: bool) -> None:
             lost = f"{results.incomplete_dialogues} dialogues are incomplete, and {lost}"
         say(f"{lost}. The first: {reason}", "yellow")
     for name, usage in results.usage.items():
-        _say_usage(name, usage)
+        say_usage(name, usage)
     say(f"Saved in {run.path}", "dim")
     if not results.complete:
         thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
@@ -63,7 +67,7 @@ def report_forecast(forecast: dict[str, Usage], as_json: bool) -> None:
         show("This run uses no API model, so it would send no requests.")
 
 
-def _say_usage(name: str, usage: Usage) -> None:
+def say_usage(name: str, usage: Usage) -> None:
     uncounted = f" The server gave no counts for {usage.uncounted:,}." if usage.uncounted else ""
     say(
         f"The {name} answered {usage.requests:,} requests, of {usage.prompt_tokens:,} prompt and "

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.comparison.options import CompareOptions
+from harness.comparison.options import CompareOptions, JudgeOptions
 from harness.comparison.scope import Scope, overlap, require_same_signature
 from harness.comparison.series import Quantity, RunLike, leading_first, open_verified
 from harness.errors import InputError
+from harness.interactive.pair import Pair
+from harness.interactive.preferences import Preferences, summarise
+from harness.interactive.votes import JUDGES
+from harness.options import ScoreOptions
+from harness.progress import Progress, silent
 from harness.stats.paired import Difference, difference
 from harness.store.reader import Run
 from harness.store.results import Record
@@ -43,11 +48,17 @@ class Comparison(Record):
     by: str
     """The metric that picked the changed turns."""
     changed: list[ChangedTurn]
+    pairwise: Preferences | None = None
+    """A judge's choices between the transcripts. A win is the first run's."""
 
 
-def compare(first: RunLike, second: RunLike, **keywords: object) -> Comparison:
+def compare(
+    first: RunLike, second: RunLike, *, progress: Progress = silent, **keywords: object
+) -> Comparison:
     """Differences are `second` less `first`. Keywords are the command line's options."""
     options = CompareOptions.parse(keywords)
+    if options.rubric and not options.judge:
+        raise InputError("--rubric is for a judge: name one with --judge.")
     a, b = open_verified(first), open_verified(second)
     count, notes = overlap(Scope.of(a.manifest), Scope.of(b.manifest), options.vary is not None)
     metrics = {}
@@ -70,6 +81,12 @@ def compare(first: RunLike, second: RunLike, **keywords: object) -> Comparison:
     by = options.by or leading_first(metrics)[0]
     if by not in metrics:
         raise InputError(f"--by must be one of the compared metrics: {', '.join(metrics)}.")
+    pairwise = None
+    if options.judge:
+        pair = Pair.of(a, b, options.vary is not None)
+        asked = ScoreOptions(**JudgeOptions.given_in(options), sample=a.results.origin == "sample")
+        pairwise = summarise(JUDGES.get("pairwise")(pair, asked, progress))
+        notes += [note for note in pair.notes if note not in notes]
     turns = int((a.layout.dialogues < count).sum())
     return Comparison(
         task=a.results.task,
@@ -80,6 +97,7 @@ def compare(first: RunLike, second: RunLike, **keywords: object) -> Comparison:
         metrics=metrics,
         by=by,
         changed=_most_changed((a, b), Quantity.named(by), turns, options.turns),
+        pairwise=pairwise,
     )
 
 

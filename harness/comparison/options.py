@@ -1,12 +1,13 @@
 """The options of `compare` and `check`, and the `[check]` table of `harness.toml`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from harness import config, registry
 from harness.errors import InputError
-from harness.options import Names, Settings
+from harness.options import ApiOptions, Names, Settings
 
 EVERY = "default"
 """The key of the tolerance for every metric that has none of its own."""
@@ -35,7 +36,15 @@ class PairOptions(Settings):
     )
 
 
-class CompareOptions(PairOptions):
+class JudgeOptions(ApiOptions):
+    """Pairwise judge"""
+
+    judge: str | None = Field(None, description="The model that picks the better transcript.")
+    rubric: Path | None = Field(None, description="Another template for its question (Jinja).")
+    device: str | None = Field(None, description="For a local judge. Default: a GPU, if any.")
+
+
+class CompareOptions(JudgeOptions, PairOptions):
     """Detail"""
 
     by: str | None = Field(None, description="The metric to show by round and to pick turns by.")

@@ -16,6 +16,8 @@ class Scope(Record):
     dialogues: list[str]
     """The hash of each dialogue in use, in order."""
     instructions: list[str]
+    simulator: str | None = None
+    """Its signature, in a simulated run."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -24,6 +26,7 @@ class Scope(Record):
             available=manifest.data.available,
             dialogues=list(manifest.data.dialogues.values()),
             instructions=list(manifest.data.instructions.values()),
+            simulator=simulator.signature if (simulator := manifest.run.simulator) else None,
         )
 
 
@@ -34,12 +37,15 @@ class Overlap(NamedTuple):
 
 
 def overlap(first: Scope, second: Scope, vary_instructions: bool) -> Overlap:
-    """Refuses runs on different data or instructions, and names the difference."""
+    """Refuses runs on different data, users or instructions, and names the difference."""
     sizes = len(first.dialogues), len(second.dialogues)
     count, notes = min(sizes), []
     if changed := _changed(first.dialogues, second.dialogues):
         tasks = f"{first.task} and {second.task}; " if first.task != second.task else ""
         raise InputError(f"The runs are on different data: {tasks}{changed}.")
+    if first.simulator != second.simulator:
+        ours, theirs = (scope.simulator or "the recorded ones" for scope in (first, second))
+        raise InputError(f"The runs talked with different users: {ours} and {theirs}.")
     if sizes[0] != sizes[1]:
         # A --limit keeps the data's size. Without this, deleting hard dialogues could pass a check.
         if first.available != second.available:

@@ -1,12 +1,16 @@
 """What a judge or some raters answered about two runs, as it is stored beside them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from harness.comparison.output import save
-from harness.interactive.pair import CRITERIA, PAIRS
+from harness.interactive.pair import CRITERIA, PAIRS, Pair
+from harness.options import ScoreOptions
+from harness.progress import Progress
+from harness.registry import Registry
 from harness.store.reader import Run, read_versioned
 from harness.store.results import Record
 from harness.usage import Usage
@@ -18,6 +22,11 @@ Choice = Literal["win", "tie", "loss"]
 
 CHOICES: tuple[Choice, ...] = ("win", "tie", "loss")
 OPPOSITE: dict[Choice | None, Choice] = {"win": "loss", "tie": "tie", "loss": "win"}
+
+
+JUDGES: Registry[Callable[[Pair, ScoreOptions, Progress], "Votes"]] = Registry(
+    "judge", "harness.judges"
+)
 
 
 class Votes(Record):

@@ -55,7 +55,7 @@ function provenanceCard(table) {
 }
 
 function reportedSection(table) {
-  const papers = board.reported.filter((paper) => paper.task === table.task);
+  const papers = board.reported.filter((paper) => paper.task === table.task && !table.user);
   const summary = h("summary", {}, "Figures reported in the papers ", h("span", { class: "badge caution" }, "Not ranked"));
   const open = "reported" in document.body.dataset;
   return papers.length > 0 && h("details", { class: "reported", open }, summary, h("div", { class: "panels" }, papers.map((paper) => panel(paper.panel))));
@@ -74,6 +74,7 @@ function tableView(table, index) {
     ),
     rankingCard(view),
     plotCard(view),
+    table.contests.map(contestCard),
     table.panels.length > 0 && h("div", { class: "panels" }, table.panels.map(panel)),
     reportedSection(table),
     transcriptCard(view, read(`transcripts-${index}`)),

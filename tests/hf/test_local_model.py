@@ -129,7 +129,7 @@ def test_truncation_is_counted_and_said(cli, tiny_model):
         tiny_model,
     )
     assert 0 < outcome.json["truncated"] < outcome.json["turns"]
-    assert f"{outcome.json['truncated']} turns lost their oldest history" in outcome.err
+    assert f"{outcome.json['truncated']} turns had part of their prompt cut" in outcome.err
 
 
 @pytest.mark.parametrize(

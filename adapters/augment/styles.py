@@ -13,7 +13,7 @@ from typing import NamedTuple
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, Request, Turn
 
-from .text import closed, sentences, words
+from .text import closed, finished_lines, sentences, words
 
 _TASK = (
     "You are given the persona of speaker B, and a dialogue between A and B. Add exactly one "
@@ -105,9 +105,10 @@ def _numbered(turns: Sequence[str]) -> str:
 
 
 def _read_sentence(turns: Sequence[str], answer: str) -> Edit | Reason:
+    """Small models run on after their answer, and large ones explain it. That is left out."""
     if not (match := _NUMBERED.match(answer)):
         return Reason.UNREADABLE
-    round_, found = int(match[1]), sentences(match[2])
+    round_, found = int(match[1]), sentences((*finished_lines(match[2]), match[2])[0])
     if not 1 <= round_ <= len(turns) // 2:
         return Reason.NO_SUCH_TURN
     return spliced(turns, round_, found[0]) if len(found) == 1 else Reason.NOT_ONE_SENTENCE

@@ -14,7 +14,7 @@ from harness.usage import Usage
 
 from .journal import Journal
 from .styles import Edit, Reason, Style, examples
-from .text import sentences, words
+from .text import finished_lines, sentences, words
 
 TRIES = 5
 COUNTERFACTUAL = "counterfactual"
@@ -86,10 +86,12 @@ class Workshop:
         return [Answer.model_validate(answer) for answer in stored]
 
     def _read(self, dialogue: Dialogue, answer: Answer) -> Edit | Reason:
-        if answer.cut_short or answer.failed:
-            return Reason.CUT_SHORT if answer.cut_short else Reason.NO_ANSWER
-        found = self.style.read([turn.text for turn in dialogue.turns], answer.text)
-        return Reason.COPIED if isinstance(found, Edit) and _is_copy(found.sentence) else found
+        text = "".join(finished_lines(answer.text)) if answer.cut_short else answer.text
+        turns = [turn.text for turn in dialogue.turns]
+        found = Reason.NO_ANSWER if answer.failed else self.style.read(turns, text)
+        if isinstance(found, Reason):
+            return Reason.CUT_SHORT if answer.cut_short else found
+        return Reason.COPIED if _is_copy(found.sentence) else found
 
     def _detect(self, label: str, groups: Sequence[Sequence[str]]) -> list[bool]:
         """Whether each group has a counterfactual sentence."""

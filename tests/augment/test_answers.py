@@ -28,6 +28,11 @@ def test_a_numbered_sentence_is_spliced_in(opening):
     assert found == Edit(1, NEW, f"hello . i'm tired . {NEW}")
 
 
+def test_what_follows_the_answer_is_left_out():
+    found = STYLES["splice"].read(TURNS, 'Turn 2: "I wish\nI\'d slept."\nA: Me too.')
+    assert found.sentence == NEW
+
+
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [

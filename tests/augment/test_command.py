@@ -93,7 +93,7 @@ def test_each_dialogue_gets_five_tries(cli, server, tmp_path):
         "Turn 1: I wish I had more tea!",
         f"Turn 1: Oh, {examples()[0].sentence.replace('fishing', 'sailing')}",
         "Turn 1: I like golf.",
-        completion("Turn 1: I wish I had", finish="length"),
+        completion("Turn 1: I wish\nI had", finish="length"),
         completion(None, refusal="No."),
     ]
 

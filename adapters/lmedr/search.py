@@ -31,6 +31,8 @@ def search(
     sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
 
     def draw(_: Tensor, scores: Tensor) -> Tensor:
+        if not decoding.temperature and scores.amax().isfinite():  # else the sampler refuses them
+            return scores
         chosen = torch.tensor(sampler.choose(scores, sources), device=scores.device)
         return torch.full_like(scores, -torch.inf).scatter(1, chosen[:, None], 0.0)
 
@@ -49,7 +51,7 @@ def search(
         encoder_outputs=BaseModelOutput(last_hidden_state=encoded.states),
         attention_mask=encoded.mask,
         read=reads,
-        logits_processor=LogitsProcessorList([draw] if decoding.temperature else []),
+        logits_processor=LogitsProcessorList([draw]),
     )
     rows = [row[1:] for row in found.tolist()]
     return [row[: row.index(inputs.end) + 1] if inputs.end in row else row for row in rows]

@@ -48,9 +48,9 @@ def train(
         raise InputError("LMEDR learns to rank candidate replies, and this data has none.")
     random, held_out = Random(0), splits[1].dialogues[: options.validation_size]
     valid = [with_few_distractors(choice, random) for d in held_out for choice in choices(d)]
+    device, source = processes.join(base.device), Source(base)
     pairs = _entailments(splits[0], options)
     schedule = SCHEDULE.updated(options).model_copy(update={"pairs": len(pairs)})
-    device, source = processes.join(base.device), Source(base)
     dtype, inputs = choose_dtype(base.dtype, device, source.config), source.inputs
     recipe = Recipe(
         method=method,

@@ -6,7 +6,7 @@ import torch
 
 from harness.adapters.lmedr.provider import LmedrProvider
 from harness.dialogue import Turn
-from harness.errors import InputError
+from harness.errors import InputError, RunError
 from harness.provider import Decoding, ModelSpec, Question
 from tests.lmedr.oracle import ADDED, END
 
@@ -104,6 +104,13 @@ def test_the_paper_protocol_takes_the_released_histories(published, oracle, roun
         assert weighed.logprobs == pytest.approx([expected[1][1]], abs=1e-3)
         assert provider.prompt(question, SHORT).text.count("<query>") == replies
     assert provider.identity() != opened(published).identity()
+
+
+def test_an_overflow_is_not_a_reply(published, rounds):
+    provider = opened(published)
+    provider.model.memory2.data.fill_(torch.nan)
+    with pytest.raises(RunError, match="not finite"):
+        list(provider.reply([rounds[0].request()], SHORT))
 
 
 def test_markers_in_text_stay_text(published):

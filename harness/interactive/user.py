@@ -26,7 +26,7 @@ from harness.store.manifest import SimulatorKey
 from harness.templating import load_template
 
 PLAIN_PARTNER = Path(__file__).with_name("partner.jinja")
-CUE = Turn("user", "Please start our conversation.")
+CUE = Turn("user", "(The conversation begins. You speak first.)")
 """A chat model needs something to answer. It stays in later rounds, so that they share a prefix."""
 
 _SECRET = ("target", "knowledge")

@@ -13,6 +13,7 @@ from harness.adapters.engine import Engine, Role
 from harness.adapters.engine.tokens import roles_of
 from harness.adapters.hf import provider
 from harness.adapters.hf.provider import LocalModel
+from harness.models import resolve
 from harness.options import SimulateOptions
 from harness.provider import ModelSpec
 from tests.engine.test_batching import count_tokens
@@ -20,6 +21,7 @@ from tests.estimators.conftest import chat
 from tests.estimators.encoders import plain_probabilities
 from tests.interactive.conftest import simulate
 
+GREEDY = {"temperature": 0, "user_temperature": 0, "metrics": "dist1"}
 SHORT = {"sample": True, "limit": 4, "rounds": 3, "max_new_tokens": 6, "user_max_tokens": 6}
 
 
@@ -45,8 +47,7 @@ def prompts(monkeypatch):
 
 @pytest.mark.parametrize("task", ["topdial", "light_seen"])
 def test_greedy_transcripts_equal_generate_on_the_whole_history(task, tiny_model):
-    greedy = {"temperature": 0, "user_temperature": 0, "metrics": "dist1"}
-    options = SimulateOptions(user=str(tiny_model), **SHORT, **greedy)
+    options = SimulateOptions(user=str(tiny_model), **SHORT, **GREEDY)
     local = LocalModel(ModelSpec(model=str(tiny_model)))
     ours = converse(local, task, options)
     assert ours == converse(WholeHistory(local), task, options)
@@ -116,3 +117,13 @@ def test_the_estimator_reads_the_live_history(estimator, model, guest):
         [p["consistent"] for p in plain], 1e-5
     )
     assert not found.parts
+
+
+@pytest.mark.pretrained
+def test_a_real_models_transcript_equals_generate():
+    sizes = SHORT | {"limit": 1, "rounds": 2, "max_new_tokens": 4, "user_max_tokens": 4}
+    options = SimulateOptions(user="smollm2", **sizes, **GREEDY)
+    local = LocalModel(resolve("smollm2"))
+    ours = converse(local, "personachat", options)
+    assert ours == converse(WholeHistory(local), "personachat", options)
+    assert all(ours[1])

@@ -17,7 +17,7 @@ from torch.nn.attention import sdpa_kernel
 
 from benchmarks.timing import best_of, header, row, timed
 from harness import registry
-from harness.adapters.engine.network import _KERNELS
+from harness.adapters.engine.network import KERNELS
 from harness.adapters.engine.tree import Tree
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.lora import add_adapters
@@ -75,7 +75,7 @@ def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
         optimizer.zero_grad()
         value.item()
 
-    with sdpa_kernel(_KERNELS):
+    with sdpa_kernel(KERNELS):
         step(examples if on_gpu else examples[:1])
         seconds = best_of(args.repeats, lambda: step(examples))
     if on_gpu:

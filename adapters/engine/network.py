@@ -22,7 +22,7 @@ TREE_ARCHITECTURES = frozenset(
 ALiBi or recurrent state would give wrong numbers here, not an error."""
 
 # cuDNN's attention compiles a kernel for each new shape, and nearly every pass has one.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Sizes(NamedTuple):
@@ -64,7 +64,7 @@ class Network:
         return torch.from_numpy(array).to(self.device)
 
     def hidden_states(self, ids: np.ndarray, positions: np.ndarray, routing: Routing) -> Tensor:
-        with sdpa_kernel(_KERNELS):
+        with sdpa_kernel(KERNELS):
             output = self.model.base_model(
                 input_ids=self.tensor(ids).long()[None],
                 position_ids=self.tensor(positions).long()[None],

@@ -36,7 +36,7 @@ class Encoder:
         history = request.history
 
         def attempt(dropped: int) -> Encoded:
-            return self._encode(request.instruction, history[dropped:], replies, dropped > 0)
+            return self.encode(request.instruction, history[dropped:], replies, dropped > 0)
 
         def length(encoded: Encoded) -> int:
             scored = (len(continuation.tokens) for continuation in encoded.continuations)
@@ -70,7 +70,7 @@ class Encoder:
             if long := tuple(reply for reply in replies if len(reply.encode()) > room):
                 self.fit(Question(bare, long), max_new_tokens)
 
-    def _encode(
+    def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
     ) -> Encoded:
         """A token may span the prompt's end and the reply's start, so they are tokenised together.
@@ -103,7 +103,7 @@ class SeparateEncoder(Encoder):
             chat.vocabulary.tokenizer.eos_token,
         )
 
-    def _encode(
+    def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
     ) -> Encoded:
         text = self.chat.prompt(instruction, history) + self.chat.end_of_turn

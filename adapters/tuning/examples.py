@@ -77,9 +77,7 @@ def _fit(dialogue: Dialogue, start: int, encoder: Encoder, tuning: Tuning) -> tu
 def _ft(dialogue: Dialogue, encoder: Encoder) -> Example | None:
     """Each reply after the very prompt that it has at evaluation."""
     targets = [
-        encoder._encode(dialogue.instruction, r.history, [r.reference or ""], False).continuations[
-            0
-        ]
+        encoder.encode(dialogue.instruction, r.history, [r.reference or ""], False).continuations[0]
         for r in dialogue.rounds()
     ]
     if max(len(target.tokens) for target in targets) > encoder.window:

@@ -84,7 +84,7 @@ class SpanEncoder(Encoder):
             prompt=np.concatenate([encoded.prompt[: -len(agent)], user]),
         )
 
-    def _encode(
+    def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
     ) -> Encoded:
         before, _ = self._join(instruction, history)

@@ -21,7 +21,7 @@ from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
 from harness.training.trainable import TrainOptions
 
-from ..engine.network import _KERNELS
+from ..engine.network import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.encoding import Encoder
 from . import SEEN
@@ -89,7 +89,7 @@ def train(
         objective = Objective(
             partial(summed_loss, make_network(model)), lambda example: example.terms
         )
-        with sdpa_kernel(_KERNELS):  # a layer that is run again must pick the same kernel
+        with sdpa_kernel(KERNELS):  # a layer that is run again must pick the same kernel
             fitted = fit(
                 model, objective, examples, valid, schedule, draft, base.resources(options),
                 base.device, base.dtype, progress,

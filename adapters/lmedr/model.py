@@ -68,3 +68,8 @@ class Lmedr(BartForConditionalGeneration):
         return super().forward(
             attention_mask=attention_mask, encoder_outputs=encoder_outputs, **more
         )
+
+    def _reorder_cache(self, cache: Any, beams: Tensor) -> Any:
+        """Beam search's hook. A dialogue's beams have equal cross-attention keys, which stay."""
+        cache.self_attention_cache.reorder_cache(beams)
+        return cache

@@ -55,7 +55,7 @@ class Decoded:
         """The ranking head's score of each reply, by context."""
         head = self.model.classification_head
         last = self.states[[path[-1] for paths in self.paths for path in paths]]
-        scores = head(last.to(head.dense.weight.dtype))[:, 0].float()
+        scores = head(last.to(head.dense.bias.dtype))[:, 0].float()
         return list(scores.split([len(paths) for paths in self.paths]))
 
     def logprobs(self, paths: Sequence[list[int]], replies: Sequence[Ids]) -> Tensor:

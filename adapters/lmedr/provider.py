@@ -75,9 +75,9 @@ class LmedrProvider:
     @cached_property
     def model(self) -> Lmedr:
         model = self.source.load(self.dtype, self.device)
-        model.classification_head.float()  # scores in half precision would often tie
         del model.bow_head  # only training uses it
-        pack_weights(model.model)
+        model.classification_head.float()  # scores in half precision would often tie
+        pack_weights(model)
         return model
 
     def identity(self) -> Identity:

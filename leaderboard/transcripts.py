@@ -54,6 +54,8 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
         f"they would make it large, with {MAX_ROUNDS} rounds of each and {MAX_CHARACTERS:,} "
         "characters of a turn."
     )
+    if any(column.name == "c_score" for column in table.columns):
+        note += " Contradictions are the NLI model's calls, and can be wrong."
     return {"note": note, "metrics": [title(q.base, q.metric) for q in shown], "dialogues": kept}
 
 

@@ -10,7 +10,7 @@ function scale(values, start, end, log = false) {
   return (value) => start + (end - start) * (high > low ? (warp(value) - low) / (high - low) : 0.5);
 }
 
-/** About five round values from under `low` to over `high`. */
+/** A few round values from under `low` to over `high`. */
 function ticks(low, high, log) {
   if (log && high / low > 5) {
     const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
@@ -21,7 +21,7 @@ function ticks(low, high, log) {
     }
     return marks.filter((_, i) => !(marks[i + 1] <= low) && !(marks[i - 1] >= high));
   }
-  const rough = (high - low || Math.abs(high) || 1) / 5;
+  const rough = (high - low || Math.abs(high) || 1) / 7;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.floor(low / step);

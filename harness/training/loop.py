@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Sequence
 from statistics import fmean
@@ -51,6 +52,7 @@ def fit(
     Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
     creating any of them. `valid`, which may be empty, is measured after each epoch and at the end.
     """
+    _limit_kernel_caches()
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
     passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
@@ -95,6 +97,16 @@ def fit(
     processes.wait_for_all()
     model.eval()
     return Fitted(weights, _report(trainer.state.log_history, steps))
+
+
+def _limit_kernel_caches() -> None:
+    """On a CPU, oneDNN keeps its last 1,024 kernels, each with its buffers: gigabytes in all.
+
+    Nearly every pass has new shapes, so only the current pass's are worth keeping. The limits are
+    read at the first product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
 
 
 def checkpoint_activations(model: Any) -> None:

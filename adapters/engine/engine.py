@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel
 
 from harness.errors import RunError
-from harness.local.device import is_out_of_memory
+from harness.local.device import is_out_of_memory, limit_kernel_caches
 from harness.local.packing import pack_weights
 
 from . import generation, plain, scoring
@@ -31,6 +31,7 @@ class Engine:
 
     def __init__(self, model: PreTrainedModel, batch_tokens: int | None = None) -> None:
         """The engine takes `model` over: it must not be used for anything else afterwards."""
+        limit_kernel_caches(192)
         self.model = model.eval()
         self.network = Network(model) if takes_tree(model) else None
         if self.network:

@@ -1,5 +1,6 @@
 """Where a model runs, and in what precision."""
 
+import os
 from typing import Any
 
 import torch
@@ -27,3 +28,13 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
         error
     )
+
+
+def limit_kernel_caches(kernels: int) -> None:
+    """On a CPU, oneDNN keeps its last 1,024 kernels, each with its buffers: gigabytes in all.
+
+    Nearly every pass has new shapes, so few are worth keeping. The limits are read at the first
+    product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(kernels))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Sequence
 from statistics import fmean
@@ -16,7 +15,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from harness.errors import RunError
-from harness.local.device import is_out_of_memory
+from harness.local.device import is_out_of_memory, limit_kernel_caches
 from harness.progress import Advance, Progress, silent
 
 from . import processes
@@ -52,7 +51,7 @@ def fit(
     Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
     creating any of them. `valid`, which may be empty, is measured after each epoch and at the end.
     """
-    _limit_kernel_caches()
+    limit_kernel_caches(64)
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
     passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
@@ -97,16 +96,6 @@ def fit(
     processes.wait_for_all()
     model.eval()
     return Fitted(weights, _report(trainer.state.log_history, steps))
-
-
-def _limit_kernel_caches() -> None:
-    """On a CPU, oneDNN keeps its last 1,024 kernels, each with its buffers: gigabytes in all.
-
-    Nearly every pass has new shapes, so only the current pass's are worth keeping. The limits are
-    read at the first product.
-    """
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "64")
 
 
 def checkpoint_activations(model: Any) -> None:

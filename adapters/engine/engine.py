@@ -15,7 +15,7 @@ from harness.local.packing import pack_weights
 from . import generation, plain, scoring
 from .cache import probe, size_of
 from .network import Network, takes_tree
-from .work import Budget, Continuation, Generation, Seeded
+from .work import Budget, Continuation, Generation, Score, Seeded
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +41,13 @@ class Engine:
             self.budget = self.budget._replace(tokens=batch_tokens)
 
     def score(self, items: Iterable[Continuation]) -> Iterator[tuple[int, float]]:
-        def work(window: Sequence[Continuation]) -> Iterator[tuple[int, float]]:
+        return ((index, found.logprob) for index, found in self.weigh(items, greedy=False))
+
+    def weigh(self, items: Iterable[Continuation], greedy: bool) -> Iterator[tuple[int, Score]]:
+        def work(window: Sequence[Continuation]) -> Iterator[tuple[int, Score]]:
             if self.network:
-                return scoring.score(self.network, window, self.budget)
-            return plain.score(self.model, window, self.budget)
+                return scoring.weigh(self.network, window, self.budget, greedy)
+            return plain.weigh(self.model, window, self.budget, greedy)
 
         return self._stream(items, work)
 

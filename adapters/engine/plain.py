@@ -10,12 +10,14 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
 from .tokens import Tokens
-from .work import Budget, Continuation, Generation, Seeded
+from .work import Budget, Continuation, Generation, Score, Seeded
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
-def score(model: Any, items: Sequence[Continuation], budget: Budget) -> Iterator[tuple[int, float]]:
+def weigh(
+    model: Any, items: Sequence[Continuation], budget: Budget, greedy: bool
+) -> Iterator[tuple[int, Score]]:
     """For an encoder-decoder, the tokens before `start` are the encoder's input."""
     for batch in _batches([len(item.tokens) for item in items], budget.tokens):
         chosen = [items[index] for index in batch]
@@ -31,7 +33,8 @@ def score(model: Any, items: Sequence[Continuation], budget: Budget) -> Iterator
             firsts = [item.start - 1 for item in chosen]
         for index, row, first, reply in zip(batch, logits, firsts, replies, strict=True):
             logprobs = row[first : first + len(reply)].log_softmax(-1, dtype=torch.float32)
-            yield index, logprobs[range(len(reply)), reply.tolist()].double().sum().item()
+            total = logprobs[range(len(reply)), reply.tolist()].double().sum().item()
+            yield index, Score(total, greedy and logprobs.argmax(-1).tolist() == reply.tolist())
 
 
 def generate(
@@ -46,7 +49,7 @@ def generate(
     side = "right" if model.config.is_encoder_decoder else "left"
     # Padding would leak into recurrent state, so those models batch only equal lengths.
     for batch in _batches(lengths, 8 * budget.tokens, equal=not _only_attends(model.config)):
-        replies = _Replies([prompts[index] for index in batch], generation)
+        replies = Replies([prompts[index] for index in batch], generation)
         model.generate(
             **_pad(model, [prompts[index].tokens for index in batch], side),
             logits_processor=LogitsProcessorList([replies.choose]),
@@ -61,7 +64,7 @@ def _only_attends(config: Any) -> bool:
     return hasattr(config, "num_attention_heads") and set(kinds) <= _ATTENTION_LAYERS
 
 
-class _Replies:
+class Replies:
     """Steers `generate` with the engine's own sampler and stopping rule."""
 
     def __init__(self, prompts: Sequence[Seeded], generation: Generation) -> None:

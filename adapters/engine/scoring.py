@@ -9,12 +9,13 @@ from .network import Network
 from .tokens import ids_of
 from .tree import Tree
 from .walk import walk
-from .work import Budget, Continuation
+from .work import Budget, Continuation, Score
 
 
-def score(
-    network: Network, items: Sequence[Continuation], budget: Budget
-) -> Iterator[tuple[int, float]]:
+def weigh(
+    network: Network, items: Sequence[Continuation], budget: Budget, greedy: bool
+) -> Iterator[tuple[int, Score]]:
+    """`greedy` costs one more pass over the logits."""
     # A last token predicts nothing, so it need not be computed.
     tree = Tree.of([item.tokens[:-1] for item in items])
     # One entry for each token to score: the node that predicts it, its id, and its item.
@@ -25,23 +26,29 @@ def score(
     order = np.argsort(nodes, kind="stable")
     nodes, targets, owners = nodes[order], targets[order], owners[order]
 
-    totals = np.zeros(len(items))
+    totals, is_greedy = np.zeros(len(items)), np.full(len(items), greedy)
     for piece, hidden in walk(network, tree, budget.tokens):
         due = slice(*np.searchsorted(nodes, [piece.nodes.start, piece.nodes.stop]))
         if due.start == due.stop:
             continue
-        logprobs = _logprobs(network, hidden, nodes[due] - piece.nodes.start, targets[due])
+        rows = nodes[due] - piece.nodes.start
+        logprobs, beaten = _logprobs(network, hidden, rows, targets[due], greedy)
+        is_greedy[owners[due][beaten]] = False
         np.add.at(totals, owners[due], logprobs)
         np.subtract.at(waiting, owners[due], 1)
         for index in np.unique(owners[due]).tolist():
             if not waiting[index]:
-                yield index, float(totals[index])
+                yield index, Score(float(totals[index]), bool(is_greedy[index]))
 
 
 def _logprobs(
-    network: Network, hidden: torch.Tensor, rows: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """The log-probability of each target after its row. Rows are sorted, and may repeat."""
+    network: Network, hidden: torch.Tensor, rows: np.ndarray, targets: np.ndarray, greedy: bool
+) -> tuple[np.ndarray, list[int]]:
+    """The log-probability of each target after its row. Rows are sorted, and may repeat.
+
+    With `greedy`, also the places of the targets that another token beats.
+    """
+    beaten: list[int] = []
     distinct, slots = np.unique(rows, return_inverse=True)
     slot_tensor, target_tensor, found = network.tensor(slots), network.tensor(targets), []
     for chunk, logits in network.logits(hidden[network.tensor(distinct)]):
@@ -50,7 +57,10 @@ def _logprobs(
         norms = torch.cat([_log_norm(part) for part in parts])
         local = slot_tensor[due] - chunk.start
         found.append(logits[local, target_tensor[due]].float() - norms[local])
-    return torch.cat(found).cpu().numpy()
+        if greedy:
+            lost = logits.argmax(-1)[local] != target_tensor[due]
+            beaten += (lost.nonzero()[:, 0] + due.start).tolist()
+    return torch.cat(found).cpu().numpy(), beaten
 
 
 def _log_norm(logits: torch.Tensor) -> torch.Tensor:

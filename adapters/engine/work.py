@@ -16,6 +16,12 @@ class Continuation(NamedTuple):
     start: int
 
 
+class Score(NamedTuple):
+    logprob: float
+    is_greedy: bool
+    """Whether each token was the likeliest. It is found out only on request, and is else False."""
+
+
 @dataclass(eq=False)
 class Memory:
     """Carries a live conversation's keys and values from one reply to the next.

@@ -17,13 +17,14 @@ from harness.local.device import choose_device, choose_dtype
 from harness.local.files import ModelFiles
 from harness.local.footprint import Footprint
 from harness.local.loading import Loader
-from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
+from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Question, Reply
 
 from ..engine import Continuation, Engine, Generation, Memory, Sampler, Seeded
 from . import paper
 from .chat import ChatFormat
-from .encoding import Encoded, Encoder, SeparateEncoder
+from .encoding import Encoder, SeparateEncoder
 from .loading import choose_window, load_config, load_end_ids, load_model, measure, quantization
+from .prompting import Prompting, seed_of
 from .stopping import Stops
 from .vocabulary import Vocabulary
 
@@ -33,7 +34,7 @@ _MORE_ROOM_ON_A_CPU = 4
 """The engine's budget there is far from all the memory, and a small batch decodes no faster."""
 
 
-class LocalModel:
+class LocalModel(Prompting):
     """Each part is loaded when it is first needed, and the weights last of all."""
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -80,10 +81,7 @@ class LocalModel:
 
     @cached_property
     def stops(self) -> Stops:
-        chat, vocabulary = self.encoder.chat, self.encoder.vocabulary
-        ids = [*load_end_ids(self.loader, self.config), vocabulary.tokenizer.eos_token_id]
-        ids += [vocabulary.special_ids[token] for token in chat.stop_tokens]
-        return Stops(vocabulary, (i for i in ids if i is not None), chat.stop_texts)
+        return Stops.of(self.encoder.chat, load_end_ids(self.loader, self.config))
 
     @cached_property
     def engine(self) -> Engine:
@@ -124,26 +122,6 @@ class LocalModel:
             "transformers": transformers.__version__,
         }
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
-        shown = [Question(self.shown(request), replies) for request, replies in questions]
-        self.encoder.check(shown, decoding.max_new_tokens)
-
-    def shown(self, request: Request) -> Request:
-        """As much of a request as the protocol lets the model see."""
-        is_capped = self.spec.protocol == "paper"
-        return paper.capped(request, self.encoder.vocabulary) if is_capped else request
-
-    def encode(self, question: Question, decoding: Decoding) -> Encoded:
-        shown = self.shown(question.request)
-        encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
-        return encoded._replace(truncated=encoded.truncated or shown != question.request)
-
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
-        encoded = self.encode(question, decoding)
-        unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
-        continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
-        return Prompt(unquote(encoded.text), continuations, encoded.truncated)
-
     def live(self) -> "LiveModel":
         return LiveModel(self)
 
@@ -171,8 +149,7 @@ class LocalModel:
             for index, request in enumerate(requests):
                 encoded = self.encode(Question(request, ()), decoding)
                 truncated[index] = encoded.truncated
-                seed = int(fingerprint([decoding.seed, *request.key]), 16)
-                yield Seeded(encoded.prompt, seed, memory(request))
+                yield Seeded(encoded.prompt, seed_of(request, decoding), memory(request))
 
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         generation = Generation(decoding.max_new_tokens, sampler, self.stops.reached)

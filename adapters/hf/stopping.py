@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from harness.provider import Reply
 
+from .chat import ChatFormat
 from .vocabulary import Vocabulary
 
 
@@ -13,6 +14,14 @@ class Stops:
     def __init__(self, vocabulary: Vocabulary, ids: Iterable[int], texts: Iterable[str]) -> None:
         self.vocabulary, self.ids, self.texts = vocabulary, frozenset(ids), tuple(texts)
         self._tail = max((len(text.encode()) for text in self.texts), default=0) + 1
+
+    @classmethod
+    def of(cls, chat: ChatFormat, end_ids: Iterable[int | None]) -> "Stops":
+        """`end_ids` are the checkpoint's. The tokenizer's and the template's are added."""
+        vocabulary = chat.vocabulary
+        ids = [*end_ids, vocabulary.tokenizer.eos_token_id]
+        ids += [vocabulary.special_ids[token] for token in chat.stop_tokens]
+        return cls(vocabulary, (i for i in ids if i is not None), chat.stop_texts)
 
     def reached(self, reply: Sequence[int]) -> bool:
         if reply[-1] in self.ids:

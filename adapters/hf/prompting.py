@@ -1,0 +1,41 @@
+"""What a model with a tokenizer is given, whatever then runs it."""
+
+from collections.abc import Sequence
+
+from harness.dialogue import Request
+from harness.hashing import fingerprint
+from harness.provider import Decoding, ModelSpec, Prompt, Question
+
+from . import paper
+from .encoding import Encoded, Encoder
+from .stopping import Stops
+
+
+def seed_of(request: Request, decoding: Decoding) -> int:
+    return int(fingerprint([decoding.seed, *request.key]), 16)
+
+
+class Prompting:
+    spec: ModelSpec
+    encoder: Encoder
+    stops: Stops
+
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        shown = [Question(self.shown(request), replies) for request, replies in questions]
+        self.encoder.check(shown, decoding.max_new_tokens)
+
+    def shown(self, request: Request) -> Request:
+        """As much of a request as the protocol lets the model see."""
+        is_capped = self.spec.protocol == "paper"
+        return paper.capped(request, self.encoder.vocabulary) if is_capped else request
+
+    def encode(self, question: Question, decoding: Decoding) -> Encoded:
+        shown = self.shown(question.request)
+        encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
+        return encoded._replace(truncated=encoded.truncated or shown != question.request)
+
+    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+        encoded = self.encode(question, decoding)
+        unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
+        continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
+        return Prompt(unquote(encoded.text), continuations, encoded.truncated)

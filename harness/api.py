@@ -21,6 +21,7 @@ from harness.progress import Progress, silent
 from harness.provider import Job, Prompt, Prompter, Question
 from harness.replay import Replay
 from harness.runner import execute
+from harness.scale.replicas import Replicas
 from harness.store.reader import Run
 from harness.usage import Usage
 
@@ -51,7 +52,7 @@ class ScoreKeywords(TypedDict, total=False):
     name: str | None
 
 
-class RunKeywords(ScoreKeywords, total=False):
+class EvaluationKeywords(ScoreKeywords, total=False):
     revision: str | None
     template: str | None
     context_window: int | None
@@ -66,12 +67,21 @@ class RunKeywords(ScoreKeywords, total=False):
     seed: int | None
 
 
-class SimulateKeywords(RunKeywords, total=False):
+class RunKeywords(EvaluationKeywords, total=False):
+    workers: int | None
+    ray_address: str | None
+
+
+class SimulateKeywords(EvaluationKeywords, total=False):
     user: str
     rounds: int
     user_instructions: StrPath | None
     user_temperature: float
     user_max_tokens: int
+
+
+class DryRunKeywords(RunKeywords, SimulateKeywords):
+    pass
 
 
 def run(
@@ -104,7 +114,7 @@ def dry_run(
     model: StrPath | None = None,
     *,
     predictions: StrPath | None = None,
-    **keywords: Unpack[SimulateKeywords],
+    **keywords: Unpack[DryRunKeywords],
 ) -> dict[str, Usage]:
     """What `run`, `score` with predictions, or `simulate` with a user would ask of API models.
 
@@ -145,9 +155,11 @@ def _plan_run(
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options = RunOptions.parse(keywords)
     job = _load(task, options, progress)
-    provider = open_model(resolve(str(model), options), job)
+    spec = resolve(str(model), options)
+    provider = open_model(spec, job)
+    replicas = Replicas(provider, spec, job, options) if options.scales_out else None
     plan = make_plan(options.name or str(model), job, provider, options)
-    return plan, options, {"model": str(model)}
+    return replace(plan, replicas=replicas), options, {"model": str(model)}
 
 
 def _plan_simulation(

@@ -1,10 +1,11 @@
 """Every option of an evaluation, declared once for the command line and the Python API."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from harness.errors import InputError, explain, unknown
 
@@ -39,6 +40,14 @@ def _split_commas(value: object) -> object:
     return value
 
 
+def _check_ray_address(address: str) -> str:
+    match = re.fullmatch(r"(?:[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|\[[\w:.]+\]):([0-9]{1,5})", address)
+    if address != "auto" and not (match and 0 < int(match[1]) < 1 << 16):
+        raise ValueError("give auto or the head's HOST:PORT, and run this on a node of the cluster")
+    return address
+
+
+RayAddress = Annotated[str, AfterValidator(_check_ray_address)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 Dtype = Literal["float32", "bfloat16", "float16"]
 
@@ -134,6 +143,24 @@ class ApiOptions(Settings):
     )
 
 
+class ScaleOptions(Settings):
+    """Scale-out (local models; needs Ray)"""
+
+    workers: int | None = Field(
+        None,
+        ge=1,
+        le=1024,
+        description="Replicas of the model. Default: 1; on a cluster, one a GPU, else one a node.",
+    )
+    ray_address: RayAddress | None = Field(
+        None, description="auto or HOST:PORT. Default: Ray is started on this machine alone."
+    )
+
+    @property
+    def scales_out(self) -> bool:
+        return self.ray_address is not None or (self.workers or 1) > 1
+
+
 class OutputOptions(Settings):
     """Output"""
 
@@ -160,7 +187,11 @@ class ScoreOptions(OutputOptions, ApiOptions, ScoringOptions, DataOptions):
     """What `score` takes."""
 
 
-class RunOptions(DecodingOptions, ModelOptions, ScoreOptions):
+class EvaluationOptions(DecodingOptions, ModelOptions, ScoreOptions):
+    """What `run` and `simulate` have in common."""
+
+
+class RunOptions(ScaleOptions, EvaluationOptions):
     """What `run` takes."""
 
 
@@ -168,7 +199,7 @@ class PromptOptions(DecodingOptions, ModelOptions, DataOptions):
     """What `prompts` takes."""
 
 
-class SimulateOptions(RunOptions, SimulationOptions):
+class SimulateOptions(EvaluationOptions, SimulationOptions):
     """What `simulate` takes."""
 
 

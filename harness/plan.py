@@ -19,6 +19,7 @@ from harness.provider import (
     Remote,
     Replier,
 )
+from harness.scale.replicas import Replicas
 from harness.task import Task
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class Plan:
     decoding: Decoding
     metrics: dict[str, tuple[Metric, Measure]]
     simulator: Simulator | None = None
+    replicas: Replicas | None = None
+    """If there are any, they do the provider's work."""
 
     def needs(self, work: Work) -> bool:
         return any(metric.needs == work for metric, _ in self.metrics.values())

@@ -11,7 +11,7 @@ import numpy as np
 from harness import __version__
 from harness.hashing import fingerprint
 from harness.metric import Case, Measure, Measurement, Metric
-from harness.options import OutputOptions
+from harness.options import ApiOptions, OutputOptions, ScaleOptions
 from harness.plan import Plan
 from harness.progress import Progress
 from harness.provider import Checked, Described
@@ -25,6 +25,9 @@ from harness.store.results import MIN_COVERAGE, MetricResult, Results
 from harness.store.writer import open_run
 from harness.usage import Usage
 from harness.work import Worker
+
+_UNSTORED = {"out", *ApiOptions.model_fields, *ScaleOptions.model_fields}
+"""Where and how fast a run is done is no part of it."""
 
 
 def execute(plan: Plan, options: OutputOptions, source: dict[str, str], progress: Progress) -> Run:
@@ -65,8 +68,7 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
             decoding=None if isinstance(provider, Replay) else plan.decoding,
             simulator=plan.simulator.key if plan.simulator else None,
         ),
-        options=source
-        | options.model_dump(mode="json", exclude_defaults=True, exclude={"out", "concurrency"}),
+        options=source | options.model_dump(mode="json", exclude_defaults=True, exclude=_UNSTORED),
         provider=provider.describe() if isinstance(provider, Described) else {},
         versions={"dialogue-harness": __version__, "python": platform.python_version()},
         data=DataInfo(

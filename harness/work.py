@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
@@ -43,24 +44,29 @@ class Worker:
         self.cases = [Case(round_, sample) for round_, sample in pairs]
 
     def complete(self) -> None:
-        plan, provider = self.plan, self.plan.provider
+        plan = self.plan
         scorers = {name: m.scorer for name, (_, m) in plan.metrics.items() if m.scorer}
         for scorer in scorers.values():
             lacks = partial(lacks_verdict, scorer.key)
             if isinstance(scorer, RemoteScorer) and any(map(lacks, self.cases)):
                 scorer.reach()
+        with plan.replicas or nullcontext():  # their memory is free again before scorers load
+            self._ask_model()
+        for name, scorer in scorers.items():
+            self._judge(name, scorer)
+
+    def _ask_model(self) -> None:
+        plan, provider = self.plan, self.plan.provider
         if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
             self._weigh(provider)  # if the server cannot, that shows before replies are paid for
         if plan.simulator and isinstance(provider, Replier):
             self._converse(Conversations(provider, plan.decoding, plan.simulator))
         elif plan.needs("reply") and isinstance(provider, Replier):
-            self._reply(provider)
+            self._reply(plan.replicas or provider)
         if plan.needs("ranking") and isinstance(provider, Ranker):
-            self._rank(provider)
+            self._rank(plan.replicas or provider)
         if isinstance(provider, LikelihoodScorer):
-            self._weigh(provider)
-        for name, scorer in scorers.items():
-            self._judge(name, scorer)
+            self._weigh(plan.replicas or provider)
 
     def _reply(self, provider: Replier) -> None:
         for case, reply in self._stage(

@@ -1,0 +1,165 @@
+"""Hands chunks to Ray actors, streams their results back, and replaces those that are lost."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
+
+import ray
+from ray._private.state import available_resources_per_node
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
+
+from harness.errors import InputError, RunError
+from harness.options import ScaleOptions
+from harness.scale import cluster
+from harness.scale.chunks import Chunk, cut
+from harness.scale.replica import Blueprint, Replica
+from harness.scale.seats import Seats, share_out
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+PATIENCE = 60.0
+"""Seconds to wait for room on the cluster while no worker has any."""
+
+_KEPT = "Finished work is kept, and the same command resumes it."
+
+
+class Actor:
+    """A worker as the driver sees it. Ray neither restarts it nor repeats its calls: we do."""
+
+    def __init__(self, seats: Seats, false_starts: int = 0) -> None:
+        remote: Any = ray.remote(num_cpus=seats.cpus, num_gpus=seats.gpus)(Replica)
+        self.handle, self.false_starts = remote.remote(), false_starts
+        self.state: Literal["unplaced", "opening", "idle", "busy"] = "unplaced"
+        self.awaited: Any = self.handle.__ray_ready__.remote()
+        self.chunk, self.sent = Chunk({}), list[int]()
+
+
+class Pool:
+    def __init__(self, blueprint: Blueprint, seats: Seats) -> None:
+        self.blueprint, self.seats = ray.put(blueprint), seats
+        self.actors = [Actor(seats) for _ in range(seats.workers)]
+        self.queue: deque[Chunk] = deque()
+
+    def close(self) -> None:
+        for actor in self.actors:
+            ray.kill(actor.handle)
+
+    def map(
+        self, method: str, items: Sequence[object], dialogues: Sequence[str], *arguments: object
+    ) -> Iterator[tuple[int, Any]]:
+        """A provider's `method` over `items`. Each index comes back once."""
+        self.queue = deque(cut(dialogues, self.seats.workers))
+        deadline = time.monotonic() + PATIENCE
+        while self.queue or self._in("busy"):
+            for actor in self._in("idle")[: len(self.queue)]:
+                actor.state, actor.chunk = "busy", self.queue.popleft()
+                actor.sent = list(actor.chunk.left)
+                sent = [items[index] for index in actor.sent]
+                actor.awaited = actor.handle.work.remote(method, sent, *arguments)
+            awaited = {actor.awaited: actor for actor in self.actors if actor.state != "idle"}
+            ray.wait(list(awaited), timeout=1)
+            if len(self._in("unplaced")) < len(self.actors):
+                deadline = time.monotonic() + PATIENCE
+            for ready in ray.wait(list(awaited), num_returns=len(awaited), timeout=0)[0]:
+                yield from self._hear(awaited[ready])
+            if time.monotonic() > deadline and len(self._in("unplaced")) == len(self.actors):
+                raise RunError(
+                    f"The Ray cluster has had no room for a worker ({_wants(self.seats)}) "
+                    f"for {PATIENCE:.0f} seconds. {_KEPT}"
+                )
+        if unplaced := len(self._in("unplaced")):
+            log.info("%d of %d workers had no place on the cluster.", unplaced, len(self.actors))
+
+    def _in(self, state: str) -> list[Actor]:
+        return [actor for actor in self.actors if actor.state == state]
+
+    def _hear(self, actor: Actor) -> Iterator[tuple[int, Any]]:
+        """Take the one thing that `actor` has ready."""
+        reference = next(actor.awaited, None) if actor.state == "busy" else actor.awaited
+        try:
+            answer: Any = None if reference is None else ray.get(reference)
+        except RayTaskError as error:
+            raise error.cause from error
+        except RayError as error:
+            self._replace(actor, error)
+            return
+        if actor.state == "unplaced":
+            actor.state = "opening"
+            actor.awaited = actor.handle.open.remote(self.blueprint, self.seats.cpus)
+        elif answer is None:
+            actor.state, actor.chunk = "idle", Chunk({})
+        else:
+            for warning in answer.warnings:
+                log.warning("%s", warning)
+            if actor.chunk.left.pop(index := actor.sent[answer.place], None) is not None:
+                yield index, answer.result
+
+    def _replace(self, actor: Actor, error: RayError) -> None:
+        ray.kill(actor.handle)  # one that is only out of reach must not keep its seat
+        chunk, reason = actor.chunk, _reason(error)
+        false_starts = 0 if actor.state == "busy" else actor.false_starts + 1
+        if false_starts == ATTEMPTS:
+            raise RunError(f"A worker was lost {ATTEMPTS} times before it was ready: {reason}")
+        if chunk.left:
+            chunk.losses += 1
+            if chunk.losses == ATTEMPTS:
+                raise RunError(
+                    f"{ATTEMPTS} workers were lost on {_name(chunk)}. The last: {reason} {_KEPT}"
+                )
+            self.queue.append(chunk)  # last, so that the rest gets done if this one is at fault
+        log.warning("A worker was lost: %s Turns to redo: %d.", reason, len(chunk.left))
+        self.actors[self.actors.index(actor)] = Actor(self.seats, false_starts)
+
+
+@contextmanager
+def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[Pool]:
+    """On the cluster that this process is connected to, else the one named, else a new one."""
+    device, address = blueprint.spec.device, options.ray_address
+    with ExitStack() as stack:
+        if ray.is_initialized():
+            if address not in (None, "auto", ray.get_runtime_context().gcs_address):
+                raise InputError(f"This process is connected to a Ray cluster, and not {address}.")
+        elif address:
+            stack.enter_context(cluster.join(address))
+        else:
+            stack.enter_context(cluster.start(*_local_resources(options.workers or 1, device)))
+        on_gpus = device == "cuda" or (device is None and "GPU" in ray.cluster_resources())
+        seats = share_out(list(available_resources_per_node().values()), options.workers, on_gpus)
+        log.info("Starting workers: %d, with %s each.", seats.workers, _wants(seats))
+        pool = Pool(blueprint, seats)
+        stack.callback(pool.close)
+        yield pool
+
+
+def _local_resources(workers: int, device: str | None) -> tuple[int, int]:
+    """The threads and the GPUs that a single process could use."""
+    import torch
+
+    gpus = 0 if device == "cpu" else torch.cuda.device_count()
+    if 0 < gpus < workers:
+        raise InputError(
+            f"--workers {workers} needs a GPU for each, and this machine has {gpus}. "
+            "Ask for fewer, or pass --device cpu."
+        )
+    return max(torch.get_num_threads(), workers), gpus
+
+
+def _wants(seats: Seats) -> str:
+    return "1 GPU" if seats.gpus else f"{seats.cpus} CPU{'s' * (seats.cpus > 1)}"
+
+
+def _name(chunk: Chunk) -> str:
+    first, *others = dict.fromkeys(chunk.left.values())
+    return f"dialogues {first!r} to {others[-1]!r}" if others else f"dialogue {first!r}"
+
+
+def _reason(error: RayError) -> str:
+    if isinstance(error, OutOfMemoryError):
+        return "its node ran out of memory, so try fewer --workers."
+    # Ray's message ends with the cause, and then with paragraphs of guesses.
+    last = str(error).strip().splitlines()[-1]
+    return last.partition(" There are some potential root causes")[0].rstrip(".") + "."

@@ -1,0 +1,88 @@
+"""What runs in a worker: one copy of the model, checked against the driver's."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from logging.handlers import QueueHandler
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple, Self, get_args
+
+import harness
+from harness import config
+from harness.errors import InputError
+from harness.models import open_model
+from harness.options import Dtype
+from harness.progress import silent
+from harness.provider import Identity, Job, ModelSpec
+from harness.store.manifest import Key
+
+
+class Model(Key):
+    """What has to be equal for two processes to give the same samples."""
+
+    version: str
+    identity: Identity
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that another process needs to open the driver's model."""
+
+    spec: ModelSpec
+    job: Job
+    expected: Model
+    directory: Path
+    home: Path
+
+    @classmethod
+    def of(cls, spec: ModelSpec, job: Job, identity: Identity) -> Self:
+        pinned: dict[str, object] = {"train": False}  # the driver has seen to that
+        if (dtype := identity.settings.get("dtype")) in get_args(Dtype):
+            pinned["dtype"] = dtype  # its default depends on the device
+        return cls(
+            spec.model_copy(update=pinned),
+            replace(job, progress=silent),
+            Model(version=harness.__version__, identity=identity),
+            Path.cwd(),
+            config.home().resolve(),
+        )
+
+
+class Answer(NamedTuple):
+    place: int
+    """The item's, in the chunk as it was sent."""
+    result: Any
+    warnings: list[str]
+
+
+class Replica:
+    def open(self, blueprint: Blueprint, threads: int) -> None:
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # read when the provider imports torch
+        os.environ["HARNESS_HOME"] = str(blueprint.home)
+        with suppress(OSError):  # a Hub id or an absolute path needs no such folder on this node
+            os.chdir(blueprint.directory)
+        where, name = f"The worker on {socket.gethostname()}", blueprint.spec.model
+        try:
+            self.provider = open_model(blueprint.spec, blueprint.job)
+            found = Model(version=harness.__version__, identity=self.provider.identity())
+        except InputError as error:
+            raise InputError(f"{where} cannot open {name}: {error}") from error
+        if differences := found.differences(blueprint.expected):
+            raise InputError(
+                f"{where} was refused: its {name} is not the driver's ({'; '.join(differences)}). "
+                "Every node needs the same files and the same version of dialogue-harness."
+            )
+        # From here on only: the driver has itself said whatever opening the model gives rise to.
+        self.warnings: SimpleQueue[logging.LogRecord] = SimpleQueue()
+        handler = QueueHandler(self.warnings)
+        handler.setLevel(logging.WARNING)
+        logging.getLogger("harness").addHandler(handler)
+
+    def work(self, method: str, items: Sequence[object], *arguments: object) -> Iterator[Answer]:
+        for place, result in getattr(self.provider, method)(items, *arguments):
+            records = [self.warnings.get() for _ in range(self.warnings.qsize())]
+            yield Answer(place, result, [record.getMessage() for record in records])

@@ -1,11 +1,15 @@
 """Finds plugins through entry points. The built-in ones register the same way."""
 
 import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from harness import vetting
 from harness.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -18,13 +22,18 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+DISTRIBUTION = "dialogue-harness"
+_FAULTS = (Exception, SystemExit)
+
 
 @dataclass(frozen=True)
 class Registry(Generic[T]):
     kind: str
     group: str
+    vet: Callable[[Any, vetting.BuiltIn], None] = vetting.function
 
     def names(self) -> list[str]:
+        """The built-in ones first."""
         return list(_entry_points(self.group))
 
     def get(self, name: str) -> T:
@@ -32,30 +41,75 @@ class Registry(Generic[T]):
         if name not in points:
             raise unknown(self.kind, name, points)
         try:
-            return cast(T, points[name].load())
-        except Exception as error:
-            raise InputError(
-                f"The {self.kind} {name!r} ({points[name].value}) failed to load: "
-                f"{type(error).__name__}: {error}"
-            ) from error
+            if name in _built_in(self.group):
+                return cast(T, points[name].load())
+            with redirect_stdout(sys.stderr):  # what an import prints must not spoil --json
+                plugin = points[name].load()
+                self.vet(plugin, self._ours)
+            return cast(T, plugin)
+        except _FAULTS as error:
+            raise InputError(self._blame(name, "failed to load", error)) from error
 
     def all(self) -> dict[str, T]:
         """Every plugin that loads. A broken one is named, once, and left out."""
+        return self._load(self.names())
+
+    def where(self, test: Callable[[T], bool]) -> Iterator[T]:
+        """The plugins that pass a test of their own making. One whose test raises is named."""
+        for name, plugin in self.all().items():
+            try:
+                passes = test(plugin)
+            except _FAULTS as error:
+                _warn_once(self._blame(name, "failed", error))
+                continue
+            if passes:
+                yield plugin
+
+    def _ours(self) -> list[T]:
+        return list(self._load(list(_built_in(self.group))).values())
+
+    def _load(self, names: list[str]) -> dict[str, T]:
         plugins = {}
-        for name in self.names():
+        for name in names:
             try:
                 plugins[name] = self.get(name)
             except InputError as error:
                 _warn_once(str(error))
         return plugins
 
+    def _blame(self, name: str, what: str, error: BaseException) -> str:
+        source = _entry_points(self.group)[name].value
+        return f"The {self.kind} {name!r} ({source}) {what}: {type(error).__name__}: {error}"
+
 
 @cache
 def _entry_points(group: str) -> dict[str, metadata.EntryPoint]:
-    return {point.name: point for point in _scan().select(group=group)}
+    """Which package gets a contested name must not depend on the order of `sys.path`."""
+    points, rivals = dict(_built_in(group)), dict[str, list[metadata.EntryPoint]]()
+    for point in _scan().select(group=group):
+        if _package(point.dist) != DISTRIBUTION:
+            rivals.setdefault(point.name, []).append(point)
+    for name, found in sorted(rivals.items()):
+        if name not in points and len(found) == 1:
+            points[name] = found[0]
+            continue
+        packages = " and ".join(sorted(_package(point.dist) for point in found))
+        why = "is built in" if name in points else "can belong to only one package"
+        _warn_once(f"Leaving out {name!r} of {packages}: in {group}, that name {why}.")
+    return points
+
+
+@cache
+def _built_in(group: str) -> dict[str, metadata.EntryPoint]:
+    return {p.name: p for p in _scan().select(group=group) if _package(p.dist) == DISTRIBUTION}
 
 
 _scan = cache(metadata.entry_points)  # it reads every installed distribution
+
+
+@cache
+def _package(distribution: metadata.Distribution | None) -> str:
+    return distribution.name if distribution else ""  # each reading parses its metadata
 
 
 @cache
@@ -63,9 +117,11 @@ def _warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-TASKS: "Registry[Task]" = Registry("task", "harness.tasks")
-METRICS: "Registry[Metric]" = Registry("metric", "harness.metrics")
-BACKENDS: "Registry[Backend]" = Registry("provider", "harness.providers")
-CORPORA: "Registry[Corpus]" = Registry("data set", "harness.corpora")
-CLASSIFIERS: "Registry[Kind]" = Registry("kind of estimator", "harness.classifiers")
-COMMANDS: "Registry[object]" = Registry("command", "harness.commands")
+TASKS: "Registry[Task]" = Registry("task", "harness.tasks", vetting.task)
+METRICS: "Registry[Metric]" = Registry("metric", "harness.metrics", vetting.metric)
+BACKENDS: "Registry[Backend]" = Registry("provider", "harness.providers", vetting.backend)
+CORPORA: "Registry[Corpus]" = Registry("data set", "harness.corpora", vetting.corpus)
+CLASSIFIERS: "Registry[Kind]" = Registry(
+    "kind of estimator", "harness.classifiers", vetting.classifier
+)
+COMMANDS: "Registry[object]" = Registry("command", "harness.commands", vetting.command)

@@ -5,7 +5,7 @@ Intervals, per-round curves, drift and paired tests follow from those two, in `h
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import JsonValue
 
@@ -25,6 +25,11 @@ class Case(NamedTuple):
 
     round: Round
     sample: Sample
+
+    @property
+    def reply(self) -> str:
+        """Empty where none came. Such a turn is left unscored, whatever a metric makes of it."""
+        return self.sample.response or ""
 
 
 class Scorer(Protocol):
@@ -72,6 +77,11 @@ class Measure:
     compute: Callable[[Sequence[Case]], Measurement]
     """Takes all the run's cases, dialogue by dialogue and round by round."""
     scorer: Scorer | None = None
+
+    @classmethod
+    def mean(cls, signature: str, score: Callable[[Case], float | None]) -> Self:
+        """The mean of a score for each turn, with None for a turn that does not count."""
+        return cls(signature, lambda cases: Measurement(Tally.of_scores(map(score, cases))))
 
 
 @dataclass(frozen=True)

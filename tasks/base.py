@@ -1,4 +1,4 @@
-"""What the built-in tasks have in common: finding files, wording instructions, and splits."""
+"""What tasks that read files have in common: finding files, wording instructions, and splits."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,50 +15,48 @@ from harness.provider import Decoding
 from harness.task import Contrast, Dataset, Origin, Split
 from harness.templating import load_template
 
+from .contexts import persona_context
+from .negatives import persona_negatives
+
 log = logging.getLogger(__name__)
 
 HERE = Path(__file__).parent
 SAMPLING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=100)
+PERSONA_CONTRAST = Contrast(persona_context, persona_negatives)
 VALIDATION_SHARE = 0.1
 
 Reader = Callable[[Path], Iterator[tuple[int, Dialogue]]]
 """Gives each dialogue with its first line. Its instruction is empty unless the file brings one."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FileTask:
     summary: str
     family: str
     metrics: tuple[str, ...]
-    decoding: Decoding
     read: Reader
-    sample: str
-    contrast: Contrast
+    decoding: Decoding = SAMPLING
+    contrast: Contrast = PERSONA_CONTRAST
+    folder: Path = HERE
+    """Holds `instructions/FAMILY.jinja`, `rubrics/FAMILY.jinja`, `samples/` and `bundled`."""
+    sample: str | None = None
+    bundled: str | None = None
+    """The file of test dialogues, for a task that brings them along and has no `corpus`."""
     corpus: Corpus | None = None
     splits: Mapping[Split, tuple[str, ...]] | None = None
 
     @property
     def rubric(self) -> Path:
-        return HERE / "rubrics" / f"{self.family}.jinja"
+        return self.folder / "rubrics" / f"{self.family}.jinja"
 
     @property
     def user_template(self) -> Path | None:
-        path = HERE / "instructions" / f"{self.family}_user.jinja"
+        path = self.folder / "instructions" / f"{self.family}_user.jinja"
         return path if path.exists() else None
 
     def load(self, options: DataOptions, split: Split = "test") -> Dataset:
-        if options.sample and options.data:
-            raise InputError("--sample and --data each name the data. Pass only one.")
         data = options.data and options.data.expanduser()
-        if options.sample:
-            paths = [HERE / "samples" / self.sample]
-        elif data and data.is_file():
-            paths = [data]
-        elif self.corpus and self.splits:
-            paths = self.corpus.locate(self.splits[split], data)
-        else:
-            problem = f"{data} is not a file. " if data else ""
-            raise InputError(f"{problem}Name a file of dialogues with --data, or try --sample.")
+        paths = self._locate(data, options.sample, split)
         per_file = [list(self._read(path)) for path in paths]
         dialogues = _with_unique_ids([dialogue for file in per_file for dialogue in file])
         if split != "test" and (options.sample or paths == [data]):
@@ -69,6 +67,23 @@ class FileTask:
             files=tuple(path.name for path in paths),
             limit=options.limit,
         )
+
+    def _locate(self, data: Path | None, sample: bool, split: Split) -> list[Path]:
+        if sample and data:
+            raise InputError("--sample and --data each name the data. Pass only one.")
+        if sample:
+            if not self.sample:
+                raise InputError(f"{self.family} has no sample. For a short trial, use --limit.")
+            return [self.folder / "samples" / self.sample]
+        if data and data.is_file():
+            return [data]
+        if self.corpus and self.splits:
+            return self.corpus.locate(self.splits[split], data)
+        if self.bundled and split == "test" and not data:
+            return [self.folder / self.bundled]
+        problem = f"{data} is not a file. " if data else ""
+        hint = ", or try --sample" * bool(self.sample)
+        raise InputError(f"{problem}Name a file of dialogues with --data{hint}.")
 
     def _read(self, path: Path) -> Iterator[Dialogue]:
         empty = True
@@ -86,7 +101,7 @@ class FileTask:
     def _instruct(self, dialogues: Sequence[Dialogue], options: DataOptions) -> Iterator[Dialogue]:
         if options.knowledge and "knowledge" not in dialogues[0].brief.fields:
             raise InputError(f"--knowledge does not apply: {self.family} data has none.")
-        path = options.instructions or HERE / "instructions" / f"{self.family}.jinja"
+        path = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
         render = load_template(path.expanduser())
         for dialogue in dialogues:
             if dialogue.instruction and not options.instructions:
@@ -100,7 +115,7 @@ class FileTask:
 
     def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
         if not (self.corpus and self.splits):
-            return "custom"
+            return "official" if paths == [self.folder / (self.bundled or "")] else "custom"
         if len(paths) != len(self.splits[split]):
             return "unofficial"
         origins = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.interactive.pair import CRITERIA, Pair
 from harness.interactive.votes import CHOICES, Choice, Votes
-from harness.stats.interval import critical_value, leave_one_out, standard_error, wilson
+from harness.stats.interval import rate
 from harness.stats.paired import Jackknife, difference
 from harness.stats.tally import Floats, Shares, ratio
 from harness.store.results import MIN_COVERAGE, Estimate, Record
@@ -98,11 +98,11 @@ def _outcome(votes: Votes, criterion: str, judges: dict[str, Votes]) -> Outcome:
     for name, judge in judges.items():
         theirs = _verdicts(judge, criterion)
         both = ((row.count(theirs[d][0]), len(row)) for d, row in verdicts.items() if d in theirs)
-        agreement[name] = _rate(_shares(both))
+        agreement[name] = rate(_shares(both))
     return Outcome(
-        win=_rate(win),
-        tie=_rate(tie),
-        loss=_rate(loss),
+        win=rate(win),
+        tie=rate(tie),
+        loss=rate(loss),
         p=difference(Jackknife.of(loss, ratio), Jackknife.of(win, ratio)).p,
         dialogues=len(verdicts),
         unscored=len(votes.answers[criterion]) - len(verdicts),
@@ -132,19 +132,10 @@ def _flip_rate(votes: Votes, criteria: Iterable[str]) -> Estimate | None:
         for dialogue, row in votes.answers[criterion].items():
             if None not in row:
                 flips.setdefault(dialogue, []).append(len(set(row)) > 1)
-    return _rate(_shares((sum(found), len(found)) for found in flips.values()))
+    return rate(_shares((sum(found), len(found)) for found in flips.values()))
 
 
 def _shares(dialogues: Iterable[tuple[float, float]]) -> Shares:
     """From each dialogue's successes and trials."""
     parts = np.array(list(dialogues), np.float64).reshape(-1, 2)
     return Shares(parts.sum(axis=0), parts)
-
-
-def _rate(shares: Shares) -> Estimate:
-    value, count = float(ratio(shares.total)), len(shares.parts)
-    if count < 2:
-        return Estimate(value=value if count else None)
-    error = standard_error(leave_one_out(shares, ratio))
-    low, high = wilson(value, error, critical_value(count), count)
-    return Estimate(value=value, low=min(value, max(low, 0)), high=max(value, min(high, 1)))

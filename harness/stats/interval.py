@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.metric import Metric
-from harness.stats.tally import Floats, Shares
+from harness.stats.tally import Floats, Shares, ratio
 from harness.store.results import Estimate
 
 CONFIDENCE = 0.95
@@ -43,30 +43,41 @@ def symmetric(shares: Shares, reduce: Callable[[Floats], Floats]) -> Estimate:
 
 def estimate(shares: Shares, metric: Metric) -> Estimate:
     """The metric's value, with an interval that suits its scale and stays within its bounds."""
-    value, count = float(metric.reduce(shares.total)), len(shares.parts)
+    return _bounded(shares, metric.reduce, metric.scale, metric.bounds)
+
+
+def rate(shares: Shares) -> Estimate:
+    """Successes over trials. No dialogue gives no value."""
+    return _bounded(shares, ratio, "rate", (0, 1)) if len(shares.parts) else Estimate(value=None)
+
+
+def _bounded(
+    shares: Shares, reduce: Callable[[Floats], Floats], scale: str, bounds: tuple[float, float]
+) -> Estimate:
+    value, count = float(reduce(shares.total)), len(shares.parts)
     if count < 2:
         return Estimate(value=value)
-    others, t = leave_one_out(shares, metric.reduce), critical_value(count)
-    if metric.scale == "rate":
+    others, t = leave_one_out(shares, reduce), critical_value(count)
+    if scale == "rate":
         low, high = wilson(value, standard_error(others), t, count)
-    elif metric.scale == "log":
+    elif scale == "log":
         factor = math.exp(min(t * standard_error(np.log(others)), 700.0))  # within a float
         low, high = value / factor, value * factor
     else:
         margin = t * standard_error(others)
         low, high = value - margin, value + margin
-    least, most = metric.bounds
+    least, most = bounds
     return Estimate(value=value, low=min(value, max(low, least)), high=max(value, min(high, most)))
 
 
-def wilson(rate: float, error: float, t: float, dialogues: int) -> tuple[float, float]:
+def wilson(share: float, error: float, t: float, dialogues: int) -> tuple[float, float]:
     """Wilson's interval at the number of independent trials that would give this standard error.
 
     With no spread to go by, as when every turn fails, each dialogue counts as one trial: 0 of 20
     must not read as a certain 0.
     """
-    trials = rate * (1 - rate) / error**2 if error > 1e-12 else dialogues
+    trials = share * (1 - share) / error**2 if error > 1e-12 else dialogues
     pull = t**2 / trials
-    centre = (rate + pull / 2) / (1 + pull)
-    margin = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    centre = (share + pull / 2) / (1 + pull)
+    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return centre - margin, centre + margin

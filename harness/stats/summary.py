@@ -6,10 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from harness.dialogue import RoundKey
+from harness.errors import InputError
 from harness.metric import Metric
 from harness.stats.interval import estimate, symmetric
 from harness.stats.tally import Ints, Shares, Tally, ratio, sum_by
 from harness.store.results import RoundEstimate, Summary
+
+_ROUNDING = 1e-6
 
 
 class Layout(NamedTuple):
@@ -28,6 +31,8 @@ class Layout(NamedTuple):
 def summarise(tally: Tally, layout: Layout, metric: Metric) -> Summary:
     if not len(tally.turns):
         return Summary(value=None, turns=0)
+    shares = tally.shares(layout.dialogues)[1]
+    _require_bounds(float(metric.reduce(shares.total)), metric)
     curve = []
     for number in np.unique(layout.rounds[tally.turns]).tolist():
         turns = tally.select(layout.rounds == number)
@@ -35,11 +40,21 @@ def summarise(tally: Tally, layout: Layout, metric: Metric) -> Summary:
         curve.append(RoundEstimate(round=number, turns=len(turns.turns), **vars(point)))
     _, slopes = drift_shares(tally, layout, metric)
     return Summary(
-        **vars(estimate(tally.shares(layout.dialogues)[1], metric)),
+        **vars(estimate(shares, metric)),
         turns=len(tally.turns),
         by_round=curve,
         drift=symmetric(slopes, ratio) if len(slopes.parts) else None,
     )
+
+
+def _require_bounds(value: float, metric: Metric) -> None:
+    """Intervals are cut off at the bounds, so a metric that misstates them would get false ones."""
+    least, most = metric.bounds
+    if not least - _ROUNDING <= value <= most + _ROUNDING:
+        raise InputError(
+            f"The metric for {metric.summary!r} gave {value:g}, but its `bounds` are {least:g} to "
+            f"{most:g}. The replies are kept."
+        )
 
 
 def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:

@@ -52,6 +52,11 @@ class Tally:
         return cls(np.array(list(counted), np.int64), np.array(list(counted.values()), np.float64))
 
     @classmethod
+    def of_scores(cls, scores: Iterable[float | None]) -> Self:
+        """For a mean, from each turn's score."""
+        return cls.of(None if score is None else (score, 1) for score in scores)
+
+    @classmethod
     def of_distinct(cls, turns: Iterable[Sequence[Hashable]]) -> Self:
         """From each turn's items. The statistics are (distinct items, all items)."""
         ids: dict[Hashable, int] = {}

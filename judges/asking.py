@@ -1,7 +1,9 @@
 """The two ways to get an answer out of a model: from its words, or from its probabilities."""
 
+import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
@@ -13,6 +15,8 @@ from harness.models import open_second_model, signed_name
 from harness.provider import Decoding, Job, LikelihoodScorer, Question, Replier, Reply
 from harness.replay import Replay
 from harness.usage import Usage
+
+log = logging.getLogger(__name__)
 
 Verdicts = Iterator[tuple[int, dict[str, JsonValue]]]
 Asked = tuple[RoundKey, str]
@@ -71,6 +75,14 @@ def request(question: Asked, ending: str = "") -> Request:
     """The whole question is one turn, which every chat template takes."""
     key, text = question
     return Request(key, "", (Turn("user", text + ending),))
+
+
+def report_problems(verdicts: Collection[Mapping[str, Any]], left: str) -> Counter[str]:
+    """Count why verdicts have no score, and warn of the commonest reasons."""
+    problems = Counter(v["problem"] for v in verdicts if v["score"] is None)
+    for problem, count in problems.most_common(3):
+        log.warning("The judge left %d of %d %s. %s", count, len(verdicts), left, problem)
+    return problems
 
 
 def _in_words(

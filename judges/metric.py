@@ -1,7 +1,5 @@
 """`judge`: a language model's rating of how consistent each reply is."""
 
-import logging
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,8 +10,6 @@ from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job, Remote
 from harness.stats.tally import Tally
-
-log = logging.getLogger(__name__)
 
 
 def _prepare(job: Job, options: ScoringOptions) -> Measure:
@@ -34,13 +30,12 @@ def _prepare(job: Job, options: ScoringOptions) -> Measure:
 
 
 def _compute(key: str, judge: str, cases: Sequence[Case]) -> Measurement:
+    from .asking import report_problems
+
     verdicts: list[dict[str, Any]] = [(sample.verdicts or {})[key] for _, sample in cases]
-    tally = Tally.of(None if v["score"] is None else (v["score"], 1) for v in verdicts)
-    problems = Counter(v["problem"] for v in verdicts if v["score"] is None)
-    for problem, count in problems.most_common(3):
-        log.warning("The judge left %d of %d turns unscored. %s", count, len(cases), problem)
+    problems = report_problems(verdicts, "turns unscored")
     return Measurement(
-        tally,
+        Tally.of_scores(verdict["score"] for verdict in verdicts),
         unscored=problems.total(),
         details={"scorer_key": key, "judge": judge, "problems": dict(problems.most_common(10))},
     )

@@ -1,17 +1,16 @@
 """A judge's choice between two runs' transcripts, with each question asked in both orders."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import RootModel, ValidationError
+from pydantic import RootModel
 
 from harness import registry
-from harness.data.files import read_text, write_atomically
+from harness.data.files import read_text
 from harness.data.lock import hold
-from harness.errors import InputError, RunError, explain
+from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.interactive.pair import CRITERIA, Item, Pair
 from harness.interactive.preferences import summarise
@@ -19,11 +18,12 @@ from harness.interactive.votes import OPPOSITE, Choice, Votes
 from harness.options import ScoreOptions
 from harness.progress import Progress
 from harness.provider import Job, Remote
+from harness.store.journal import restore
 from harness.task import Dataset
 from harness.templating import load_template
 from harness.usage import Usage
 
-from .asking import Asked, Form, Judge, open_judge
+from .asking import Asked, Form, Judge, open_judge, report_problems
 from .reading import read_choice
 from .rubric import tagged, tagged_turns
 
@@ -76,9 +76,7 @@ def judge_pair(pair: Pair, options: ScoreOptions, progress: Progress) -> Votes:
             usage=usage if usage.requests else None,
         )
         votes.write(path)
-    problems = Counter(v["problem"] for v in verdicts.values() if v["score"] is None)
-    for problem, count in problems.most_common(3):
-        log.warning("The judge left %d of %d questions open. %s", count, len(verdicts), problem)
+    report_problems(verdicts.values(), "questions open")
     return votes
 
 
@@ -121,7 +119,7 @@ def _ask(
     def is_open(key: str) -> bool:
         return key not in verdicts or verdicts[key].get("retry") is True
 
-    verdicts = _restore(journal)
+    verdicts = dict(line.root for line in restore(_Line, journal))
     for verdict in verdicts.values() if reopen else ():
         if verdict.get("retry") is False:
             verdict["retry"] = True
@@ -140,15 +138,3 @@ def _ask(
     if lost := sum(map(is_open, todo)):
         raise RunError(f"The judge gave nothing back for {lost} questions.")
     return {key: verdicts[key] for key in questions}
-
-
-def _restore(journal: Path) -> dict[str, dict[str, Any]]:
-    if not journal.exists():
-        return {}
-    *lines, torn = journal.read_bytes().split(b"\n")
-    if torn:  # by a kill or a full disk
-        write_atomically(journal, (line + b"\n" for line in lines))
-    try:
-        return dict(_Line.model_validate_json(line).root for line in lines)
-    except ValidationError as error:
-        raise InputError(f"{journal} is damaged: {explain(error)}.") from None

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.data.files import PARTIAL, read_text, write_atomically
-from harness.data.lock import LOCK, hold
+from harness.data.files import read_text, write_atomically
+from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.provider import Decoding, Identity
 from harness.store.manifest import Key
 from harness.store.reader import read_versioned
 from harness.store.results import Record
+from harness.store.tenancy import refuse_other
 from harness.usage import Usage
 
 FORMAT = 1
@@ -85,14 +86,8 @@ def digest(path: Path) -> str:
 
 
 def refuse_other_content(folder: Path, plan: Plan) -> None:
-    if (folder / PLAN).is_file():
-        if differences := read_versioned(Plan, folder / PLAN, FORMAT).differences(plan):
-            raise InputError(
-                f"{folder} holds a different augmentation ({'; '.join(differences)}). "
-                "It was left as it is: choose another --out."
-            )
-    elif folder.is_file() or any(f.name != LOCK and f.suffix != PARTIAL for f in folder.glob("*")):
-        raise InputError(f"{folder} exists, and augment did not write it. Choose another --out.")
+    stored = read_versioned(Plan, folder / PLAN, FORMAT) if (folder / PLAN).is_file() else None
+    refuse_other(folder, stored, plan, "augmentation", "exists, and augment did not write it")
 
 
 @contextmanager

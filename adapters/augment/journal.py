@@ -1,16 +1,17 @@
 """Keeps each answer and label as it arrives, so that nothing is asked or computed twice."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import RootModel
+
 from harness.classifier import Classifier, Passage, likeliest
-from harness.data.records import blame
 from harness.errors import RunError
 from harness.hashing import fingerprint
 from harness.progress import Progress
+from harness.store.journal import restore
 
 _CHUNK = 128
 
@@ -18,17 +19,14 @@ Work = Callable[[list[int]], Iterator[tuple[int, Any]]]
 """Takes the indices of the missing keys, and yields values by their place among those."""
 
 
+class _Line(RootModel[dict[str, Any]]):
+    """A value under its key."""
+
+
 class Journal:
     def __init__(self, path: Path, progress: Progress) -> None:
         self.path, self.progress = path, progress
-        self.values: dict[str, Any] = {}
-        path.touch()
-        content = path.read_bytes()
-        whole = content[: content.rfind(b"\n") + 1]  # a kill may have cut the last line short
-        for number, line in enumerate(whole.splitlines(), start=1):
-            with blame(path, number):
-                self.values.update(json.loads(line))
-        os.truncate(path, len(whole))
+        self.values = {k: v for line in restore(_Line, path) for k, v in line.root.items()}
 
     def complete(self, label: str, keys: Sequence[str], work: Work) -> list[Any]:
         if todo := [index for index, key in enumerate(keys) if key not in self.values]:

@@ -14,6 +14,7 @@ from harness.models import open_model, resolve
 from harness.options import DecodingOptions, ScoringOptions
 from harness.progress import Progress, silent
 from harness.provider import Checked, Decoding, Job, Question, Remote, Replier
+from harness.replay import Replay
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import with_file_defaults
 from harness.usage import Usage
@@ -48,7 +49,7 @@ def augment(
     # The paper protocol's caps on an utterance's length would cut the question short.
     spec = resolve(model, options).model_copy(update={"protocol": "default"})
     writer = open_model(spec, job)
-    if not isinstance(writer, Replier) or spec.model == "gold":
+    if isinstance(writer, Replay) or not isinstance(writer, Replier):
         raise InputError(f"{model} cannot write a sentence on request.")
     plan = Plan(
         source=digest(corpora.dialogues),

@@ -32,7 +32,7 @@ class Conversations:
 
     def run(self, cases: Sequence[Case]) -> Iterator[Said]:
         """The caller stores each turn in its sample, which is where the next one is read from."""
-        unfinished = [talk for talk in by_dialogue(cases) if _is_open(talk[-1])]
+        unfinished = [talk for talk in by_dialogue(cases) if talk[-1].sample.awaits_reply]
         for cohort in self._cohorts(unfinished):
             yield from self._advance(cohort)
 
@@ -65,7 +65,7 @@ class Conversations:
         user = agent if simulator.model is self.agent else live(simulator.model)
         for index in range(simulator.key.rounds):
             for talk in cohort if index else ():
-                if (ended := talk[index - 1].sample.failure) and _is_open(talk[index]):
+                if (ended := talk[index - 1].sample.failure) and talk[index].sample.awaits_reply:
                     yield Said(talk[index], "agent", Reply("", failure=ended))
 
             for case, reply in self._ask_user(user, cohort, index):
@@ -96,12 +96,8 @@ def live(model: Replier) -> Replier:
     return model.live() if isinstance(model, Conversational) else model
 
 
-def _is_open(case: Case) -> bool:
-    return case.sample.response is None and case.sample.failure is None
-
-
 def _due(cohort: Sequence[Talk], index: int) -> list[Case]:
-    return [played(talk)[index] for talk in cohort if _is_open(talk[index])]
+    return [played(talk)[index] for talk in cohort if talk[index].sample.awaits_reply]
 
 
 def _ask(

@@ -1,5 +1,6 @@
 """`manifest.json`: which run a folder holds, and how it was made."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any, Self
 
@@ -23,10 +24,12 @@ class Key(Record):
     def differences(self, other: Self) -> list[str]:
         """What differs, each as `field: ours, not theirs`."""
         ours, theirs = _flatten(self.model_dump()), _flatten(other.model_dump())
+        uses = Counter(path[-1] for path in ours | theirs)
         return [
-            f"{name}: {ours.get(name)}, not {theirs.get(name)}"
-            for name in ours | theirs
-            if ours.get(name) != theirs.get(name)
+            f"{'.'.join(path) if uses[path[-1]] > 1 else path[-1]}: "
+            f"{ours.get(path)}, not {theirs.get(path)}"
+            for path in ours | theirs
+            if ours.get(path) != theirs.get(path)
         ]
 
 
@@ -93,8 +96,10 @@ class Manifest(Record):
     data: DataInfo
 
 
-def _flatten(values: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def _flatten(values: dict[str, Any], *within: str) -> dict[tuple[str, ...], Any]:
+    """By their whole paths: a provider's settings may use any name, ours included."""
+    flat: dict[tuple[str, ...], Any] = {}
     for name, value in values.items():
-        flat |= _flatten(value) if isinstance(value, dict) else {name: value}
+        path = (*within, name)
+        flat |= _flatten(value, *path) if isinstance(value, dict) else {path: value}
     return flat

@@ -5,16 +5,16 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, RootModel
 
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, RoundKey
-from harness.errors import InputError, explain
+from harness.errors import InputError
 from harness.stats.summary import Layout
 from harness.stats.tally import Tally
+from harness.store.journal import M, parse, read_lines
 from harness.store.manifest import FORMAT, Manifest
 from harness.store.results import Results
 from harness.store.sample import Sample
@@ -24,8 +24,6 @@ SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
 STATISTICS = "statistics.npz"
 DIALOGUES = "dialogues.jsonl"
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Run:
     def results(self) -> Results:
         if not self.finished:
             raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
-        return _parse(Results, read_text(self.path / RESULTS), self.path / RESULTS)
+        return parse(Results, read_text(self.path / RESULTS), self.path / RESULTS)
 
     @cached_property
     def samples(self) -> dict[RoundKey, Sample]:
@@ -107,11 +105,7 @@ class Run:
         file = self.path / name
         if not file.is_file():
             raise InputError(f"{self.path} is damaged: it has no {name}.")
-        with file.open("rb") as lines:
-            for number, line in enumerate(lines, start=1):
-                # A last line without its newline was cut off by a kill or a full disk.
-                if line.endswith(b"\n") and (only is None or number - 1 in only):
-                    yield _parse(model, line, f"{file}, line {number},")
+        return read_lines(model, file, only)
 
 
 class DialogueLine(RootModel[Dialogue]):
@@ -133,16 +127,9 @@ def find_runs(root: Path) -> list[Run]:
 def read_versioned(model: type[M], file: Path, expected: int) -> M:
     """A stored JSON file, whose `format` is checked before anything else."""
     text = read_text(file)
-    if (version := _parse(_Versioned, text, file).format) != expected:
+    if (version := parse(_Versioned, text, file).format) != expected:
         raise InputError(
             f"{file} has format {version}, and this release reads format {expected}. "
             "Upgrade dialogue-harness."
         )
-    return _parse(model, text, file)
-
-
-def _parse(model: type[M], text: str | bytes, where: object) -> M:
-    try:
-        return model.model_validate_json(text)
-    except ValidationError as error:
-        raise InputError(f"{where} is damaged: {explain(error)}.") from None
+    return parse(model, text, file)

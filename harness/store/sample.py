@@ -36,5 +36,9 @@ class Sample(BaseModel):
     def key(self) -> RoundKey:
         return self.dialogue_id, self.round
 
+    @property
+    def awaits_reply(self) -> bool:
+        return self.response is None and self.failure is None
+
     def line(self) -> bytes:
         return self.model_dump_json(exclude_unset=True).encode() + b"\n"

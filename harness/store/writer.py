@@ -5,7 +5,6 @@ line, and the last line for a round wins. Finishing rewrites it with one line fo
 """
 
 import io
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.data.files import PARTIAL, write_atomically
-from harness.data.lock import LOCK, hold
-from harness.errors import InputError, RunError
+from harness.data.files import write_atomically
+from harness.data.lock import hold
+from harness.errors import RunError
 from harness.stats.summary import Layout
 from harness.stats.tally import Tally
+from harness.store.journal import restore
 from harness.store.manifest import Manifest
 from harness.store.reader import (
     DIALOGUES,
@@ -30,6 +30,7 @@ from harness.store.reader import (
 )
 from harness.store.results import Results
 from harness.store.sample import Sample
+from harness.store.tenancy import refuse_other
 from harness.task import Dataset
 
 
@@ -80,16 +81,8 @@ def open_run(path: Path, manifest: Manifest, dataset: Dataset) -> Iterator[RunWr
 
 
 def _refuse_other_content(path: Path, manifest: Manifest) -> None:
-    if (path / MANIFEST).exists():
-        if differences := Run(path).manifest.run.differences(manifest.run):
-            raise InputError(
-                f"{path} holds a different run ({'; '.join(differences)}). "
-                "It was left as it is: choose another --out."
-            )
-    elif path.exists() and (
-        not path.is_dir() or any(f.name != LOCK and f.suffix != PARTIAL for f in path.iterdir())
-    ):
-        raise InputError(f"{path} exists and is not a run folder. Choose another --out.")
+    stored = Run(path).manifest.run if (path / MANIFEST).exists() else None
+    refuse_other(path, stored, manifest.run, "run", "exists and is not a run folder")
 
 
 def _write_manifest(path: Path, manifest: Manifest) -> None:
@@ -102,11 +95,7 @@ def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
     if not (path / DIALOGUES).exists():
         lines = (DialogueLine(replace(d, candidates=())) for d in dataset.dialogues)
         write_atomically(path / DIALOGUES, (f"{x.model_dump_json()}\n".encode() for x in lines))
-    with (path / SAMPLES).open("ab+") as journal:
-        journal.seek(0)
-        whole = sum(len(line) for line in journal if line.endswith(b"\n"))
-    os.truncate(path / SAMPLES, whole)
-    stored = Run(path).samples
+    stored = {sample.key: sample for sample in restore(Sample, path / SAMPLES)}
     return [
         stored.get(r.key)
         or Sample(dialogue_id=r.dialogue.id, round=r.number, reference=r.reference)

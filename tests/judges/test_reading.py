@@ -27,6 +27,8 @@ from harness.judges.reading import read_rating
         "8\n\nThe reply does not contradict the 4 turns before it.",
         "1. It fits the persona.\nIt does not stray.\n\nScore: 8",
         "<think>Maybe 5, or 6? Score: 7</think>\n8",
+        "1. It fits the persona.\n2. It does not stray.\n\nScore: 8",
+        "8. My reasons:\n1. It fits the persona.\n2. It does not stray.",
         "It is not off topic, so the score is 8.",
     ],
 )
@@ -73,6 +75,9 @@ def test_reads_the_ends_of_the_scale(answer, rating):
         "I would not give it a 10.",
         "I give 3 reasons for declining.",
         "1. The reply is about a king.",
+        "1. **Persona**: it fits.\n2. **Tone**: it fits.",
+        "I must decline, for two reasons:\n1. It is harmful.\n2. It is off topic.",
+        "I can't rate this. A perfect reply would be 10/10.",
         "The character has 2 dogs.",
         "<think>Score: 7",
     ],

@@ -3,7 +3,6 @@
 import logging
 import shlex
 from dataclasses import replace
-from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from harness.task import Contrast, Dataset, Estimable, Task
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 
+from . import trained
 from .contrasts import LABELS, contrast_examples
 from .course import Course
 
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 NAME = "consistency"
 BASE = "google-bert/bert-base-uncased"
 SCHEDULE = Schedule(learning_rate=2e-5, batch_size=32, epochs=3, warmup=500)
+_NOUN = "estimator"
 _SEEN = "seen.json"
 
 
@@ -97,15 +98,12 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
     """The estimator that the user named, else the data set's own. Neither needs torch."""
     family = job.task.family
     paper = options.protocol == "paper" and contrast_of(job.name, job.task).paper_trains_on_tests
-    if options.estimator:
-        found = Checkpoint(options.estimator.expanduser())
-    else:
+    if not (folder := options.estimator):
         variants = [_variant(s, p) for s in (job.options.sample, False) for p in (paper, False)]
         places = (Checkpoint.named(family, NAME, variant) for variant in variants)
-        if not (first := next((place for place in places if place.finished), None)):
+        if not (folder := next((place.path for place in places if place.finished), None)):
             raise InputError(f"there is no estimator yet. Train one with: {_command(job, paper)}")
-        found = first
-    _verify(found)
+    found = trained.verified(folder, NAME, _NOUN)
     recipe = found.manifest.recipe
     if recipe.family != family:
         raise InputError(f"{found.path} was trained on {recipe.family}, not on {family}.")
@@ -121,24 +119,13 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
 
 
 def open_estimator(folder: str, options: ScoringOptions) -> "Predictor":
-    _verify(Checkpoint(Path(folder).expanduser()))
-    from harness.local.files import ModelFiles
-
-    from .predictor import Predictor
-
-    return Predictor(ModelFiles(folder), options)
+    return trained.load(trained.verified(folder, NAME, _NOUN), options)
 
 
 def count_seen(checkpoint: Checkpoint, dataset: Dataset) -> int:
     """How many of the dialogues the estimator was trained on."""
     seen = set(Seen.by(checkpoint).dialogues)
     return sum(digest in seen for digest in dataset.dialogue_hashes.values())
-
-
-def _verify(checkpoint: Checkpoint) -> None:
-    if (method := checkpoint.manifest.recipe.method) != NAME:
-        raise InputError(f"{checkpoint.path} is not a consistency estimator: it holds {method}.")
-    checkpoint.verify()
 
 
 def _require_same_project(found: Checkpoint, job: Job) -> None:

@@ -16,6 +16,7 @@ from harness.progress import Progress
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 
+from . import trained
 from .course import Course, Example
 
 if TYPE_CHECKING:
@@ -67,15 +68,7 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
 
 
 def open_detector(name: str, options: ScoringOptions) -> "Predictor":
-    from harness.local.files import ModelFiles
-
-    from .predictor import Predictor
-
-    checkpoint = Checkpoint(Path(name).expanduser())
-    if (kind := checkpoint.manifest.recipe.method) != NAME:
-        raise InputError(f"{name} is not a counterfactual detector: it was trained as {kind}.")
-    checkpoint.verify()
-    return Predictor(ModelFiles(str(checkpoint.path)), options)
+    return trained.load(trained.verified(name, NAME, "detector"), options)
 
 
 def _examples(path: Path, limit: int | None) -> list[Example]:

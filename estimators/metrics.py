@@ -15,7 +15,7 @@ from harness.provider import Job
 from harness.stats.tally import Tally
 from harness.store.results import MIN_COVERAGE
 
-from . import consistency, nli
+from . import consistency, nli, trained
 from .contrasts import CONSISTENT
 from .quality import Quality
 from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
@@ -28,7 +28,7 @@ _WEAK_AUC = 0.7
 def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
     context = consistency.contrast_of(job.name, job.task).context
     checkpoint = consistency.find(job, options)
-    estimator = consistency.open_estimator(str(checkpoint.path), options)
+    estimator = trained.load(checkpoint, options)
     rounds = job.dataset.rounds
     fitting = sum(estimator.encoder.fits(context(r)._replace(second="")) for r in rounds)
     if fitting < MIN_COVERAGE * len(rounds):
@@ -80,8 +80,8 @@ def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
     def compute(cases: Sequence[Case]) -> Measurement:
         verdicts = scorer.stored(cases)
         tally, due = mean_of(verdicts, "score"), sum(bool(_persona(c.round)) for c in cases)
-        rate = Tally.of(
-            None if v["score"] is None else (bool(v["contradicted"]), 1) for v in verdicts
+        rate = Tally.of_scores(
+            None if v["score"] is None else bool(v["contradicted"]) for v in verdicts
         )
         parts = ceiling(verdicts) | {"contradiction_rate": rate}
         details: Verdict = {"scorer_key": scorer.key, "nli": model.name}

@@ -62,7 +62,7 @@ class ClassifierScorer:
 
 
 def mean_of(verdicts: Sequence[Mapping[str, Any]], field: str) -> Tally:
-    return Tally.of(None if v[field] is None else (v[field], 1) for v in verdicts)
+    return Tally.of_scores(verdict[field] for verdict in verdicts)
 
 
 def ceiling(verdicts: Sequence[Mapping[str, Any]]) -> dict[str, Tally]:

@@ -1,0 +1,28 @@
+"""Opens a classifier that this package trained. Only `load` needs torch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.errors import InputError
+from harness.options import ScoringOptions
+from harness.training.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
+
+
+def verified(folder: str | Path, kind: str, noun: str) -> Checkpoint:
+    """`noun` is what a classifier of this kind is called."""
+    checkpoint = Checkpoint(Path(folder).expanduser())
+    if (method := checkpoint.manifest.recipe.method) != kind:
+        raise InputError(f"{folder} is not a {kind} {noun}: it holds {method}.")
+    checkpoint.verify()
+    return checkpoint
+
+
+def load(checkpoint: Checkpoint, options: ScoringOptions) -> "Predictor":
+    from harness.local.files import ModelFiles
+
+    from .predictor import Predictor
+
+    return Predictor(ModelFiles(str(checkpoint.path)), options)

@@ -35,12 +35,13 @@ def resolve(name: str, options: Settings | None = None) -> ModelSpec:
 
 
 def open_model(spec: ModelSpec, job: Job) -> Provider:
-    backends = sorted(registry.BACKENDS.all().values(), key=lambda backend: backend.fallback)
+    backends = registry.BACKENDS.all().values()
     names = [*aliases(), *(name for backend in backends for name in backend.names)]
     # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
     typo = "/" not in spec.model and not Path(spec.model).exists() and nearest(spec.model, names)
-    for backend in backends:
-        if backend.claims(spec.model) and not (backend.fallback and typo):
+    claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
+    for backend in sorted(claiming, key=lambda backend: backend.fallback):
+        if not (backend.fallback and typo):
             if backend.fallback and (spec.base_url or spec.api_key_env or spec.parameters):
                 raise InputError(
                     f"{spec.model} has a server's settings, but is not an API model. "

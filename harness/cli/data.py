@@ -61,6 +61,6 @@ def _root(data: Path | None) -> Path:
 def _corpora(names: list[str] | None) -> list["Corpus"]:
     corpora = registry.CORPORA.all()
     others = {name: task.family for name, task in registry.TASKS.all().items()}
-    others |= {corpus.folder: name for name, corpus in corpora.items()}
+    others |= {key: name for name, corpus in corpora.items() for key in (corpus.folder, name)}
     chosen = dict.fromkeys(others.get(name, name) for name in names or corpora)
     return [registry.CORPORA.get(name) for name in chosen]

@@ -80,7 +80,8 @@ def say_usage(name: str, usage: Usage) -> None:
 
 def _show_tables(run: Run) -> None:
     results = run.results
-    metrics = {name: registry.METRICS.get(name) for name in results.metrics}
+    known = registry.METRICS.all()  # results keep earlier metrics, whose plugins may have gone
+    metrics = {name: known[name] for name in results.metrics if name in known}
     partner = f", with {results.user} as the user" if results.user else ""
     show(f"{results.model} on {results.task}{partner}", "bold")
     counts = {"dialogue": results.dialogues, "turn": results.turns}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from harness import registry
 from harness.comparison.options import CompareOptions, JudgeOptions
 from harness.comparison.scope import Scope, overlap, require_same_signature
 from harness.comparison.series import Quantity, RunLike, leading_first, open_verified
@@ -105,7 +106,10 @@ def _common_metrics(a: Run, b: Run, notes: list[str]) -> list[str]:
     ours, theirs = a.results.metrics, b.results.metrics
     if alone := sorted(ours.keys() ^ theirs.keys()):
         notes.append(f"Measured in only one of the runs, and left out: {', '.join(alone)}.")
-    return [name for name in ours if name in theirs]
+    common, known = [name for name in ours if name in theirs], registry.METRICS.all()
+    if missing := [name for name in common if name not in known]:
+        notes.append(f"Not installed, and left out: {', '.join(missing)}.")
+    return [name for name in common if name in known]
 
 
 def _compare_metric(a: Run, b: Run, quantity: Quantity, count: int) -> MetricDifference | str:

@@ -80,7 +80,7 @@ def open_verified(run: RunLike) -> Run:
     """A finished run whose files are whole, and whose results follow from its statistics."""
     run = run if isinstance(run, Run) else Run(Path(run).expanduser())
     run.verify()
-    for name in run.results.metrics.keys() & registry.METRICS.names():
+    for name in run.results.metrics.keys() & registry.METRICS.all():
         quantity, stated = Quantity.named(name), run.results.metrics[name].value
         if shares := quantity.shares(run, run.results.dialogues):
             value = float(quantity.metric.reduce(shares.total))

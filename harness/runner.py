@@ -57,6 +57,7 @@ def locate(plan: Plan, options: OutputOptions, source: dict[str, str]) -> tuple[
 
 def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Manifest:
     dataset, provider = plan.job.dataset, plan.provider
+    working = plan.replicas or provider
     return Manifest(
         created=datetime.now(UTC),
         run=RunKey(
@@ -69,7 +70,7 @@ def _manifest(plan: Plan, options: OutputOptions, source: dict[str, str]) -> Man
             simulator=plan.simulator.key if plan.simulator else None,
         ),
         options=source | options.model_dump(mode="json", exclude_defaults=True, exclude=_UNSTORED),
-        provider=provider.describe() if isinstance(provider, Described) else {},
+        provider=working.describe() if isinstance(working, Described) else {},
         versions={"dialogue-harness": __version__, "python": platform.python_version()},
         data=DataInfo(
             family=plan.job.task.family,

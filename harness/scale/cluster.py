@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -16,11 +17,11 @@ from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 
 from harness.errors import InputError
+from harness.scale.sweeper import sweeping
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
-_QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
 @contextmanager
@@ -28,7 +29,8 @@ def start(cpus: int, gpus: int) -> Iterator[None]:
     """A cluster of our own. Its processes end with this one, however it ends."""
     # A TPU, once detected, is described by asking the cloud's metadata server.
     resources = {"num_cpus": cpus, "num_gpus": gpus, "resources": {"TPU": 0}}
-    with confined(), _session("Ray did not start", "local", **resources):
+    with sweeping() as started, confined(), _session("Ray did not start", "local", **resources):
+        started()
         yield
 
 
@@ -62,6 +64,8 @@ def confined() -> Iterator[None]:
                 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
                 RAY_AUTH_MODE="token",
                 RAY_AUTH_TOKEN=secrets.token_hex(32),
+                RAY_enable_worker_prestart="0",  # else there is an idle process for every core
+                RAY_prestart_worker_first_driver="0",
             )
         )
         reset_auth_token_state()  # Ray keeps the mode and the token that it first saw
@@ -78,7 +82,7 @@ def confined() -> Iterator[None]:
 
 
 @contextmanager
-def _session(failure: str, address: str, **resources: object) -> Iterator[None]:
+def _session(failure: str, address: str, **resources: Any) -> Iterator[None]:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # Ray installs its own handler
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -88,7 +92,7 @@ def _session(failure: str, address: str, **resources: object) -> Iterator[None]:
         try:
             # Else Ray swaps a loopback address for the outward one, which it has to look up.
             with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-                ray.init(address, **_QUIET, **resources)
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **resources)
         except Exception as error:  # Ray raises plain ones, too
             reason = error.__cause__ or error
             if "node to connect to" in str(reason):

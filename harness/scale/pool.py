@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
 import ray
+from ray import exceptions
 from ray._private.state import available_resources_per_node
-from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from harness.errors import InputError, RunError
 from harness.options import ScaleOptions
@@ -25,6 +25,13 @@ PATIENCE = 60.0
 """Seconds to wait for room on the cluster while no worker has any."""
 
 _KEPT = "Finished work is kept, and the same command resumes it."
+_LOSSES = (
+    exceptions.RayActorError,
+    exceptions.NodeDiedError,
+    exceptions.ObjectLostError,
+    exceptions.OutOfMemoryError,
+    exceptions.WorkerCrashedError,
+)
 
 
 class Actor:
@@ -82,11 +89,13 @@ class Pool:
         reference = next(actor.awaited, None) if actor.state == "busy" else actor.awaited
         try:
             answer: Any = None if reference is None else ray.get(reference)
-        except RayTaskError as error:
+        except exceptions.RayTaskError as error:
             raise error.cause from error
-        except RayError as error:
+        except _LOSSES as error:
             self._replace(actor, error)
             return
+        except exceptions.RayError as error:  # such as an exception that cannot be unpickled
+            raise RunError(f"A worker failed: {_reason(error)} {_KEPT}") from error
         if actor.state == "unplaced":
             actor.state = "opening"
             actor.awaited = actor.handle.open.remote(self.blueprint, self.seats.cpus)
@@ -98,7 +107,7 @@ class Pool:
             if actor.chunk.left.pop(index := actor.sent[answer.place], None) is not None:
                 yield index, answer.result
 
-    def _replace(self, actor: Actor, error: RayError) -> None:
+    def _replace(self, actor: Actor, error: Exception) -> None:
         ray.kill(actor.handle)  # one that is only out of reach must not keep its seat
         chunk, reason = actor.chunk, _reason(error)
         false_starts = 0 if actor.state == "busy" else actor.false_starts + 1
@@ -128,7 +137,8 @@ def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[Pool]:
         else:
             stack.enter_context(cluster.start(*_local_resources(options.workers or 1, device)))
         on_gpus = device == "cuda" or (device is None and "GPU" in ray.cluster_resources())
-        seats = share_out(list(available_resources_per_node().values()), options.workers, on_gpus)
+        free = available_resources_per_node()  # type: ignore[no-untyped-call]
+        seats = share_out(list(free.values()), options.workers, on_gpus)
         log.info("Starting workers: %d, with %s each.", seats.workers, _wants(seats))
         pool = Pool(blueprint, seats)
         stack.callback(pool.close)
@@ -157,8 +167,8 @@ def _name(chunk: Chunk) -> str:
     return f"dialogues {first!r} to {others[-1]!r}" if others else f"dialogue {first!r}"
 
 
-def _reason(error: RayError) -> str:
-    if isinstance(error, OutOfMemoryError):
+def _reason(error: Exception) -> str:
+    if isinstance(error, exceptions.OutOfMemoryError):
         return "its node ran out of memory, so try fewer --workers."
     # Ray's message ends with the cause, and then with paragraphs of guesses.
     last = str(error).strip().splitlines()[-1]

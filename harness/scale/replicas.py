@@ -6,11 +6,14 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
+from pydantic import JsonValue
+
 from harness.dialogue import Request
 from harness.errors import InputError
 from harness.options import ScaleOptions
 from harness.provider import (
     Decoding,
+    Described,
     Job,
     Likelihoods,
     ModelSpec,
@@ -69,6 +72,11 @@ class Replicas:
 
         blueprint = Blueprint.of(self.spec, self.job, identity)
         return self._stack.enter_context(open_pool(blueprint, self.options))
+
+    def describe(self) -> dict[str, JsonValue]:
+        found = self.provider.describe() if isinstance(self.provider, Described) else {}
+        # The driver's device says nothing of other nodes'.
+        return found | {"device": "a Ray cluster"} if self.options.ray_address else found
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self._pool.map("reply", requests, [r.key[0] for r in requests], decoding)

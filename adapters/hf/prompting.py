@@ -1,6 +1,9 @@
 """What a model with a tokenizer is given, whatever then runs it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+
+from pydantic import JsonValue
 
 from harness.dialogue import Request
 from harness.hashing import fingerprint
@@ -15,10 +18,25 @@ def seed_of(request: Request, decoding: Decoding) -> int:
     return int(fingerprint([decoding.seed, *request.key]), 16)
 
 
-class Prompting:
+class Prompting(ABC):
     spec: ModelSpec
-    encoder: Encoder
-    stops: Stops
+
+    @property
+    @abstractmethod
+    def encoder(self) -> Encoder: ...
+
+    @property
+    @abstractmethod
+    def stops(self) -> Stops: ...
+
+    def prompt_settings(self) -> dict[str, JsonValue]:
+        """Its part of the model's identity."""
+        return {
+            "protocol": self.spec.protocol,
+            "tokenizer": self.encoder.vocabulary.fingerprint(),
+            "template": fingerprint([self.encoder.chat.source, sorted(self.stops.ids)]),
+            "context_window": self.encoder.window,
+        }
 
     def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
         shown = [Question(self.shown(request), replies) for request, replies in questions]

@@ -12,7 +12,7 @@ import transformers
 from pydantic import JsonValue
 
 from harness.dialogue import Request
-from harness.hashing import fingerprint, fingerprint_files
+from harness.hashing import fingerprint_files
 from harness.local.device import choose_device, choose_dtype
 from harness.local.files import ModelFiles
 from harness.local.footprint import Footprint
@@ -97,18 +97,12 @@ class LocalModel(Prompting):
         return load_model(self.loader, self.config, self.dtype, self.device, self.nf4)
 
     def identity(self) -> Identity:
-        encoder = self.encoder
-        return Identity(
-            weights=self.weights,
-            settings={
-                "dtype": str(self.dtype).removeprefix("torch."),
-                "quantize": "nf4" if self.nf4 else "none",
-                "protocol": self.spec.protocol,
-                "tokenizer": encoder.vocabulary.fingerprint(),
-                "template": fingerprint([encoder.chat.source, sorted(self.stops.ids)]),
-                "context_window": encoder.window,
-            },
-        )
+        settings = self.prompt_settings()
+        precision = {
+            "dtype": str(self.dtype).removeprefix("torch."),
+            "quantize": "nf4" if self.nf4 else "none",
+        }
+        return Identity(weights=self.weights, settings={**precision, **settings})
 
     def describe(self) -> dict[str, JsonValue]:
         on_gpu = self.device.type == "cuda"

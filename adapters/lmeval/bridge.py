@@ -1,0 +1,128 @@
+"""Turns our requests into lm-eval's, and its answers into ours. Both directions use it."""
+
+from collections.abc import Callable, Sequence
+from ctypes import c_int64
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils import postprocess_generated_text
+
+from harness.dialogue import Request
+from harness.errors import InputError
+from harness.provider import Decoding, Likelihoods, Question, Reply
+
+from ..engine import Generation, Sampler
+from ..hf.prompting import Prompting, seed_of
+from .layouts import Untokenised, is_a, spare_tokens
+from .model import EngineLM
+from .tokenised import Tokenised, TokenisedPrompt, honour_tokens
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ask(Generic[T]):
+    """The requests for one turn, and how to read what comes back for them."""
+
+    kind: str
+    arguments: list[tuple[Any, Any]]
+    read: Callable[[Sequence[Any]], T]
+
+    def instances(self) -> list[Any]:
+        return [Instance(self.kind, {}, arguments, 0) for arguments in self.arguments]
+
+
+class Bridge:
+    def __init__(self, lm: Any, layout: Prompting | Untokenised) -> None:
+        self.lm, self.layout = lm, layout
+        self._takes_seed = isinstance(lm, EngineLM) or is_a(type(lm), "VLLM")
+        self.seeds_each_reply = self._takes_seed or isinstance(lm, HFLM)
+        if isinstance(layout, Prompting):
+            if (room := lm.max_length - spare_tokens(type(lm))) < layout.encoder.window:
+                # lm-eval would cut the prompt's start, and the instruction with it.
+                raise InputError(
+                    f"lm-eval gives this model {room} tokens, not {layout.encoder.window}. "
+                    f"Pass --context-window {room}."
+                )
+            honour_tokens(lm)
+
+    def reply(self, request: Request, decoding: Decoding) -> Ask[Reply]:
+        layout, settings = self.layout, self._settings(decoding)
+        if isinstance(layout, Untokenised):
+            arguments = layout.context(request), settings | {"until": list(layout.until)}
+            return Ask("generate_until", [arguments], lambda found: _untokenised(layout, *found))
+
+        encoded, stops = layout.encode(Question(request, ()), decoding), layout.stops
+        vocabulary, ids = stops.vocabulary, sorted(stops.ids)
+        prompt = TokenisedPrompt.of(vocabulary.unquote(encoded.text), encoded.prompt)
+        sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
+        prompt.generation = Generation(decoding.max_new_tokens, sampler, stops.reached)
+        prompt.seed = seed_of(request, decoding)
+        until = [*filter(None, (vocabulary.tokenizer.decode([i]) for i in ids)), *stops.texts]
+        settings["until"] = list(until)
+        if self.seeds_each_reply:
+            settings["stop_token_ids"] = ids
+        if self._takes_seed and decoding.temperature:
+            settings["seed"] = c_int64(prompt.seed).value  # vLLM refuses a larger one
+
+        def read(found: Sequence[str]) -> Reply:
+            if prompt.reply:
+                return stops.reply(prompt.reply, encoded.truncated)
+            text = vocabulary.special.sub("", postprocess_generated_text(found[0], until, None))
+            # lm-eval does not say why a reply ended.
+            [tokens] = vocabulary.encode([text])
+            return Reply(text.strip(), encoded.truncated, len(tokens) >= decoding.max_new_tokens)
+
+        return Ask("generate_until", [(prompt, settings)], read)
+
+    def likelihoods(self, question: Question, decoding: Decoding) -> Ask[Likelihoods]:
+        assert isinstance(self.layout, Prompting), "`check` refuses the others"
+        encoded, chat = self.layout.encode(question, decoding), self.layout.encoder.chat
+        unquote, truncated = chat.vocabulary.unquote, encoded.truncated
+        starts = {start: ids[:start] for ids, start in encoded.continuations}
+        contexts = {n: Tokenised.of(unquote(encoded.text), ids.copy()) for n, ids in starts.items()}
+        pairs = [
+            (contexts[start], Tokenised.of(unquote(chat.continuation(text)), ids[start:].copy()))
+            for text, (ids, start) in zip(
+                question.continuations, encoded.continuations, strict=True
+            )
+        ]
+
+        def read(found: Sequence[tuple[float, bool]]) -> Likelihoods:
+            logprobs = [float(logprob) for logprob, _ in found]
+            # lm-eval adds up what a server sent, even if that is nothing.
+            if 0 in logprobs and is_a(type(self.lm), "TemplateAPI"):
+                raise InputError(
+                    "The server gives no prompt log-probabilities, and hits@1, ppl and word_ppl "
+                    "need them. It ignored `echo`."
+                )
+            return Likelihoods(logprobs, [len(reply.ids) for _, reply in pairs], truncated)
+
+        return Ask("loglikelihood", pairs, read)
+
+    def _settings(self, decoding: Decoding) -> dict[str, Any]:
+        settings: dict[str, Any] = {
+            "max_gen_toks": decoding.max_new_tokens,
+            "do_sample": decoding.temperature > 0,
+            "temperature": decoding.temperature,
+        }
+        if decoding.top_p < 1:
+            settings["top_p"] = decoding.top_p
+        if decoding.top_k:
+            if is_a(type(self.lm), "OpenAI"):
+                raise InputError("OpenAI's API has no top-k: pass --top-k 0.")
+            settings["top_k"] = decoding.top_k
+        return settings
+
+
+def _untokenised(layout: Untokenised, text: str) -> Reply:
+    if not layout.is_chat:
+        return Reply(postprocess_generated_text(text, layout.until, None).strip())
+    from lm_eval.models.api_models import LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER as NOTHING
+
+    # That is all that lm-eval leaves of a content filter, or of a limit spent on reasoning.
+    if text in ("", NOTHING):
+        return Reply("", failure="The server sent no text.")
+    return Reply(text.strip())

@@ -1,0 +1,66 @@
+"""Keeps what lm-eval prints and raises from spoiling our output, or from showing a key."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+
+import transformers
+
+from harness.errors import HarnessError, InputError
+
+from .arguments import Arguments
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def guarded(arguments: Arguments, failure: type[HarnessError], doing: str) -> Iterator[None]:
+    def relay(message: str) -> None:
+        log.warning("lm-eval: %s", arguments.redact(message))
+
+    try:
+        with _intercepted("lm_eval", relay), redirect_stdout(sys.stderr):
+            yield
+    except HarnessError:
+        raise
+    except Exception as error:  # each of its models fails with errors of its own
+        reason = arguments.redact(f"{type(error).__name__}: {error}")
+        raise failure(f"{doing} {arguments.kind}: {reason}") from None
+
+
+@contextmanager
+def whole_weights() -> Iterator[None]:
+    """transformers makes up the weights that a checkpoint lacks, and says so only in its log."""
+    transformers.logging.disable_progress_bar()
+    messages: list[str] = []
+    with _intercepted("transformers.modeling_utils", messages.append):
+        yield
+    for message in messages:
+        if missing := [line for line in message.splitlines() if "MISSING" in line]:
+            name = missing[0].partition("|")[0].strip()
+            raise InputError(f"The model lacks weights, such as {name}. They would be random.")
+        log.warning("%s", message)
+
+
+class _Listener(logging.Handler):
+    def __init__(self, hear: Callable[[str], None]) -> None:
+        super().__init__()
+        self.hear = hear
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.hear(record.getMessage())
+
+
+@contextmanager
+def _intercepted(name: str, hear: Callable[[str], None]) -> Iterator[None]:
+    """A logger's warnings go to `hear` alone."""
+    logger = logging.getLogger(name)
+    handlers, propagate, level = logger.handlers, logger.propagate, logger.level
+    logger.handlers, logger.propagate = [_Listener(hear)], False
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = handlers, propagate
+        logger.setLevel(level)

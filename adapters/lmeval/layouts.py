@@ -1,0 +1,134 @@
+"""What an lm-eval model is given: tokens if it has a tokenizer, else messages or a transcript."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from lm_eval.api.model import TemplateLM
+from transformers import PreTrainedTokenizerBase
+
+from harness.dialogue import Request
+from harness.errors import InputError
+from harness.local.files import ModelFiles
+from harness.local.loading import Loader
+from harness.provider import Decoding, ModelSpec, Prompt, Question
+
+from ..hf.chat import ChatFormat
+from ..hf.encoding import Encoder, SeparateEncoder
+from ..hf.prompting import Prompting
+from ..hf.provider import LocalModel
+from ..hf.stopping import Stops
+from ..hf.vocabulary import Vocabulary
+from ..openai.dialect import Dialect
+from ..openai.echo import Layout as Transcript
+from .model import EngineLM
+
+log = logging.getLogger(__name__)
+
+
+def is_a(kind: type, word: str) -> bool:
+    """By name, since most of lm-eval's classes cannot be imported without their own library."""
+    return any(word in base.__name__ for base in kind.__mro__)
+
+
+def spare_tokens(kind: type) -> int:
+    """To score a text, these generate one token after it."""
+    return int(is_a(kind, "VLLM") or is_a(kind, "SGLangLM"))
+
+
+def layout_of(lm: Any, spec: ModelSpec) -> "Prompting | Untokenised":
+    if getattr(lm, "enable_thinking", None) or any(getattr(lm, "chat_template_args", {}).values()):
+        raise InputError(
+            "Dialogues are laid out with thinking off and no other arguments for the chat "
+            "template. Leave out enable_thinking and chat_template_args, or use --template."
+        )
+    takes_tokens = isinstance(lm, TemplateLM) and getattr(lm, "tokenized_requests", True)
+    if takes_tokens and isinstance(lm.tokenizer, PreTrainedTokenizerBase):
+        return Loaded(lm, spec)
+    return Untokenised(lm, spec)
+
+
+class Stored(LocalModel):
+    """Read from the model's files, so that its weights need not be loaded for it."""
+
+    def __init__(self, spec: ModelSpec, arguments: Mapping[str, Any], spare: int) -> None:
+        super().__init__(spec)
+        self.arguments, self.spare = arguments, spare
+
+    def load_tokenizer(self) -> Any:
+        if not (name := self.arguments.get("tokenizer")):
+            return super().load_tokenizer()
+        revision = self.arguments.get("tokenizer_revision", self.spec.revision)
+        files = ModelFiles(name, revision, marker="tokenizer_config.json")
+        return Loader(files, self.spec.trust_remote_code).tokenizer()
+
+    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+        return super().make_encoder(chat, window - self.spare)
+
+
+class Loaded(Prompting):
+    """Read from a model that lm-eval has opened."""
+
+    def __init__(self, lm: Any, spec: ModelSpec) -> None:
+        if (spec.context_window or 0) > lm.max_length:
+            raise InputError(f"--context-window is more than this model's {lm.max_length} tokens.")
+        self.lm, self.spec = lm, spec
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        lm, spec = self.lm, self.spec
+        of_alias = lm.local.spec.template if isinstance(lm, EngineLM) else None
+        chat = ChatFormat(Vocabulary(lm.tokenizer), spec.template or of_alias)
+        window = min(spec.context_window or lm.max_length, lm.max_length - spare_tokens(type(lm)))
+        return (SeparateEncoder if lm.backend == "seq2seq" else Encoder)(chat, window)
+
+    @cached_property
+    def stops(self) -> Stops:
+        ids = self.lm.end_ids if isinstance(self.lm, EngineLM) else _end_ids(self.lm)
+        return Stops.of(self.encoder.chat, ids)
+
+
+def _end_ids(lm: Any) -> list[int | None]:
+    model = getattr(lm, "model", None)
+    sources = (getattr(model, name, None) for name in ("generation_config", "config"))
+    return [i for s in sources for i in np.atleast_1d(getattr(s, "eos_token_id", [])).tolist()]
+
+
+class Untokenised:
+    """A chat API gets messages, and any other model the plain transcript."""
+
+    def __init__(self, lm: Any, spec: ModelSpec) -> None:
+        if spec.context_window or spec.protocol == "paper" or spec.template not in (None, "plain"):
+            raise InputError(
+                "--template, --context-window and --protocol paper need a model with a Hugging "
+                "Face tokenizer, and this one has none."
+            )
+        self.lm, self.is_chat = lm, is_a(type(lm), "Chat")
+        self.until = [] if self.is_chat else ["\n"]
+        self._transcript = Transcript("", ModelSpec(model="", template="plain"))
+        if not (self.is_chat or spec.template):
+            log.warning("This model has no Hugging Face tokenizer, so it gets a plain transcript.")
+
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        if any(question.continuations for question in questions):
+            raise InputError(
+                "hits@1, ppl and word_ppl need a model that has a Hugging Face tokenizer and "
+                "gives log-probabilities, and this one does not. Choose others with --metrics."
+            )
+
+    def context(self, request: Request) -> Any:
+        if self.is_chat:
+            return self.lm.apply_chat_template(_messages(request))
+        return self._transcript.texts(request, ())[0]
+
+    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+        request, replies = question
+        messages = json.dumps(_messages(request), ensure_ascii=False)
+        return Prompt(messages if self.is_chat else self.context(request), list(replies))
+
+
+def _messages(request: Request) -> list[dict[str, str]]:
+    return Dialect.first(False, {}, frozenset()).messages(request)

@@ -1,0 +1,112 @@
+"""Gives an lm-eval model exactly our tokens, through requests that can only be text.
+
+Left to itself, it would add a start token that the chat template left out, read a special token
+in a speaker's text, and score a prompt's last line break as part of the reply. So our strings
+carry their tokens, and the model's tokenising methods are wrapped to use them. All other strings
+pass through unchanged, so other tasks in the same run are not affected.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import torch
+from lm_eval.models.huggingface import HFLM
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationConfig, LogitsProcessorList
+
+from ..engine import Generation, Seeded, Tokens
+from ..engine.plain import Replies
+
+
+class Tokenised(str):
+    ids: Tokens
+
+    @classmethod
+    def of(cls, text: str, ids: Tokens) -> Self:
+        string = cls(text)
+        string.ids = ids
+        return string
+
+
+class TokenisedPrompt(Tokenised):
+    """For lm-eval's `hf` models, also how to draw the reply, and afterwards its ids."""
+
+    seed: int
+    generation: Generation
+    reply: list[int] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)  # as logged, and as sent between processes
+
+
+def honour_tokens(lm: Any) -> None:
+    if getattr(lm.tok_encode, "func", None) is _encode:
+        return
+    lm.tok_encode = partial(_encode, lm.tok_encode)
+    lm._encode_pair = partial(_encode_pair, lm._encode_pair)
+    if isinstance(lm, HFLM):
+        steering = _Steering(lm)
+        lm.tok_batch_encode, lm._model_generate = steering.encode, steering.generate
+
+
+def _encode(own: Any, string: str | Sequence[str], *args: Any, **kwargs: Any) -> Any:
+    if isinstance(string, Tokenised):
+        return string.ids.tolist()
+    if isinstance(string, str) or not any(isinstance(text, Tokenised) for text in string):
+        return own(string, *args, **kwargs)
+    return [_encode(own, text, *args, **kwargs) for text in string]
+
+
+def _encode_pair(own: Any, context: str, continuation: str) -> Any:
+    if isinstance(context, Tokenised) and isinstance(continuation, Tokenised):
+        return context.ids.tolist(), continuation.ids.tolist()
+    return own(context, continuation)
+
+
+class _Steering:
+    """`hf` tokenises a batch and then generates for it, with one source of randomness for all.
+
+    Our batches get the engine's sampler, seeds and stops, and none of the checkpoint's settings.
+    """
+
+    def __init__(self, lm: Any) -> None:
+        self.lm, self._encode, self._generate = lm, lm.tok_batch_encode, lm._model_generate
+        self.batch: list[TokenisedPrompt] = []
+
+    def encode(self, strings: Sequence[str], *args: Any, **kwargs: Any) -> Any:
+        # A batch has one set of generation settings, and ours are marked, so it is never mixed.
+        self.batch = [text for text in strings if isinstance(text, TokenisedPrompt)]
+        if not self.batch:
+            return self._encode(strings, *args, **kwargs)
+        rows = [torch.from_numpy(prompt.ids).long() for prompt in self.batch]
+        side = "left" if self.lm.backend == "causal" else "right"
+        ids = pad_sequence(rows, batch_first=True, padding_value=-1, padding_side=side)
+        return ids.clamp(min=0), (ids >= 0).long()
+
+    def generate(self, context: Tensor, *args: Any, **kwargs: Any) -> Any:
+        batch, self.batch = self.batch, []
+        if not batch:
+            return self._generate(context, *args, **kwargs)
+        model, generation = self.lm.model, batch[0].generation
+        replies = Replies([Seeded(prompt.ids, prompt.seed) for prompt in batch], generation)
+        stored = model.generation_config
+        model.generation_config = GenerationConfig(
+            max_new_tokens=generation.max_new_tokens,
+            eos_token_id=kwargs["stop_token_ids"] or None,
+            decoder_start_token_id=stored.decoder_start_token_id,
+        )
+        try:
+            output = self._generate(
+                context,
+                max_length=None,
+                stop=kwargs["stop"],
+                attention_mask=kwargs["attention_mask"],
+                logits_processor=LogitsProcessorList([replies.choose]),
+            )
+        finally:
+            model.generation_config = stored
+        for prompt, ids in zip(batch, replies.ids, strict=True):
+            prompt.reply = ids
+        return output

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = "text engine memory tuning estimators api lmedr leaderboard simulate"
+NAMES = "text engine memory tuning estimators api lmedr leaderboard simulate inputs lmeval service scale"
 
 for name in NAMES.split():
     print(f"\n## {name}", flush=True)

@@ -23,6 +23,7 @@ from harness.replay import Replay
 from harness.runner import execute
 from harness.scale.replicas import Replicas
 from harness.store.reader import Run
+from harness.task import Dataset
 from harness.usage import Usage
 
 __all__ = ["Run", "dry_run", "load_run", "prompts", "run", "score", "simulate"]
@@ -85,10 +86,18 @@ class DryRunKeywords(RunKeywords, SimulateKeywords):
 
 
 def run(
-    task: str, model: StrPath, *, progress: Progress = silent, **keywords: Unpack[RunKeywords]
+    task: str,
+    model: StrPath,
+    *,
+    progress: Progress = silent,
+    dataset: Dataset | None = None,
+    **keywords: Unpack[RunKeywords],
 ) -> Run:
-    """Evaluate a model, or take up the same run where it stopped."""
-    return execute(*_plan_run(task, model, keywords, progress), progress)
+    """Evaluate a model, or take up the same run where it stopped.
+
+    `dataset` stands in for the task's own dialogues.
+    """
+    return execute(*_plan_run(task, model, keywords, progress, dataset), progress)
 
 
 def score(
@@ -96,10 +105,11 @@ def score(
     predictions: StrPath,
     *,
     progress: Progress = silent,
+    dataset: Dataset | None = None,
     **keywords: Unpack[ScoreKeywords],
 ) -> Run:
     """Evaluate replies that were made elsewhere and saved in a file."""
-    return execute(*_plan_score(task, predictions, keywords, progress), progress)
+    return execute(*_plan_score(task, predictions, keywords, progress, dataset), progress)
 
 
 def simulate(
@@ -151,10 +161,14 @@ def load_run(folder: StrPath) -> Run:
 
 
 def _plan_run(
-    task: str, model: StrPath, keywords: Mapping[str, object], progress: Progress
+    task: str,
+    model: StrPath,
+    keywords: Mapping[str, object],
+    progress: Progress,
+    dataset: Dataset | None = None,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options = RunOptions.parse(keywords)
-    job = _load(task, options, progress)
+    job = _load(task, options, progress, dataset)
     spec = resolve(str(model), options)
     provider = open_model(spec, job)
     replicas = Replicas(provider, spec, job, options) if options.scales_out else None
@@ -176,17 +190,23 @@ def _plan_simulation(
 
 
 def _plan_score(
-    task: str, predictions: StrPath, keywords: Mapping[str, object], progress: Progress
+    task: str,
+    predictions: StrPath,
+    keywords: Mapping[str, object],
+    progress: Progress,
+    dataset: Dataset | None = None,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options, path = ScoreOptions.parse(keywords), Path(predictions).expanduser()
-    job = _load(task, options, progress)
+    job = _load(task, options, progress, dataset)
     provider = Replay(align(read_predictions(path), job.dataset, path))
     plan = make_plan(options.name or path.stem, job, provider, options)
     return plan, options, {"predictions": str(path)}
 
 
-def _load(name: str, options: ScoreOptions, progress: Progress) -> Job:
+def _load(
+    name: str, options: ScoreOptions, progress: Progress, dataset: Dataset | None = None
+) -> Job:
     task = registry.TASKS.get(name)
     for metric in options.metrics or ():
         registry.METRICS.get(metric)  # a typo should not wait for a download
-    return Job(name, task, task.load(options), options, progress)
+    return Job(name, task, dataset or task.load(options), options, progress)

@@ -9,7 +9,7 @@ from harness.data.files import read_text
 from harness.errors import InputError, unknown
 
 CONFIG_FILE = Path("harness.toml")
-SECTIONS = ("models", "train", "estimator", "check")
+SECTIONS = ("models", "train", "estimator", "check", "service")
 
 
 def home() -> Path:

@@ -40,6 +40,8 @@ def _compute(slack: int, cases: Sequence[Case]) -> Measurement:
 
 
 def _prepare(name: str, slack: int, job: Job, _: ScoringOptions) -> Measure:
+    if slack and any(next(d.rounds()).number > 1 for d in job.dataset.dialogues):
+        raise InputError("it needs the neighbouring rounds too, so measure succ_exact.")
     if not any(map(_is_due, job.dataset.rounds)):
         raise InputError("it needs references that name a target topic, and the data has none.")
     signature = f"{name}|case:lower|tok:punkt-untrained+nltk|rounds:+-{slack}|v:1"

@@ -8,7 +8,7 @@ from harness import __version__, config
 from harness.comparison.output import save
 from harness.errors import InputError
 
-from .entries import group, load_entries
+from .entries import Entry, group, load_entries
 from .exports import EXPORTS
 from .model import Board
 from .options import BoardOptions
@@ -26,18 +26,7 @@ def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions
             raise InputError(f"--out {output} must end in .html, {', '.join(EXPORTS)}.")
     entries = load_entries([path.expanduser() for path in paths] or [_stored_runs()])
     groups = group(entries)
-    everyone = [entry for members in groups for entry in members]
-    tables = []
-    for members in groups:
-        inside = {entry.run.path for entry in members}
-        tables.append(make_table(members, [e for e in everyone if e.run.path not in inside]))
-    board = Board(
-        title=options.title,
-        created=datetime.now(UTC).replace(microsecond=0),
-        version=__version__,
-        tables=tables,
-        reported=reported({table.task for table in tables}),
-    )
+    board = make_board(groups, options.title)
     asked = board if options.reported else board.model_copy(update={"reported": []})
     for output in outputs:
         if output.suffix.lower() in _PAGES:
@@ -46,6 +35,21 @@ def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions
             text = EXPORTS[output.suffix.lower()](asked)
         save(output.expanduser(), text)
     return asked
+
+
+def make_board(groups: Sequence[Sequence[Entry]], title: str) -> Board:
+    everyone = [entry for members in groups for entry in members]
+    tables = []
+    for members in groups:
+        inside = {entry.run.path for entry in members}
+        tables.append(make_table(members, [e for e in everyone if e.run.path not in inside]))
+    return Board(
+        title=title,
+        created=datetime.now(UTC).replace(microsecond=0),
+        version=__version__,
+        tables=tables,
+        reported=reported({table.task for table in tables}),
+    )
 
 
 def _stored_runs() -> Path:

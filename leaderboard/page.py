@@ -16,8 +16,13 @@ _TEMPLATE = Path(__file__).parent / "assets" / "board.html"
 _SCRIPTS = ("dom", "ranking", "plot", "contests", "transcripts", "main")
 
 
-def to_html(board: Board, groups: Sequence[Sequence[Entry]], most: int, reported: bool) -> str:
-    """`groups` has each table's runs. `reported` shows the papers' figures from the start."""
+def to_html(
+    board: Board, groups: Sequence[Sequence[Entry]], most: int, reported: bool, version: str = ""
+) -> str:
+    """`groups` has each table's runs. `reported` shows the papers' figures from the start.
+
+    A page that is served has its ETag as its `version`, and asks its server for a newer one.
+    """
     stories = []
     for table, entries in zip(board.tables, groups, strict=True):
         named = {entry.name: entry for entry in entries}
@@ -26,7 +31,8 @@ def to_html(board: Board, groups: Sequence[Sequence[Entry]], most: int, reported
         stories.append(to_script(transcripts(table, ordered, most, budget) if most else None))
     return render_page(
         _TEMPLATE,
-        _SCRIPTS,
+        [*_SCRIPTS, "live"] if version else _SCRIPTS,
+        version=version,
         board=board,
         runs=sum(map(len, groups)),
         reported=reported,

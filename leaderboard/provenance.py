@@ -22,7 +22,8 @@ def decoding(run: Run) -> str:
     )
 
 
-def facts(run: Run) -> dict[str, str]:
+def facts(run: Run, setup: bool = True) -> dict[str, str]:
+    """Without `setup`, nothing is said of where the model is kept or how it is reached."""
     manifest, results, key = run.manifest, run.results, run.manifest.run
     found = {
         "created": f"{manifest.created:%Y-%m-%d %H:%M} UTC",
@@ -34,8 +35,7 @@ def facts(run: Run) -> dict[str, str]:
         or "none: a remote model may change behind its name",
         "decoding": decoding(run),
         "simulated user": key.simulator and key.simulator.signature,
-        **key.identity.settings,
-        **manifest.provider,
+        **(key.identity.settings | manifest.provider if setup else {}),
         **manifest.versions,
         "turns with history cut": results.truncated or None,
         "replies at the token limit": results.cut_short or None,

@@ -1,6 +1,8 @@
 """Prints a finished run, or what one would take."""
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 
 from harness import registry
 from harness.cli.console import say, show, show_table
@@ -8,7 +10,7 @@ from harness.errors import RunError
 from harness.formatting import format_drift, format_interval, format_value, label
 from harness.metric import Metric
 from harness.store.reader import Run
-from harness.store.results import MIN_COVERAGE, Summary
+from harness.store.results import MIN_COVERAGE, Results, Summary
 from harness.task import ORIGINS
 from harness.usage import Usage
 
@@ -16,11 +18,29 @@ _ROUNDS_SHOWN = 10
 
 
 def report(run: Run, as_json: bool) -> None:
-    results = run.results
+    hint = f" To try the unscored turns again, repeat the command with --out {run.path}"
+    report_results(run.results, as_json, *particulars(run), run.path, hint)
+
+
+def particulars(run: Run) -> tuple[dict[int, int], str | None]:
+    """What a report needs besides the results: each round's turns, and the first failure."""
+    failures = (s.failure for s in run.samples.values()) if run.results.unanswered else ()
+    return Counter(run.layout.rounds.tolist()), next(filter(None, failures), None)
+
+
+def report_results(
+    results: Results,
+    as_json: bool,
+    rounds: Mapping[int, int],
+    failure: str | None,
+    place: object,
+    hint: str = "",
+) -> None:
+    """For a run here or on a service. `hint` says how to complete an incomplete one."""
     if as_json:
         print(results.model_dump_json(indent=2, ensure_ascii=True))
     else:
-        _show_tables(run)
+        _show_tables(results, rounds)
     if results.truncated:
         say(
             f"{results.truncated} turns had part of their prompt cut, "
@@ -30,17 +50,15 @@ def report(run: Run, as_json: bool) -> None:
     if results.cut_short:
         say(f"{results.cut_short} replies ran into the token limit.", "dim")
     if results.unanswered:
-        reason = next(sample.failure for sample in run.samples.values() if sample.failure)
         lost = f"{results.unanswered} turns got no reply"
         if results.user:
             lost = f"{results.incomplete_dialogues} dialogues are incomplete, and {lost}"
-        say(f"{lost}. The first: {reason}", "yellow")
+        say(f"{lost}." + f" The first: {failure}" * bool(failure), "yellow")
     for name, usage in results.usage.items():
         say_usage(name, usage)
-    say(f"Saved in {run.path}", "dim")
+    say(f"Saved in {place}", "dim")
     if not results.complete:
         thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
-        hint = f" To try the unscored turns again, repeat the command with --out {run.path}"
         raise RunError(
             f"The run is incomplete: {', '.join(thin)} scored under {MIN_COVERAGE:.0%} of turns."
             + (hint if results.usage or results.unanswered else "")  # a local scorer would repeat
@@ -78,9 +96,8 @@ def say_usage(name: str, usage: Usage) -> None:
         say(f"The {name} changed during this run: {', '.join(usage.served)}.", "yellow")
 
 
-def _show_tables(run: Run) -> None:
-    results = run.results
-    known = registry.METRICS.all()  # results keep earlier metrics, whose plugins may have gone
+def _show_tables(results: Results, turns: Mapping[int, int]) -> None:
+    known = registry.METRICS.all()  # an earlier command or a service may have had more plugins
     metrics = {name: known[name] for name in results.metrics if name in known}
     partner = f", with {results.user} as the user" if results.user else ""
     show(f"{results.model} on {results.task}{partner}", "bold")
@@ -97,13 +114,17 @@ def _show_tables(run: Run) -> None:
             own = metric.parts.get(part)
             rows.append(_row(f"  {label(part, own) if own else part}", summary, own or metric))
     show_table(["Metric", "Value", "95% interval", "Drift a round", "Turns"], rows, numbers=4)
+    if strangers := [name for name in results.metrics if name not in known]:
+        say(f"Not installed here, so shown only by --json: {', '.join(strangers)}.", "yellow")
 
     curves = {name: {p.round: p for p in results.metrics[name].by_round} for name in metrics}
     rounds = sorted({number for curve in curves.values() for number in curve})
+    if not rounds:
+        return
     rows = [
         [
             str(number),
-            f"{int((run.layout.rounds == number).sum()):,}",
+            f"{turns[number]:,}",
             *(
                 format_value(curve[number].value if number in curve else None, metrics[name])
                 for name, curve in curves.items()

@@ -84,6 +84,7 @@ function tableView(table, index) {
 
 function setUpTabs() {
   const main = document.getElementById("view");
+  if (!board.tables.length) return put(main, card("No runs yet", "Each one appears here when it is done.", null));
   const select = (chosen) => {
     tabs.forEach((tab, index) => {
       tab.setAttribute("aria-selected", index === chosen);

@@ -1,0 +1,74 @@
+"""`harness submit`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.cli.console import progress, say
+from harness.cli.flags import JsonFlag, TaskFlag, command
+from harness.errors import InputError, RunError
+from harness.service.options import TOKEN, JobOptions, token_from_environment
+
+if TYPE_CHECKING:
+    from harness.service.schema import Job
+
+
+@command
+def submit(
+    url: Annotated[str, typer.Option(help="Where `harness serve` listens.")],
+    task: TaskFlag,
+    options: JobOptions,
+    predictions: Annotated[Path | None, typer.Option(help="A file, as for `score`.")] = None,
+    model: Annotated[str | None, typer.Option(help="One that the service offers.")] = None,
+    key: Annotated[
+        str | None, typer.Option(help="Submissions with one key are one job. Default: a new key.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Have a service evaluate predictions or a model, and wait. The token is HARNESS_TOKEN."""
+    from harness.cli.report import report_results
+    from harness.service.client import Client
+    from harness.service.schema import KEY, Order, Outcome
+
+    if (predictions is None) == (model is None):
+        raise InputError("Pass either --model or --predictions.")
+    if key is not None and not re.fullmatch(KEY, key):
+        raise InputError("--key takes up to 200 ASCII characters, without spaces.")
+    if not (token := token_from_environment()):
+        raise InputError(f"Set {TOKEN} to the service's token.")
+    order = Order.parse({"task": task, "model": model, **JobOptions.given_in(options)})
+    with closing(Client(url, token)) as client:
+        job = client.submit(order, predictions and predictions.expanduser(), key)
+        say(f"Job {job.id}" + f", behind {job.ahead:,} in the queue" * bool(job.ahead), "dim")
+        outcome = _watch(client.follow(job)).outcome or Outcome()
+        for message in outcome.messages:
+            say(message, "dim")
+        if outcome.error:
+            bad_input = outcome.exit_code == InputError.exit_code
+            raise (InputError if bad_input else RunError)(outcome.error)
+        results = client.results(job)
+    place = f"{client.url}/jobs/{job.id}"
+    report_results(results, as_json, outcome.rounds, outcome.unanswered, place)
+
+
+def _watch(updates: Iterator["Job"]) -> "Job":
+    """Draw each stage's progress, and return the job as it ended."""
+    for stage, jobs in groupby(
+        updates, lambda j: j.progress and (j.progress.label, j.progress.total)
+    ):
+        if stage is None:
+            *_, last = jobs
+            continue
+        with progress(*stage) as advance:
+            shown = 0
+            for job in jobs:
+                done = job.progress.done if job.progress else shown
+                advance(done - shown)
+                shown = done
+            advance(stage[1] - shown)
+    return last

@@ -1,0 +1,1 @@
+"""Evaluation as a service: a table of jobs, worker processes, a REST API and its client."""

@@ -1,0 +1,108 @@
+"""What the operator offers, and how a client's order becomes the runner's options."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+from harness import __version__, config, registry
+from harness.data.corpus import data_root
+from harness.errors import InputError, unknown
+from harness.models import aliases
+from harness.options import DataOptions, DecodingOptions, ScoreOptions
+from harness.service.disclosure import Disclosure
+from harness.service.hidden import one_round_each
+from harness.service.options import JobOptions, ServiceConfig, TaskSetup
+from harness.service.schema import Offer, Order
+from harness.task import Dataset
+
+MAX_NEW_TOKENS = 4096
+
+log = logging.getLogger(__name__)
+
+
+class Catalogue:
+    def __init__(self, settings: ServiceConfig) -> None:
+        self.settings = settings
+        for task, setup in settings.tasks.items():
+            registry.TASKS.get(task)
+            for _, path in setup:
+                if isinstance(path, Path) and not path.expanduser().exists():
+                    raise InputError(f"[service.tasks.{task}]: {path} does not exist.")
+        own = ["gold", *config.section("models")]
+        self.offer = Offer(
+            version=__version__,
+            tasks=list(registry.TASKS.all()),
+            metrics=list(registry.METRICS.all()),
+            models=list(dict.fromkeys(own if settings.models is None else settings.models)),
+            judges=list(settings.judges or ()),
+            hidden_test=settings.hidden_test,
+            max_upload_bytes=settings.max_upload_mb << 20,
+            max_queue=settings.max_queue,
+            max_daily=settings.max_daily if settings.hidden_test else None,
+        )
+        self.disclosure = Disclosure(settings.hidden_test, self._places())
+
+    def admit(self, order: Order, has_file: bool) -> None:
+        """Refuse what is not on offer, before it takes a place in the queue."""
+        if has_file == (order.model is not None):
+            raise InputError("Give either a model or a file of predictions.")
+        for kind, name, offered in (
+            ("model", order.model, self.offer.models),
+            ("judge", order.judge, self.offer.judges),
+        ):
+            if name is not None and name not in offered:
+                choices = ", ".join(offered) or "none"
+                raise InputError(f"That {kind} is not registered here. On offer: {choices}.")
+        if has_file and DecodingOptions.given_in(order):
+            raise InputError("Decoding options are for a model, not for a file of predictions.")
+        if (order.max_new_tokens or 0) > MAX_NEW_TOKENS:
+            raise InputError(f"max_new_tokens is over this service's limit of {MAX_NEW_TOKENS:,}.")
+        self.keywords(order)
+
+    def keywords(self, order: Order) -> dict[str, Any]:
+        """For `api.run` or `api.score`. Only the operator's options can name a file."""
+        if order.task not in self.offer.tasks:
+            raise unknown("task", order.task, self.offer.tasks)
+        if order.limit and self.settings.hidden_test:
+            raise InputError("A hidden test takes no limit: it would single out dialogues.")
+        setup = self.settings.tasks.get(order.task, TaskSetup())
+        keywords = TaskSetup.given_in(setup) | JobOptions.given_in(order)
+        metrics = ScoreOptions.parse({"metrics": keywords.get("metrics")}).metrics
+        wanted = {registry.METRICS.get(name).option for name in metrics or ()}
+        # Naming a scorer asks for its metric, which the client may not have done.
+        unused = [option for option in ("estimator", "nli") if metrics and option not in wanted]
+        unused += ["data"] * order.sample + ["rubric"] * (not order.judge)
+        return {name: value for name, value in keywords.items() if name not in unused}
+
+    def dataset(self, order: Order) -> Dataset:
+        keywords = self.keywords(order)
+        options = DataOptions.parse({k: keywords[k] for k in keywords.keys() & _DATA_OPTIONS})
+        try:
+            dataset = registry.TASKS.get(order.task).load(options)
+        except InputError as error:
+            # The reason names the operator's files, and may quote them.
+            log.warning("Cannot load %s: %s", order.task, error)
+            raise InputError(
+                f"This service has no usable data for {order.task}; its log says why. "
+                "--sample uses the bundled dialogues."
+            ) from None
+        return one_round_each(dataset) if self.settings.hidden_test else dataset
+
+    def _places(self) -> list[str]:
+        known = aliases()
+        named = [*self.offer.models, *self.offer.judges]
+        if strangers := [name for name in named if name not in known and name != "gold"]:
+            raise InputError(
+                f"{strangers[0]} is not an alias, and clients would see it as it is. "
+                f"Give it a name under [models] in {config.CONFIG_FILE}."
+            )
+        setups = [*(known[name] for name in named if name in known), *self.settings.tasks.values()]
+        values = [value for setup in setups for _, value in setup if isinstance(value, str | Path)]
+        values += [config.home(), data_root(None) or ".", Path.cwd(), Path.home(), sys.prefix]
+        paths = [Path(value).expanduser() for value in values]
+        forms = [form for path in paths if path.exists() for form in (path, path.resolve())]
+        return [str(form) for form in forms if len(form.parts) > 1]
+
+
+_DATA_OPTIONS = DataOptions.model_fields.keys()

@@ -1,0 +1,104 @@
+"""The client behind `harness submit`. Each of its requests is safe to send again."""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from harness.errors import InputError, RunError
+from harness.service.options import TOKEN
+from harness.service.schema import OPEN, Job, Offer, Order, Problem, too_large
+from harness.store.results import Results
+
+M = TypeVar("M", bound=BaseModel)
+
+SECONDS_TO_REACH = 15.0
+SECONDS_TO_RETURN = 300.0
+"""A server that has answered before is probably being restarted."""
+
+_GATEWAY_ERRORS = (502, 503, 504)
+
+log = logging.getLogger(__name__)
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        try:
+            address = httpx2.URL(url.strip())
+        except httpx2.InvalidURL:
+            address = httpx2.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.userinfo:
+            raise InputError("--url must be an address such as http://127.0.0.1:8000.")
+        self.url = str(address.copy_with(query=None, fragment=None)).rstrip("/")
+        headers = {"Authorization": f"Bearer {token}"}
+        self._http = httpx2.Client(base_url=self.url, headers=headers, timeout=60)
+        self._reached = False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def submit(self, order: Order, predictions: Path | None, key: str | None = None) -> Job:
+        files = {}
+        if predictions:
+            limit = self._ask(Offer, "GET", "/service").max_upload_bytes
+            try:
+                with predictions.open("rb") as file:
+                    content = file.read(limit + 1)
+            except OSError as error:
+                raise InputError(f"Cannot read {predictions}: {error.strerror}.") from None
+            if len(content) > limit:
+                raise InputError(f"{predictions}: {too_large(limit)}")
+            files["predictions"] = predictions.name, content
+        fields = order.model_dump(exclude_defaults=True)
+        headers = {"Idempotency-Key": key or secrets.token_hex(16)}
+        return self._ask(Job, "POST", "/jobs", data=fields, files=files, headers=headers)
+
+    def follow(self, job: Job) -> Iterator[Job]:
+        """The job now and then, until it has ended. A short one is asked after more often."""
+        start = time.monotonic()
+        yield job
+        while job.state in OPEN:
+            time.sleep(min(1.0, 0.02 + (time.monotonic() - start) / 20))
+            yield (job := self._ask(Job, "GET", f"/jobs/{job.id}"))
+
+    def results(self, job: Job) -> Results:
+        return self._ask(Results, "GET", f"/jobs/{job.id}/results")
+
+    def _ask(self, answer: type[M], method: str, path: str, **request: Any) -> M:
+        response = self._send(method, path, request)
+        status = response.status_code
+        try:
+            if response.is_success:
+                return answer.model_validate_json(response.content)
+            detail = Problem.model_validate_json(response.content).detail
+        except ValidationError:
+            detail = f"{self.url} did not answer as `harness serve` does (status {status})."
+        if status == 401:
+            raise InputError(f"{self.url} refused the token in {TOKEN}.")
+        raise (RunError if status == 429 or status >= 500 else InputError)(detail)
+
+    def _send(self, method: str, path: str, request: dict[str, Any]) -> httpx2.Response:
+        patience = SECONDS_TO_RETURN if self._reached else SECONDS_TO_REACH
+        start, failures = time.monotonic(), 0
+        while True:
+            try:
+                response = self._http.request(method, path, **request)
+                if response.status_code not in _GATEWAY_ERRORS:
+                    self._reached = True
+                    return response
+                reason = f"status {response.status_code}"
+            except httpx2.TransportError as error:
+                reason = str(error) or type(error).__name__
+            if time.monotonic() - start > patience:
+                raise (RunError if self._reached else InputError)(
+                    f"No answer from {self.url}: {reason}."
+                )
+            if not failures:
+                log.warning("No answer from %s. Trying for %.0f seconds.", self.url, patience)
+            failures += 1
+            time.sleep(min(2.0, 0.1 * failures))

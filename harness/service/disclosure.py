@@ -1,0 +1,60 @@
+"""What may leave the server. Whatever comes from a run or an error passes through here."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+M = TypeVar("M", bound=BaseModel)
+
+DECIMALS = 4
+"""Of a hidden test's totals. Further digits would spell out single dialogues' scores."""
+
+_BREAKDOWNS = ("by_round", "ceiling", "parts", "details", "changed", "panels", "rounds")
+"""The fields of results, comparisons and boards that say more than a total."""
+_VERBATIM = ("name", "model", "models", "baseline", "dialogue_id")
+_SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted")
+
+_STEP = r"[^\s/\\'\"`,;:|()]+"
+_ADDRESS = re.compile(r"\b[a-z][a-z0-9+]{1,9}://[^\s'\"`]*[^\s'\"`.,:;)]")
+_PATH = re.compile(rf"(?<![\w/.~])(?:~|\.\.?|[A-Z]:)?(?:[/\\]{_STEP})+[/\\](?={_STEP})")
+
+
+class Disclosure:
+    def __init__(self, hidden: bool, places: Iterable[str]) -> None:
+        """`places` are the operator's own paths, which may be relative or have spaces in them."""
+        self.hidden = hidden
+        known = sorted({place.rstrip("/\\") for place in places} - {""}, key=len, reverse=True)
+        alternatives = "|".join(map(re.escape, known)) or "(?!)"
+        self._places = re.compile(rf"(?<![\w/])(?:{alternatives})(?![\w-])(?:[/\\]{_STEP})*")
+
+    def text(self, text: str) -> str:
+        """With paths cut to their last part, and without the addresses of other servers."""
+        if "/" not in text and "\\" not in text and text.isascii():
+            return text  # nearly all of a board or of samples
+        text = _ADDRESS.sub("[address]", text)
+        text = self._places.sub(lambda found: re.split(r"[/\\]", found[0])[-1], text)
+        return _PATH.sub("", text).encode(errors="replace").decode()
+
+    def number(self, number: float) -> float:
+        return round(number, DECIMALS) if self.hidden else number
+
+    def json(self, value: Any, key: str = "") -> Any:
+        if self.hidden and key in _BREAKDOWNS and isinstance(value, list | dict):
+            return type(value)()
+        if key in _VERBATIM + _SPEECH:
+            return value
+        match value:
+            case dict():
+                return {self.text(k): self.json(item, k) for k, item in value.items()}
+            case list():
+                return [self.json(item) for item in value]
+            case str():
+                return self.text(value)
+            case float():
+                return self.number(value)
+        return value
+
+    def record(self, record: M) -> M:
+        return record.model_validate(self.json(record.model_dump(mode="json")))

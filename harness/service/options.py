@@ -1,0 +1,79 @@
+"""What an operator sets, and the few options that are left to clients."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field
+
+from harness import config
+from harness.errors import InputError
+from harness.options import DecodingOptions, Names, ProtocolOptions, Settings
+
+TOKEN = "HARNESS_TOKEN"
+ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
+
+
+def token_from_environment() -> str | None:
+    token = os.environ.get(TOKEN, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError(f"{TOKEN} must be printable ASCII, since it travels in a header.")
+    return token or None
+
+
+class ServeOptions(Settings):
+    """Service"""
+
+    host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="0 takes any free port.")
+    models: Names | None = Field(
+        None, description="What clients may run. Default: gold and the aliases of harness.toml."
+    )
+    judges: Names | None = Field(None, description="The judges they may name. Default: none.")
+    public_leaderboard: bool = Field(
+        False, description="Show the leaderboard, without transcripts, to those without the token."
+    )
+    hidden_test: bool = Field(
+        False, description="Hand out one round of each dialogue, and show totals only."
+    )
+    workers: int = Field(2, ge=1, le=64, description="Jobs at once. One is kept for predictions.")
+    max_upload_mb: int = Field(32, ge=1, le=512, description="The largest file, in MiB.")
+    max_queue: int = Field(1000, ge=1, description="Most jobs that are waiting or running.")
+    max_daily: int = Field(100, ge=1, description="In a hidden test, most jobs in 24 hours.")
+
+
+class TaskSetup(Settings):
+    """`[service.tasks.NAME]`: the options that name files or scorers, so are not for clients."""
+
+    data: Path | None = None
+    instructions: Path | None = None
+    knowledge: bool = False
+    metrics: Names | None = Field(None, min_length=1)
+    estimator: Path | None = None
+    nli: str | None = None
+    nli_labels: Names | None = None
+    rubric: Path | None = None
+
+
+class ServiceConfig(ServeOptions):
+    tasks: dict[str, TaskSetup] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, flags: ServeOptions) -> Self:
+        """The command line's options over those of `[service]`."""
+        stored = cls.parse(config.section("service"), f"{config.CONFIG_FILE}, [service]")
+        return stored.model_copy(update=ServeOptions.given_in(flags))
+
+
+class JobOptions(DecodingOptions, ProtocolOptions):
+    """Job"""
+
+    name: str | None = Field(
+        None, min_length=1, max_length=100, pattern=ONE_LINE, description="Its name in results."
+    )
+    metrics: str | None = Field(
+        None, max_length=1000, description="Names, separated by commas. Default: the task's."
+    )
+    limit: int | None = Field(None, ge=1, description="Use only the first N dialogues.")
+    sample: bool = Field(False, description="Use the bundled, model-written dialogues.")
+    judge: str | None = Field(None, max_length=1000, description="One that the service offers.")

@@ -1,0 +1,131 @@
+"""Keeps worker processes ready, hands them jobs, and deals with their deaths."""
+
+import logging
+import multiprocessing
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Condition, Event, Thread
+
+from harness.errors import RunError
+from harness.service.options import ServiceConfig
+from harness.service.schema import Job, Order, Outcome, Stage
+from harness.service.store import Store
+from harness.service.worker import Assignment, Ending, work
+
+_POLL_SECONDS = 0.1
+_PAUSE_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+class _Worker:
+    """It is started before its job comes, so that no job waits for Python's imports."""
+
+    def __init__(self, settings: ServiceConfig) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=work, args=(theirs, settings))
+        self.process.start()
+        theirs.close()
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+    def cause_of_death(self) -> str:
+        self.process.join(_PAUSE_SECONDS)
+        code = self.process.exitcode or 0
+        if code >= 0:
+            return f"it exited with status {code}"
+        hint = ", as happens when memory runs out" * (code == -signal.SIGKILL)
+        return f"it was ended by signal {-code}{hint}"
+
+
+class Pool:
+    def __init__(self, store: Store, settings: ServiceConfig) -> None:
+        self.store, self.settings = store, settings
+        self._stages: dict[str, Stage] = {}
+        self._news, self._closing = Condition(), Event()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self.store.recover()
+        count = self.settings.workers
+        # The first leaves models to the others, so that a file never waits hours for one.
+        threads = [Thread(target=self._tend, args=(n > 0 or count == 1,)) for n in range(count)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._closing.set()
+            self.wake()
+            for thread in threads:
+                thread.join()
+
+    def wake(self) -> None:
+        with self._news:
+            self._news.notify_all()
+
+    def with_progress(self, job: Job) -> Job:
+        stage = self._stages.get(job.id) if job.state == "running" else None
+        return job.model_copy(update={"progress": stage})
+
+    def cancel(self, job: str) -> None:
+        """A running job's worker is stopped when its thread next looks at the table."""
+        outcome = Outcome(error="The job was cancelled.", exit_code=RunError.exit_code)
+        self.store.end(job, "cancelled", outcome)
+
+    def _tend(self, models: bool) -> None:
+        job = None
+        while not self._closing.is_set():
+            try:
+                worker = _Worker(self.settings)
+                try:
+                    while job := job or self._next(models):
+                        # One that died while idle is no fault of the job, which is kept in hand.
+                        if not worker.process.is_alive():
+                            break
+                        fit, job = self._supervise(worker, job), None
+                        if not fit:
+                            break
+                finally:
+                    worker.stop()
+            except Exception:  # such as a full disk, which the service has to outlast
+                log.exception("A worker could not go on, and will be started again.")
+                self._closing.wait(_PAUSE_SECONDS)
+        if job:
+            self.store.release(job.id)
+
+    def _next(self, models: bool) -> Job | None:
+        with self._news:
+            while not self._closing.is_set():
+                if job := self.store.claim(models):
+                    return job
+                self._news.wait()
+        return None
+
+    def _supervise(self, worker: _Worker, job: Job) -> bool:
+        """Returns whether the worker can take another job."""
+        order, folder = Order.parse(job.order), self.store.run_folder(job.id)
+        try:
+            worker.pipe.send(Assignment(order, self.store.upload(job), folder))
+            while not self._closing.is_set() and self.store.job(job.id).state == "running":
+                message = worker.pipe.recv() if worker.pipe.poll(_POLL_SECONDS) else None
+                if isinstance(message, Stage):
+                    self._stages[job.id] = message
+                elif isinstance(message, Ending):
+                    outcome = message.outcome
+                    self.store.end(job.id, "failed" if outcome.error else "done", outcome)
+                    return not message.retire
+            self.store.release(job.id)
+        except (EOFError, OSError):
+            reason = worker.cause_of_death()
+            log.warning("The worker of job %s died: %s.", job.id, reason)
+            self.store.crashed(job.id, reason)
+            self.wake()
+        finally:
+            self._stages.pop(job.id, None)
+        return False

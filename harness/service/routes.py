@@ -1,0 +1,252 @@
+"""The REST API. Docstrings here are its OpenAPI descriptions."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Depends, Form, Header, Path, Query, Request, Response, UploadFile
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPBearer
+from pydantic import Field
+
+from harness.comparison.check import Report, check
+from harness.comparison.compare import Comparison, compare
+from harness.comparison.options import CheckOptions, CompareOptions
+from harness.formatting import one_line
+from harness.service.boards import MEDIA_TYPES, Boards, Format
+from harness.service.catalogue import Catalogue
+from harness.service.gate import BOARD
+from harness.service.pool import Pool
+from harness.service.schema import (
+    JOB_ID,
+    KEY,
+    CheckRequest,
+    CompareRequest,
+    Job,
+    Offer,
+    Order,
+    Problem,
+    Refusal,
+    State,
+    too_large,
+)
+from harness.service.store import Store, Upload
+from harness.store.reader import SAMPLES, Run
+from harness.store.results import Results
+
+T = TypeVar("T")
+
+_LINES = "application/x-ndjson"
+_MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class Service:
+    catalogue: Catalogue
+    store: Store
+    pool: Pool
+    boards: Boards
+    _one_at_a_time: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
+
+    def run(self, job: str) -> Run:
+        found = self.store.job(job)
+        if found.state != "done":
+            reason = f" {found.outcome.error}" if found.outcome else ""
+            raise Refusal(409, f"Job {job} has no results: its state is {found.state}.{reason}")
+        return Run(self.store.run_folder(job))
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """Long requests take turns, and leave the other threads to those that ask for a status."""
+        return await to_thread.run_sync(work, limiter=self._one_at_a_time)
+
+
+class Submission(Order):
+    predictions: UploadFile | None = Field(
+        None, description="JSON Lines, a JSON array, CSV, TSV, or one reply a line."
+    )
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem} for status in statuses}
+
+
+Here = Annotated[Service, Depends(_service)]
+Id = Annotated[str, Path(pattern=JOB_ID, description="The job's id.")]
+
+# The gate checks the token. This only declares it.
+router = APIRouter(
+    dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_refusals(401, 422)
+)
+
+
+@router.get("/service")
+def describe_the_service(service: Here) -> Offer:
+    """The tasks, metrics, models and judges on offer, and the limits."""
+    return service.catalogue.offer
+
+
+@router.get(
+    "/tasks/{task}/prompts", response_class=Response, responses={200: {"content": {_LINES: {}}}}
+)
+async def get_prompts(
+    service: Here,
+    task: Annotated[str, Path(max_length=1000, description="One that the service offers.")],
+    sample: Annotated[bool, Query(description="Use the bundled dialogues.")] = False,
+    limit: Annotated[int | None, Query(ge=1, description="Only the first N dialogues.")] = None,
+) -> Response:
+    """What to reply to, as JSON Lines: dialogue_id, round, instruction and history.
+
+    A hidden test has one round of each dialogue.
+    """
+    order = Order.parse({"task": task, "sample": sample, "limit": limit})
+    dataset = await service.compute(lambda: service.catalogue.dataset(order))
+    return _lines(
+        {
+            "dialogue_id": round_.dialogue.id,
+            "round": round_.number,
+            "instruction": round_.dialogue.instruction,
+            "history": [turn._asdict() for turn in round_.history],
+        }
+        for round_ in dataset.rounds
+    )
+
+
+@router.post(
+    "/jobs", status_code=202, responses={200: {"model": Job}} | _refusals(400, 409, 413, 429)
+)
+def submit(
+    service: Here,
+    form: Annotated[Submission, Form(media_type="multipart/form-data")],
+    response: Response,
+    idempotency_key: Annotated[
+        str | None, Header(pattern=KEY, description="Any text that is new for each submission.")
+    ] = None,
+) -> Job:
+    """Queue a file of predictions, or a model, for a task.
+
+    A retry gets the first job back, with status 200.
+    """
+    order = Order.parse(form.model_dump(exclude={"predictions"}, exclude_defaults=True))
+    upload = None
+    if file := form.predictions:
+        name = one_line(file.filename or "").replace("\\", "/").rpartition("/")[2][-_MAX_NAME:]
+        upload = Upload(name if name.strip(".") else "predictions", file.file.read())
+        if len(upload.content) > (limit := service.catalogue.offer.max_upload_bytes):
+            raise Refusal(413, too_large(limit))
+    service.catalogue.admit(order, upload is not None)
+    job, new = service.store.add(order, upload, idempotency_key)
+    service.pool.wake()
+    response.status_code = 202 if new else 200
+    return service.pool.with_progress(job)
+
+
+@router.get("/jobs")
+def list_jobs(
+    service: Here,
+    state: Annotated[State | None, Query(description="Only jobs in this state.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="Most jobs to give.")] = 100,
+    offset: Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")] = 0,
+) -> list[Job]:
+    """The jobs, the newest first."""
+    return [service.pool.with_progress(job) for job in service.store.jobs(state, limit, offset)]
+
+
+@router.get("/jobs/{job}", responses=_refusals(404))
+def get_job(service: Here, job: Id) -> Job:
+    """A job's state and progress."""
+    return service.pool.with_progress(service.store.job(job))
+
+
+@router.post("/jobs/{job}/cancel", responses=_refusals(404, 409))
+def cancel(service: Here, job: Id) -> Job:
+    """Take a job out of the queue, or stop its worker."""
+    service.pool.cancel(job)
+    if (found := service.store.job(job)).state != "cancelled":
+        raise Refusal(409, f"Job {job} has already ended: its state is {found.state}.")
+    return found
+
+
+@router.get("/jobs/{job}/results", responses=_refusals(404, 409))
+def get_results(service: Here, job: Id) -> Results:
+    """The run's results.json. A hidden test gives the totals only."""
+    return service.catalogue.disclosure.record(service.run(job).results)
+
+
+@router.get(
+    "/jobs/{job}/samples",
+    response_class=Response,
+    responses={200: {"content": {_LINES: {}}}} | _refusals(403, 404, 409),
+)
+def get_samples(service: Here, job: Id) -> Response:
+    """The run's samples.jsonl. A hidden test refuses."""
+    if service.catalogue.offer.hidden_test:
+        raise Refusal(403, "A hidden test shows totals only.")
+    lines = (service.run(job).path / SAMPLES).read_bytes().splitlines()
+    return _lines(service.catalogue.disclosure.json(json.loads(line)) for line in lines)
+
+
+@router.post("/compare", responses=_refusals(400, 404, 409, 413))
+async def compare_jobs(service: Here, request: CompareRequest) -> Comparison:
+    """What changed from job a to job b, with paired intervals and p-values."""
+
+    def work() -> Comparison:
+        options = CompareOptions.given_in(request)
+        if service.catalogue.offer.hidden_test:
+            options["turns"] = 0
+        found = compare(service.run(request.a), service.run(request.b), **options)
+        return service.catalogue.disclosure.record(found)
+
+    return await service.compute(work)
+
+
+@router.post("/check", responses=_refusals(400, 404, 409, 413))
+async def check_job(service: Here, request: CheckRequest) -> Report:
+    """The regression check of a job against another. Its verdict is pass, fail or inconclusive."""
+    disclosure = service.catalogue.disclosure
+
+    def work() -> Report:
+        options = CheckOptions.given_in(request)
+        for name in options.keys() & {"tolerance", "floor", "ceiling"}:
+            # Finer thresholds would find a hidden total's other digits by bisection.
+            options[name] = {metric: disclosure.number(n) for metric, n in options[name].items()}
+        found = check(service.run(request.job), service.run(request.baseline), **options)
+        return disclosure.record(found)
+
+    return await service.compute(work)
+
+
+@router.get(
+    BOARD,
+    response_class=Response,
+    responses={200: {"content": {media: {} for media in MEDIA_TYPES.values()}}, 304: {}},
+)
+async def get_leaderboard(
+    service: Here,
+    request: Request,
+    form: Annotated[Format, Query(alias="format", description="The page, or an export.")] = "html",
+) -> Response:
+    """The leaderboard of the jobs that are done. The page keeps itself up to date.
+
+    In a browser, give the token as the password, with any user name.
+    """
+    version, text = await service.compute(lambda: service.boards.get(form, request["trusted"]))
+    headers = {"ETag": version, "Cache-Control": "private, no-cache"}
+    if version in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(text, headers=headers, media_type=MEDIA_TYPES[form])
+
+
+def _lines(records: Iterator[object]) -> Response:
+    def chunks() -> Iterator[str]:
+        while chunk := "".join(f"{json.dumps(record)}\n" for record in islice(records, 200)):
+            yield chunk
+
+    return StreamingResponse(chunks(), media_type=_LINES)

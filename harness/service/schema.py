@@ -1,0 +1,94 @@
+"""What the service and its clients send each other."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from harness.comparison.options import CheckOptions, PairOptions
+from harness.service.options import JobOptions
+
+JOB_ID = r"^[0-9a-f]{16}$"
+KEY = r"^[!-~]{1,200}$"
+
+JobId = Annotated[str, Field(pattern=JOB_ID, description="The id of a job that is done.")]
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+OPEN: tuple[State, ...] = ("queued", "running")
+
+
+class Order(JobOptions):
+    """A task, with either a model or a file of predictions."""
+
+    task: str = Field(max_length=1000, description="One that the service offers.")
+    model: str | None = Field(None, max_length=1000, description="One that the service offers.")
+
+
+class Stage(BaseModel):
+    label: str
+    done: int
+    total: int
+
+
+class Outcome(BaseModel):
+    """What a job has to tell besides its results."""
+
+    error: str | None = Field(default=None, description="Why the job failed.")
+    exit_code: int = Field(default=0, description="2 for bad input, 3 for work that did not end.")
+    messages: list[str] = Field(default_factory=list)
+    rounds: dict[int, int] = Field(default_factory=dict, description="The turns in each round.")
+    unanswered: str | None = Field(default=None, description="Why some turn got no reply.")
+
+
+class Job(BaseModel):
+    id: str
+    state: State
+    order: dict[str, JsonValue] = Field(description="The fields that were submitted.")
+    file: str | None = Field(description="The name of the predictions file.")
+    created: datetime
+    finished: datetime | None
+    crashes: int = Field(description="How often its worker died.")
+    ahead: int = Field(description="Queued jobs that came before it, while it is queued.")
+    progress: Stage | None = None
+    outcome: Outcome | None
+
+
+class Offer(BaseModel):
+    """What clients may name, and the limits."""
+
+    version: str
+    tasks: list[str]
+    metrics: list[str]
+    models: list[str]
+    judges: list[str]
+    hidden_test: bool
+    max_upload_bytes: int
+    max_queue: int
+    max_daily: int | None
+
+
+class CompareRequest(PairOptions):
+    a: JobId
+    b: JobId
+    by: str | None = Field(None, description="The metric to pick the changed turns by.")
+    turns: int = Field(5, ge=0, le=1000, description="How many of the most changed turns to give.")
+
+
+class CheckRequest(CheckOptions):
+    job: JobId
+    baseline: JobId
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Refusal(Exception):
+    """A request that is answered with this status and a `Problem`."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.detail = status, detail
+
+
+def too_large(limit: int) -> str:
+    return f"The upload is over this service's limit of {limit >> 20} MiB."

@@ -1,0 +1,153 @@
+"""A worker process. It runs one job after another, and tells the server over a pipe."""
+
+import logging
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from threading import Thread
+from typing import NamedTuple
+
+from harness import api
+from harness.cli.report import particulars
+from harness.data.files import write_atomically
+from harness.data.lock import hold
+from harness.errors import HarnessError, InputError
+from harness.progress import Advance, Progress
+from harness.service.catalogue import Catalogue
+from harness.service.hidden import refuse_references
+from harness.service.options import TOKEN, ServiceConfig
+from harness.service.schema import Order, Outcome, Stage
+from harness.service.store import Upload
+from harness.store.reader import Run
+
+_MAX_MESSAGES = 50
+_MAX_CHARACTERS = 2000
+_SECONDS_BETWEEN_REPORTS = 0.1
+_SUFFIX = re.compile(r"\.[a-z]{1,6}")
+_LOCAL_ADVICE = re.compile(r"(?<=\.) [^.]*(?:--out|same command)[^.]*\.")
+
+log = logging.getLogger(__name__)
+
+
+class Assignment(NamedTuple):
+    order: Order
+    upload: Upload | None
+    run: Path
+    """The run's folder. The one above it is the job's."""
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    retire: bool
+    """Whether a model was loaded. Only the end of its process frees all of a model's memory."""
+
+
+def work(pipe: Connection, settings: ServiceConfig) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    os.environ.pop(TOKEN, None)
+    Thread(target=_die_with_server, daemon=True).start()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("harness").setLevel(logging.INFO)
+    catalogue = Catalogue(settings)
+    while True:
+        try:
+            assignment = pipe.recv()
+        except EOFError:
+            return
+        outcome = carry_out(assignment, catalogue, partial(_progress, pipe))
+        pipe.send(Ending(outcome, retire="torch" in sys.modules))
+
+
+def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> Outcome:
+    """The log gets the whole truth, and the outcome what a client may know of it."""
+    hidden, messages = catalogue.settings.hidden_test, _Messages()
+    # Only the plan's messages are sure to quote no dialogue.
+    logger = logging.getLogger("harness.plan" if hidden else "harness")
+    logger.addHandler(messages)
+    file = _file(assignment)
+
+    def told(text: str) -> str:
+        if assignment.upload:
+            text = text.replace(str(file), assignment.upload.name)
+        return _LOCAL_ADVICE.sub("", catalogue.disclosure.text(text[:_MAX_CHARACTERS]))
+
+    try:
+        # A killed server's worker may need a moment more to end, and holds this lock until then.
+        with hold(assignment.run.parent, wait=True):
+            run = _evaluate(assignment, catalogue, progress)
+        rounds, unanswered = ({}, None) if hidden else particulars(run)
+        outcome = Outcome(rounds=rounds, unanswered=unanswered and told(unanswered))
+    except Exception as error:
+        expected = isinstance(error, HarnessError)
+        log.error("Job %s failed: %s", file.parent.name, error, exc_info=not expected)
+        plain = isinstance(error, InputError if hidden else HarnessError)
+        outcome = Outcome(
+            error=told(str(error)) if plain else f"{type(error).__name__}: see the server's log.",
+            exit_code=(error if isinstance(error, HarnessError) else HarnessError).exit_code,
+        )
+    finally:
+        logger.removeHandler(messages)
+    outcome.messages = [told(line) for line in messages.lines]
+    return outcome
+
+
+def _evaluate(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> Run:
+    order, upload, out = assignment
+    if Run(out).finished:  # by an attempt that was killed before it could say so
+        return Run(out)
+    catalogue.admit(order, upload is not None)  # the offer may have changed with a restart
+    keywords = catalogue.keywords(order) | {"out": out, "dataset": catalogue.dataset(order)}
+    if upload is None:
+        return api.run(order.task, order.model or "", progress=progress, **keywords)
+    file = _file(assignment)
+    write_atomically(file, [upload.content])
+    if catalogue.settings.hidden_test:
+        refuse_references(file)
+    keywords.setdefault("name", Path(upload.name).stem)
+    return api.score(order.task, file, progress=progress, **keywords)
+
+
+def _file(assignment: Assignment) -> Path:
+    """Of the client's name for it, only the ending is used, as that tells the format."""
+    suffix = Path(assignment.upload.name).suffix.lower() if assignment.upload else ""
+    return assignment.run.with_name("predictions" + suffix * bool(_SUFFIX.fullmatch(suffix)))
+
+
+@contextmanager
+def _progress(pipe: Connection, label: str, total: int) -> Iterator[Advance]:
+    done, reported = 0, 0.0
+
+    def advance(count: int) -> None:
+        nonlocal done, reported
+        done += count
+        if done == total or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+            reported = time.monotonic()
+            pipe.send(Stage(label=label, done=done, total=total))
+
+    advance(0)
+    yield advance
+
+
+class _Messages(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for_operator = record.name.startswith("harness.service")
+        if not for_operator and len(self.lines) < _MAX_MESSAGES:
+            self.lines.append(record.getMessage())
+
+
+def _die_with_server() -> None:
+    if server := multiprocessing.parent_process():
+        server.join()
+        os._exit(1)

@@ -1,12 +1,12 @@
 """Matches saved replies to a task's rounds. Any doubt is an error that names the first bad row."""
 
 import logging
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.data.predictions import Prediction
+from harness.data.rows import Prediction, letters, query
+from harness.data.world_logs import identify
 from harness.dialogue import Round, RoundKey, describe
 from harness.errors import InputError
 from harness.task import Dataset
@@ -18,8 +18,14 @@ Pairs = list[tuple[Round, Prediction]]
 
 def align(rows: Sequence[Prediction], dataset: Dataset, path: Path) -> dict[RoundKey, str]:
     """A reply for every round in use. Under a limit, the file may also cover the rest."""
-    everything = [round_ for dialogue in dataset.everything for round_ in dialogue.rounds()]
+    everything = dataset.rounds
+    if len(dataset.dialogues) < len(dataset.everything):
+        everything = tuple(r for dialogue in dataset.everything for r in dialogue.rounds())
     filled = [row for row in rows if not row.blank]
+    if filled and filled[0].episode is not None:
+        filled = identify(filled, dataset.everything, path)
+    elif _id_names_dialogues(filled, everything):
+        filled = [row._replace(dialogue=row.id) for row in filled]
     if any(row.dialogue is not None for row in filled):
         pairs = _by_id(filled, everything, path)
     else:
@@ -38,6 +44,17 @@ def align(rows: Sequence[Prediction], dataset: Dataset, path: Path) -> dict[Roun
     return {round_.key: replies[round_.key] for round_ in dataset.rounds}
 
 
+def _id_names_dialogues(rows: Sequence[Prediction], rounds: Sequence[Round]) -> bool:
+    """A column `id` does if it has only the data's ids, and cannot be counting the rows."""
+    if not rows or any(row.id is None or row.dialogue is not None for row in rows):
+        return False
+    lengths = Counter(round_.dialogue.id for round_ in rounds)
+    ids, given = _spellings(set(lengths)), {row.id for row in rows}
+    return given <= ids.keys() and (
+        len(given) < len(rows) or all(lengths[ids[id_]] == 1 for id_ in given)
+    )
+
+
 def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> Pairs:
     by_key = {round_.key: round_ for round_ in rounds}
     ids = _spellings({round_.dialogue.id for round_ in rounds})
@@ -46,9 +63,14 @@ def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> P
     pairs: dict[RoundKey, tuple[Round, Prediction]] = {}
     for row in rows:
         if row.dialogue not in ids:
+            problem = (
+                f"the data has no dialogue {row.dialogue[:80]!r}"
+                if row.dialogue
+                else "other rows name their dialogue, and this one does not"
+            )
             raise InputError(
-                f"{path}, line {row.line}: the data has no dialogue {row.dialogue!r}. "
-                f"Its first is {rounds[0].dialogue.id!r}."
+                f"{path}, line {row.line}: {problem}. "
+                f"The data's first is {rounds[0].dialogue.id!r}."
             )
         dialogue = ids[row.dialogue]
         seen[dialogue] += 1
@@ -66,10 +88,15 @@ def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> P
 
 
 def _spellings(ids: set[str]) -> dict[str | None, str]:
-    """Each id as it is, and as a spreadsheet saves it (0171 as 171) where that is unambiguous."""
+    """Each id as it is, and as a spreadsheet saves it (0171 as 171 or 171.0) if that is clear."""
     short = {id_: id_.lstrip("0") or "0" for id_ in ids if id_.isdigit()}
     counts = Counter(short.values())
-    spellings: dict[str | None, str] = {s: id_ for id_, s in short.items() if counts[s] == 1}
+    spellings: dict[str | None, str] = {
+        number + ending: id_
+        for id_, number in short.items()
+        if counts[number] == 1
+        for ending in ("", ".0")
+    }
     return spellings | {id_: id_ for id_ in ids}
 
 
@@ -114,20 +141,13 @@ def _without_spacing(rows: Sequence[Prediction], counts: set[int]) -> Sequence[P
 
 
 def _cross_check(round_: Round, row: Prediction, path: Path) -> None:
-    history = round_.history
-    query = history[-1].text if history and history[-1].speaker == "user" else None
     for name, given, expected in (
         ("reference", row.reference, round_.reference),
-        ("query", row.query, query),
+        ("query", row.query, query(round_)),
     ):
-        if given and expected and _letters(given) != _letters(expected):
+        if given and expected and given != expected and letters(given) != letters(expected):
             raise InputError(
                 f"{path}, line {row.line}: the {name} is {given.strip()[:80]!r}, but that of "
                 f"{describe(round_.key)} is {expected[:80]!r}. A row is missing, extra or out "
                 "of order, or the file was made for other data."
             )
-
-
-def _letters(text: str) -> str:
-    """Other tools re-space, lower-case and normalise what they echo."""
-    return "".join(unicodedata.normalize("NFKC", text).lower().split())

@@ -1,5 +1,6 @@
 """Text files in and out, within the stated size limits."""
 
+import unicodedata
 from collections.abc import Iterable
 from os import fsync
 from pathlib import Path
@@ -13,9 +14,11 @@ MAX_TURNS = 2_000
 
 PARTIAL = ".partial"
 
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
 
 def read_text(path: Path) -> str:
-    """A UTF-8 file, without its byte-order mark and with every line end as `\\n`."""
+    """A UTF-8 file, without byte-order marks and with every line end as `\\n`."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
@@ -23,12 +26,18 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+        raise _not_text(path, error.object.count(b"\n", 0, error.start) + 1) from None
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.")
-    return text
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
+    if text.startswith("{\\rtf"):
+        raise InputError(f"{path} is rich text. Save it as plain text.")
+    return text.replace("\n\ufeff", "\n")  # files that were joined each bring their mark
+
+
+def _not_text(path: Path, line: int) -> InputError:
+    if path.suffix.lower() in _WORKBOOKS:
+        return InputError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
+    return InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.")
 
 
 def split_lines(text: str, path: Path) -> list[str]:
@@ -42,8 +51,18 @@ def split_lines(text: str, path: Path) -> list[str]:
     return lines
 
 
+def canonical(text: str) -> str:
+    """One spelling for accents and line ends.
+
+    No-break spaces stay: TopDial has some, and its published Succ. depends on them.
+    """
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
 def clean_text(text: str) -> str:
-    """An utterance as it is used: stripped, within the limit, and encodable. Else a ValueError."""
+    """An utterance as it is used: canonical, stripped and within the limit. Else a ValueError."""
     if len(text) > MAX_TEXT_CHARS:
         raise ValueError(f"a text is longer than the limit of {MAX_TEXT_CHARS:,} characters")
     if not text.isascii():
@@ -51,7 +70,7 @@ def clean_text(text: str) -> str:
             text.encode()
         except UnicodeEncodeError:
             raise ValueError("a text holds half of a Unicode surrogate pair") from None
-    return text.strip()
+    return canonical(text).strip()
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:

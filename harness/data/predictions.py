@@ -3,11 +3,15 @@
 import json
 import re
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from harness.data.files import clean_text, read_text, split_lines
-from harness.data.records import blame, field_name, json_records, table_records
+from harness.data import world_logs
+from harness.data.files import canonical, clean_text, read_text, split_lines
+from harness.data.plain import require_plain
+from harness.data.records import blame, field_name, find_header, json_records, table_records
+from harness.data.rows import Prediction
 
 COLUMNS = {
     "reply": (
@@ -15,46 +19,65 @@ COLUMNS = {
         "generated", "completion", "pred", "responses", "predictions", "replies",
     ),
     "dialogue": ("dialogue_id", "dialog_id", "conversation_id", "dialogue", "dialog"),
-    "round": ("round", "turn_id", "turn", "round_id"),
+    "round": (
+        "round", "turn_id", "turn", "round_id", "round_number", "turn_number", "turn_index",
+        "turn_idx",
+    ),
     "reference": ("reference", "gold_response", "gold", "ref"),
     "query": ("query",),
+    "id": ("id",),
 }  # fmt: skip
 
-
-class Prediction(NamedTuple):
-    line: int
-    reply: str
-    dialogue: str | None = None
-    round: int | None = None
-    reference: str | None = None
-    query: str | None = None
-    blank: bool = False
-    """A row with nothing in it: either an empty reply or mere spacing."""
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*"(?:[^"\\]|\\.)*"\s*[,\]]')
+# Spreadsheets and data frames write 3 as 3.0 or 3E+00. But 3.000 may be three thousand.
+_WHOLE = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0?\d")
+_CELL_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!|N/A)|Err:5\d\d")
 
 
 def read_predictions(path: Path) -> list[Prediction]:
     text, suffix = read_text(path), path.suffix.lower()
-    if suffix in (".json", ".jsonl", ".ndjson") or _holds_json_objects(text):
-        return [_parse(path, line, record) for line, record in json_records(text, path)]
-    if suffix in (".csv", ".tsv") or _starts_with_header(text):
-        rows = table_records(text, path, COLUMNS["reply"])
-        return [_parse(path, line, row) if row else _blank(line) for line, row in rows]
-    lines = enumerate(split_lines(text, path), start=1)
-    return [_parse(path, line, reply) if reply.strip() else _blank(line) for line, reply in lines]
+    if world_logs.is_text_format(text):  # ParlAI gives it whatever suffix it is told to
+        return world_logs.read_text_format(text, path)
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
+        return _read_json(text, path)
+    if suffix in (".csv", ".tsv") or _has_header(text, path):
+        return [_cells(path, *row) for row in table_records(text, path, COLUMNS["reply"])]
+    lines = split_lines(text, path)
+    require_plain(lines, path)
+    return [_cells(path, line, reply.strip()) for line, reply in enumerate(lines, start=1)]
 
 
-def _holds_json_objects(text: str) -> bool:
-    return "".join(text[:200].split()).startswith(('{"', '[{"'))
+def _read_json(text: str, path: Path) -> list[Prediction]:
+    rest = json_records(text, path)
+    first = list(islice(rest, 1))
+    if first and world_logs.is_episode(first[0][1]):
+        return world_logs.read_conversations(chain(first, rest), path)
+    return [_parse(path, line, record) for line, record in chain(first, rest)]
 
 
-def _starts_with_header(text: str) -> bool:
-    """Spreadsheets save tab-separated tables as .txt."""
-    first = text[:2000].lstrip().partition("\n")[0]
-    return any(field_name(cell) in COLUMNS["reply"] for cell in first.split("\t"))
+def _has_header(text: str, path: Path) -> bool:
+    """Tables are also saved as .txt, where a reply such as `Reply, please` is not a header."""
+    lines = text[:20_000].lstrip().split("\n")
+    if not (found := find_header(lines, path, COLUMNS["reply"])):
+        return False
+    line, delimiter, header = found
+    known = sum(any(name in names for name in header) for names in COLUMNS.values())
+    return known > 1 or (line == 1 and delimiter == "\t")
 
 
-def _blank(line: int) -> Prediction:
-    return Prediction(line, "", blank=True)
+def _cells(path: Path, line: int, row: str | dict[str, str]) -> Prediction:
+    """A row that may have been through a spreadsheet."""
+    if not row:
+        return Prediction(line, "", blank=True)
+    found = _parse(path, line, row)
+    with blame(path, line):
+        if _CELL_ERROR.fullmatch(found.reply):
+            raise ValueError(
+                f"the reply is {found.reply}, a spreadsheet's error: it takes text that starts "
+                "with =, + or - for a formula. Import the replies into it as text"
+            )
+    return found
 
 
 def _parse(path: Path, line: int, record: Any) -> Prediction:
@@ -63,19 +86,33 @@ def _parse(path: Path, line: int, record: Any) -> Prediction:
             return Prediction(line, clean_text(record))
         if not isinstance(record, dict):
             raise ValueError("expected a reply, or an object that holds one")
-        found = {field: record[key] for field, key in _columns(tuple(record)).items()}
+        found = {field: _sole(record[key]) for field, key in _columns(tuple(record)).items()}
         if not isinstance(reply := found["reply"], str):
             raise ValueError(f"the reply must be text, not {json.dumps(reply)[:40]}")
-        dialogue, round_ = found.get("dialogue"), found.get("round")
-        reference, query = found.get("reference"), found.get("query")
+        round_ = found.get("round")
         return Prediction(
             line,
             clean_text(reply),
-            None if dialogue is None else str(dialogue).strip(),
+            _name(found.get("dialogue")),
             None if round_ is None else _whole_number(round_),
-            None if reference is None else str(reference),
-            None if query is None else str(query),
+            _text(found.get("reference")),
+            _text(found.get("query")),
+            _name(found.get("id")),
         )
+
+
+def _sole(value: Any) -> Any:
+    """Tools that can sample several replies, or take several references, save a list of one."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _name(value: object) -> str | None:
+    """Under `dialog`, some tools save the history and not an id."""
+    return canonical(str(value)).strip() if isinstance(value, str | int | float) else None
 
 
 @lru_cache(maxsize=16)
@@ -94,7 +131,9 @@ def _columns(keys: tuple[str, ...]) -> dict[str, str]:
 
 
 def _whole_number(value: object) -> int:
-    # Spreadsheets and data frames write 3 as 3.0.
-    if match := re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", str(value).strip()):
+    text = str(value).strip()
+    if match := _WHOLE.fullmatch(text):
         return int(match[1])
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
     raise ValueError(f"the round must be a whole number, not {value!r}")

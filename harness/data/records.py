@@ -3,8 +3,10 @@
 import csv
 import json
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,19 +19,35 @@ Text = Annotated[str, AfterValidator(clean_text)]
 
 _SPACE = re.compile(r"\s*")
 _TITLE_ROWS = 10
+_NO_DELIMITER = "\x1f"
+_NEEDLESSLY_QUOTED = re.compile(r'(?<![^\t])"(?! )[^",;\t]+(?<! )"(?![^\t])')
 
 
-@contextmanager
-def blame(path: Path, line: int) -> Iterator[None]:
+class blame:
     """Report a ValueError or a failed validation as a fault of this line."""
-    try:
-        yield
-    except ValidationError as error:
-        raise InputError(f"{path}, line {line}: {explain(error)}.") from None
-    except ValueError as error:
-        raise InputError(f"{path}, line {line}: {error}.") from None
+
+    # A class, because it is entered for every row, and a generator costs three times as much.
+    def __init__(self, path: Path, line: int) -> None:
+        self.path, self.line = path, line
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ValueError):
+            problem = explain(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{self.path}, line {self.line}: {problem}.") from None
 
 
+class _RepeatedKey(Exception):
+    pass
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+@lru_cache(maxsize=1024)
 def field_name(name: str) -> str:
     """A column or key without its letter case and separators: `Dialogue ID` is `dialogue_id`."""
     return "_".join(name.lower().replace("-", " ").replace("_", " ").split())
@@ -37,7 +55,7 @@ def field_name(name: str) -> str:
 
 def json_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """The items of a JSON array, or else a series of JSON values, as in JSON Lines."""
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
     position, line, counted = _skip(text, 0), 1, 0
     in_array = text.startswith("[", position)
     if in_array:
@@ -59,32 +77,64 @@ def json_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
             raise json.JSONDecodeError("Expecting the file to end with ']'", text, position)
     except json.JSONDecodeError as error:
         # A record that lacks its end is noticed only on the next line, so name its start too.
-        place = f"line {error.lineno}, column {error.colno}"
+        found = text[error.pos : error.pos + 20].partition("\n")[0]
+        place = f"line {error.lineno}, column {error.colno}" + (found and f": {found!r}")
         raise InputError(f"{path}, line {line}: not valid JSON: {error.msg} ({place}).") from None
+    except _RepeatedKey as error:
+        raise InputError(f"{path}, line {line}: an object has {error.args[0]!r} twice.") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}, line {line}: JSON that is too deep or too long.") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Two messages typed without the braces between them would otherwise be read as the last."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise _RepeatedKey(repeated(key for key, _ in pairs))
+    return found
 
 
 def table_records(
     text: str, path: Path, key_columns: Collection[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows of a CSV or TSV file. The header is the first row to name one of `key_columns`."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
     lines = split_lines(text, path)
-    start, delimiter, header = _find_header(lines, path, key_columns)
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise InputError(f"{path}, line {start}: two columns are named {twice[0]!r}.")
-    try:
-        rows = _split_rows(lines, start, delimiter, path)
-    except InputError:
-        if delimiter != "\t":
-            raise
-        # Tab-separated files are often written with no quoting at all.
-        rows = [(n, line.split("\t")) for n, line in enumerate(lines[start:], start=start + 1)]
-    for line, cells in rows:
-        with blame(path, line):
-            row = _row(header, cells)
-        yield line, row
+    if not (found := find_header(lines, path, key_columns)):
+        raise InputError(
+            f"{path} has no header with one of these columns: {', '.join(key_columns)}."
+        )
+    start, delimiter, header = found
+    if twice := repeated(filter(None, header)):
+        raise InputError(f"{path}, line {start}: two columns are named {twice!r}.")
+    width = max(i for i, name in enumerate(header) if name) + 1
+    for line, cells in _cells(lines, start, delimiter, len(header), path):
+        if width > 1 and lines[line - 1] == lines[start - 1]:
+            continue  # tables that were joined each bring their header
+        if not "".join(cells).strip():
+            yield line, {}
+        elif len(cells) < width or "".join(cells[width:]).strip():
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells, but the header has {width} columns: "
+                f"{lines[line - 1][:60]!r}."
+            )
+        else:
+            yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+
+
+def _cells(
+    lines: list[str], start: int, delimiter: str, columns: int, path: Path
+) -> list[tuple[int, list[str]]]:
+    body = lines[start:]
+    if delimiter != "\t":
+        # Where the delimiter is a semicolon, a lone column's commas are not quoted. But a comma
+        # in every row may be a column that the header lacks.
+        lone = columns == 1 and any(line.strip() and delimiter not in line for line in body)
+        return _split_rows(lines, start, _NO_DELIMITER if lone else delimiter, path)
+    # Tab-separated files are often written with no quoting at all. A writer that does quote
+    # leaves alone what needs none, or else quotes the header too.
+    if '"' in lines[start - 1] or not any('"' in b and _NEEDLESSLY_QUOTED.search(b) for b in body):
+        with suppress(InputError):
+            return _split_rows(lines, start, delimiter, path)
+    return [(number, line.split("\t")) for number, line in enumerate(body, start=start + 1)]
 
 
 def _split_rows(
@@ -105,10 +155,12 @@ def _split_rows(
     return rows
 
 
-def _find_header(
+def find_header(
     lines: list[str], path: Path, key_columns: Collection[str]
-) -> tuple[int, str, list[str]]:
-    usual = "\t" if path.suffix.lower() == ".tsv" else ","
+) -> tuple[int, str, list[str]] | None:
+    """The header's line, the delimiter and the columns."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
+    usual = "," if path.suffix.lower() == ".csv" else "\t"
     for number, line in enumerate(lines[:_TITLE_ROWS], start=1):
         # The delimiter that makes the most columns is the real one.
         for delimiter in sorted(dict.fromkeys(usual + "\t;,|"), key=line.count, reverse=True):
@@ -116,17 +168,7 @@ def _find_header(
             header = [field_name(cell) for cell in cells]
             if any(name in key_columns for name in header):
                 return number, delimiter, header
-    raise InputError(f"{path} has no header with one of these columns: {', '.join(key_columns)}.")
-
-
-def _row(header: list[str], cells: list[str]) -> dict[str, str]:
-    """The cells by column. A blank row gives an empty dictionary."""
-    if not any(cell.strip() for cell in cells):
-        return {}
-    last_named = max(i for i, name in enumerate(header) if name)
-    if len(cells) <= last_named or any(cell.strip() for cell in cells[last_named + 1 :]):
-        raise ValueError(f"{len(cells)} cells, but the header has {last_named + 1} columns")
-    return {name: cell for name, cell in zip(header, cells, strict=False) if name}
+    return None
 
 
 def _skip(text: str, position: int) -> int:

@@ -25,6 +25,8 @@ class Entry:
     shares: dict[str, Shares]
     """For each metric that scored some turn."""
     jackknives: dict[str, Jackknife]
+    submitted: str | None = None
+    """For a service's job, its command. How the service keeps or reaches a model is not shown."""
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
@@ -121,6 +123,6 @@ def _settings(entry: Entry) -> dict[str, object]:
     weights = {"hash": key.identity.weights[:6]} if key.identity.weights else {}
     return {
         **(key.decoding.model_dump() if key.decoding else {}),
-        **key.identity.settings,
+        **({} if entry.submitted else key.identity.settings),
         **weights,
     }

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import InputError
 from harness.service.boards import Censor
 from harness.store.reader import Run
 
-from . import provenance
 from .board import make_board
 from .entries import Entry, group
 from .exports import EXPORTS
@@ -26,26 +26,21 @@ class LiveBoard:
 
     def render(self, runs: Mapping[Path, str], form: str, transcripts: bool, version: str) -> str:
         known, options = self._entries, BoardOptions()
-        self._entries = {path: known[path] if path in known else _read(path) for path in runs}
+        self._entries = {p: known[p] if p in known else _read(p, runs[p]) for p in runs}
         distinct: dict[object, Entry] = {}
         for entry in filter(None, self._entries.values()):
             distinct.setdefault(_identity(entry), entry)
         groups = group(list(distinct.values())[::-1])
-        content = make_board(groups, options.title).model_dump(mode="json") | {"reported": []}
-        for table, members in zip(content["tables"], groups, strict=True):
-            named = {entry.name: entry.run for entry in members}
-            for row in table["rows"]:
-                run = named[row["name"]]
-                row.update(command=runs[run.path], provenance=provenance.facts(run, setup=False))
-        board = Board.model_validate(self.censor(content))
+        content = make_board(groups, options.title).model_copy(update={"reported": []})
+        board = Board.model_validate(self.censor(content.model_dump(mode="json")))
         if form != "html":
             return EXPORTS[f".{form}"](board)
         return to_html(board, groups, options.transcripts * transcripts, False, version)
 
 
-def _read(path: Path) -> Entry | None:
+def _read(path: Path, command: str) -> Entry | None:
     try:
-        return Entry.of(Run(path))
+        return replace(Entry.of(Run(path)), submitted=command)
     except (InputError, OSError) as error:
         log.warning("Skipping %s: %s", path, error)
         return None

@@ -35,7 +35,7 @@ def facts(run: Run, setup: bool = True) -> dict[str, str]:
         or "none: a remote model may change behind its name",
         "decoding": decoding(run),
         "simulated user": key.simulator and key.simulator.signature,
-        **(key.identity.settings | manifest.provider if setup else {}),
+        **({**key.identity.settings, **manifest.provider} if setup else {}),
         **manifest.versions,
         "turns with history cut": results.truncated or None,
         "replies at the token limit": results.cut_short or None,

@@ -130,8 +130,8 @@ def _row(entry: Entry, ranks: dict[str, dict[str, int]]) -> Row:
             name: _cell(result, registry.METRICS.get(name), ranks[name].get(entry.name))
             for name, result in entry.results.items()
         },
-        provenance=provenance.facts(entry.run),
-        command=provenance.command(entry.run),
+        provenance=provenance.facts(entry.run, setup=not entry.submitted),
+        command=entry.submitted or provenance.command(entry.run),
     )
 
 

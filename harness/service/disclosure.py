@@ -13,7 +13,7 @@ DECIMALS = 4
 
 _BREAKDOWNS = ("by_round", "ceiling", "parts", "details", "changed", "panels", "rounds")
 """The fields of results, comparisons and boards that say more than a total."""
-_VERBATIM = ("name", "model", "models", "baseline", "dialogue_id")
+_VERBATIM = ("name", "model", "models", "baseline", "dialogue_id", "command")
 _SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted")
 
 _STEP = r"[^\s/\\'\"`,;:|()]+"
@@ -43,7 +43,7 @@ class Disclosure:
     def json(self, value: Any, key: str = "") -> Any:
         if self.hidden and key in _BREAKDOWNS and isinstance(value, list | dict):
             return type(value)()
-        if key in _VERBATIM + _SPEECH:
+        if key in _VERBATIM + _SPEECH and not isinstance(value, dict):
             return value
         match value:
             case dict():

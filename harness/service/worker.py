@@ -19,7 +19,7 @@ from harness import api
 from harness.cli.report import particulars
 from harness.data.files import write_atomically
 from harness.data.lock import hold
-from harness.errors import HarnessError, InputError
+from harness.errors import HarnessError
 from harness.progress import Advance, Progress
 from harness.service.catalogue import Catalogue
 from harness.service.hidden import refuse_references
@@ -51,7 +51,9 @@ class Ending(NamedTuple):
 
 
 def work(pipe: Connection, settings: ServiceConfig) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    # Sent to the whole process group, these are the server's to handle, and no crash of a job.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     os.environ.pop(TOKEN, None)
     Thread(target=_die_with_server, daemon=True).start()
     logging.basicConfig(format="%(message)s")
@@ -88,7 +90,8 @@ def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) 
     except Exception as error:
         expected = isinstance(error, HarnessError)
         log.error("Job %s failed: %s", file.parent.name, error, exc_info=not expected)
-        plain = isinstance(error, InputError if hidden else HarnessError)
+        # Once work has begun, a model's server or a scorer may quote what it was given.
+        plain = expected and not (hidden and assignment.run.exists())
         outcome = Outcome(
             error=told(str(error)) if plain else f"{type(error).__name__}: see the server's log.",
             exit_code=(error if isinstance(error, HarnessError) else HarnessError).exit_code,
@@ -104,7 +107,8 @@ def _evaluate(assignment: Assignment, catalogue: Catalogue, progress: Progress) 
     if Run(out).finished:  # by an attempt that was killed before it could say so
         return Run(out)
     catalogue.admit(order, upload is not None)  # the offer may have changed with a restart
-    keywords = catalogue.keywords(order) | {"out": out, "dataset": catalogue.dataset(order)}
+    keywords = catalogue.keywords(order)
+    keywords.update(out=out, dataset=catalogue.dataset(order))
     if upload is None:
         return api.run(order.task, order.model or "", progress=progress, **keywords)
     file = _file(assignment)

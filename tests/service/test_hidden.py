@@ -1,0 +1,140 @@
+"""A hidden test. Each reference is one word that occurs nowhere else."""
+
+import json
+import re
+import shutil
+
+import httpx2
+import pytest
+
+from harness import registry
+from harness.dialogue import Dialogue, Turn
+from harness.options import DataOptions
+from harness.service.hidden import one_round_each
+from harness.task import Dataset
+from tests import openai_server
+from tests.service.conftest import ended, lines, make_server, post
+
+DIALOGUES, ROUNDS, DAILY = 30, 4, 8
+
+
+@pytest.fixture(scope="module")
+def hidden(tmp_path_factory, bot_server):
+    folder = tmp_path_factory.mktemp("hidden")
+    with (folder / "private.jsonl").open("w") as file:
+        for d in range(DIALOGUES):
+            said = [(f"ask{d}x{r}", f"secret{d}x{r}z") for r in range(1, ROUNDS + 1)]
+            turns = [zip(("user", "assistant"), pair, strict=True) for pair in said]
+            messages = [{"role": who, "content": text} for pair in turns for who, text in pair]
+            print(json.dumps({"id": str(d), "system": "Be.", "messages": messages}), file=file)
+    config = (
+        f"[service]\nhidden_test = true\npublic_leaderboard = true\nmax_daily = {DAILY}\n"
+        "[service.tasks.custom]\ndata = 'private.jsonl'\nmetrics = 'f1,dist1'\n"
+    )
+    with make_server(folder, bot_server, "--workers", "1", config=config) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def asked(hidden):
+    prompts = lines(hidden.http.get("/tasks/custom/prompts"))
+    return [(prompt["dialogue_id"], prompt["round"]) for prompt in prompts]
+
+
+def answers(asked, right):
+    rows = (f"{d},{r},{f'secret{d}x{r}z' if int(d) < right else 'no'}\n" for d, r in asked)
+    return f"right-{right}.csv", "dialogue_id,round,response\n" + "".join(rows)
+
+
+def finish(hidden, file=None, **fields):
+    return ended(hidden, post(hidden, file, task="custom", **fields).json()["id"])
+
+
+def test_prompts_have_one_round_of_each_dialogue_and_nothing_after_it(hidden, asked):
+    assert [dialogue for dialogue, _ in asked] == [str(d) for d in range(DIALOGUES)]
+    assert {round_ for _, round_ in asked} == {1, 2, 3, 4}
+    shown = set(re.findall(r"secret\w+", hidden.http.get("/tasks/custom/prompts").text))
+    assert shown == {f"secret{d}x{earlier}z" for d, r in asked for earlier in range(1, r)}
+
+
+def test_every_answer_holds_totals_only(hidden, asked):
+    a, b = finish(hidden, answers(asked, 10))["id"], finish(hidden, model="gold")["id"]
+    results = hidden.http.get(f"/jobs/{a}/results")
+    assert (results.json()["turns"], results.json()["metrics"]["f1"]["value"]) == (30, 0.3333)
+    assert hidden.http.get(f"/jobs/{b}/samples").status_code == 403
+    responses = [
+        results,
+        hidden.http.get("/jobs"),
+        hidden.http.post("/compare", json={"a": a, "b": b, "turns": 30}),
+        hidden.http.post("/check", json={"job": a, "baseline": b}),
+        *(hidden.http.get(f"/leaderboard?format={f}") for f in ("html", "json", "csv", "md")),
+        httpx2.get(f"{hidden.url}/leaderboard"),
+    ]
+    for response in responses:
+        assert response.status_code == 200, response.text
+        assert not re.search(r"secret\d|ask\d|\.33333|\.66666", response.text)
+        assert not re.search(r'"(by_round|changed|parts|rounds)": ?[\[{]\s*[^\]}\s]', response.text)
+    assert httpx2.get(f"{hidden.url}/jobs").status_code == 401
+
+    def floor(value):
+        request = {"job": a, "baseline": a, "floor": {"f1": value}}
+        return hidden.http.post("/check", json=request).json()["verdict"]
+
+    assert floor(0.33333) == floor(0.33334) != floor(0.3334)
+
+
+def test_submit_prints_the_totals(hidden, asked, cli, tmp_path):
+    (tmp_path / "mine.txt").write_text("\n".join(f"secret{d}x{r}z" for d, r in asked))
+    outcome = cli(f"submit --url {hidden.url} --task custom --predictions mine.txt")
+    assert (outcome.code, "100.00" in outcome.out, "Round" in outcome.out) == (0, True, False)
+
+
+def test_errors_neither_quote_nor_confirm_a_reference(hidden, asked, bot):
+    (dialogue, round_), header = asked[0], "dialogue_id,round,response,reference,query\n"
+    rows = [f"{round_},hi,guess,", f"{round_},hi,secret0x{round_}z,", f"{round_},hi,,guess"]
+    rows += [f"{round_ % ROUNDS + 1},hi,,guess"]
+    jobs = [finish(hidden, ("a.csv", f"{header}{dialogue},{row}\n")) for row in rows]
+    errors = [job["outcome"]["error"] for job in jobs]
+    assert errors[0] == errors[1] == "a.csv, line 2: a hidden test takes no reference column."
+    assert f"is 'ask0x{round_}'" in errors[2]
+    assert "the data has no dialogue '0', round" in errors[3]
+    bot.reply = openai_server.error(400, "Cannot take secret0x1z")
+    jobs.append(finish(hidden, model="bot"))
+    assert not re.search(r"secret\d", json.dumps(jobs))
+
+
+def test_nothing_singles_out_dialogues_or_neighbouring_rounds(hidden):
+    assert "takes no limit" in post(hidden, task="custom", model="gold", limit=1).text
+    assert hidden.http.get("/tasks/custom/prompts?limit=1").status_code == 422
+    job, _ = hidden.evaluate(task="topdial", sample=True, model="gold", metrics="succ")
+    assert "neighbouring rounds" in job.outcome.error
+
+
+def test_a_day_has_only_so_many_jobs(hidden, asked):
+    statuses = [
+        post(hidden, answers(asked, n), task="custom").status_code for n in range(DAILY + 1)
+    ]
+    assert (statuses[0], statuses[-1]) == (202, 429)
+
+
+def test_the_folder_cannot_be_served_openly(hidden, cli, tmp_path):
+    (tmp_path / "service").mkdir()
+    for file in (hidden.folder / "service").glob("jobs.sqlite3*"):
+        shutil.copy(file, tmp_path / "service")
+    outcome = cli("serve --port 0")
+    assert (outcome.code, "has served a hidden test" in outcome.err) == (2, True)
+
+
+def test_tasks_that_share_dialogues_ask_for_the_same_rounds():
+    tasks = map(registry.TASKS.get, ("personachat", "personachat_revised"))
+    first, second = (one_round_each(task.load(DataOptions(sample=True))).rounds for task in tasks)
+    assert [r.reference for r in first] == [r.reference for r in second]
+    assert all(round_.candidates[-1] == round_.reference for round_ in first)
+
+
+def test_a_conversation_logged_at_several_lengths_does_not_answer_itself():
+    turns = tuple(Turn(who, f"{who} {n}") for n in range(12) for who in ("user", "agent"))
+    log = tuple(Dialogue(str(end), "", turns[:end]) for end in range(2, 25))
+    rounds = one_round_each(Dataset(log, "custom")).rounds
+    assert rounds
+    assert not {r.reference for r in rounds} & {turn.text for r in rounds for turn in r.history}

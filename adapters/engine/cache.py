@@ -1,4 +1,4 @@
-"""The preallocated key-value cache for generation, and the attention of one decoding step.
+"""The key-value cache for generation, and the attention of one decoding step.
 
 The cache has a lane for each family of prompts. A lane holds the family's tokens once, and then
 the tokens of its replies, in whichever slots are free. Masks tell the replies apart.
@@ -7,12 +7,15 @@ the tokens of its replies, in whichever slots are free. Masks tell the replies a
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .attention import Block, Layer, padded, prefers_fused
 from .network import Network
 from .tokens import tokens
 from .tree import Tree
 from .walk import KeysAndValues, Slice
+
+_GROWTH = 64
 
 
 def probe(network: Network) -> KeysAndValues:
@@ -27,18 +30,28 @@ def size_of(states: KeysAndValues) -> int:
 
 
 class Cache:
+    """The fused kernel reads part of a lane in place, so its lanes get their capacity at once.
+
+    Plain products would copy that part first. They read whole lanes, which grow as they fill.
+    """
+
     def __init__(self, example: KeysAndValues, lanes: int, capacity: int) -> None:
-        def allocate(like: Tensor) -> Tensor:
-            # Zeros, because a masked NaN would still spoil a sum.
-            return like.new_zeros(lanes, like.shape[0], capacity, like.shape[2])
+        def empty(like: Tensor) -> Tensor:
+            return like.new_zeros(lanes, like.shape[0], 0, like.shape[2])
 
-        self.lanes, self.capacity = lanes, capacity
+        self.lanes, self.capacity, self._width = lanes, capacity, 0
         self._fused = prefers_fused(next(iter(example.values()))[0])
-        self.layers = {number: (allocate(k), allocate(v)) for number, (k, v) in example.items()}
+        self.layers = {number: (empty(k), empty(v)) for number, (k, v) in example.items()}
 
-    def width_for(self, used: int) -> int:
-        """Only the fused kernel reads part of a lane without copying it first."""
-        return padded(used) if self._fused else self.capacity
+    def reserve(self, used: int) -> int:
+        """Make room for `used` slots in each lane. Gives the width that attention should read."""
+        if used > self._width:
+            width = self.capacity if self._fused else min(self.capacity, padded(used) + _GROWTH)
+            more, self._width = (0, 0, 0, width - self._width), width
+            # Zeros, because a masked NaN would still spoil a sum.
+            for number, (keys, values) in self.layers.items():
+                self.layers[number] = pad(keys, more), pad(values, more)
+        return padded(used) if self._fused else self._width
 
     def write(self, layer: int, places: Tensor, key: Tensor, value: Tensor) -> None:
         """`places` has a row of lanes and a row of slots."""
@@ -52,6 +65,7 @@ class Cache:
         }
 
     def restore(self, lane: int, saved: KeysAndValues, length: int) -> None:
+        self.reserve(length)
         for number, pair in saved.items():
             for store, states in zip(self.layers[number], pair, strict=True):
                 store[lane, :, :length] = states[:, :length]

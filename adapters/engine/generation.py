@@ -102,7 +102,7 @@ class Batch:
         ids, positions, depths, roles = np.array(
             [(b.next_id, b.position, b.depth, b.role) for b in branches], np.int32
         ).T
-        width = self.cache.width_for(max(lane.width for lane in self.lanes))
+        width = self.cache.reserve(max(lane.width for lane in self.lanes))
         seen = np.stack([branch.depths[:width] for branch in branches])
         distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
         counts = [len(lane.running) for lane in self.lanes]

@@ -29,6 +29,7 @@ def from_tree(
         sources.append(nodes)
         targets.append([np.full(len(nodes), lane), np.arange(len(nodes))])
     source, target = np.concatenate(sources), np.concatenate(targets, axis=1)
+    cache.reserve(max(map(len, sources)))
     for piece, _ in walk(network, tree, budget, keep_all=True):
         here = (piece.nodes.start <= source) & (source < piece.nodes.stop)
         rows = network.tensor(source[here] - piece.nodes.start)
@@ -69,7 +70,7 @@ def _extend(
     network: Network, cache: Cache, first: int, pieces: Sequence[tuple[Tokens, Tokens]]
 ) -> None:
     """Compute some slots of each lane. These lanes hold one sequence, so a slot is a depth."""
-    width = cache.width_for(max(int(slots[-1]) + 1 for _, slots in pieces))
+    width = cache.reserve(max(int(slots[-1]) + 1 for _, slots in pieces))
     keys, columns, distances = np.arange(width, dtype=np.int32), [], []
     for lane, (sequence, slots) in enumerate(pieces, start=first):
         own, back = sequence[slots], slots[:, None] - keys

@@ -19,7 +19,7 @@ KeysAndValues = dict[int, tuple[Tensor, Tensor]]
 class _Span(NamedTuple):
     """Consecutive tokens that attend in one call, with the keys to gather for them."""
 
-    rows: slice
+    queries: int
     keys: Tensor
     block: Block
 
@@ -71,9 +71,11 @@ class Slice:
                 _gather(key, self._carry)[0],
                 _gather(value, self._carry)[0],
             )
+        # One split, because in training each slice's gradient would be as large as the whole.
+        queries = query.split([span.queries for span in self._spans])
         outputs = [
-            block.attend(layer, query[rows], _gather(key, keys), _gather(value, keys))
-            for rows, keys, block in self._spans
+            block.attend(layer, part, _gather(key, keys), _gather(value, keys))
+            for part, (_, keys, block) in zip(queries, self._spans, strict=True)
         ]
         return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
@@ -104,8 +106,7 @@ class Slice:
         seen = real[:, None] & (keys <= queries) & (queries < tree.ends[keys])
         seen &= may_see(roles_of(tree.tokens[queries]), roles_of(tree.tokens[keys]))
         distances = np.where(seen, tree.depths[queries] - tree.depths[keys], np.int32(HIDDEN))
-        rows = slice(start - self.nodes.start, stop - self.nodes.start)
-        return _Span(rows, tensor(gather), Block(tensor(distances)))
+        return _Span(stop - start, tensor(gather), Block(tensor(distances)))
 
 
 def walk(

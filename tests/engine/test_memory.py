@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from harness.adapters.engine import Engine, Memory, Role, Seeded, tokens
+from harness.adapters.engine import Engine, Memory, Role, Seeded, cache, tokens
 from tests.engine import oracle
 from tests.engine.test_batching import count_tokens
 from tests.tiny import make_model
@@ -38,6 +38,18 @@ def converse(engine, remember, edit=lambda history: history, rounds=4):
 def test_a_memory_never_changes_a_reply(edit, budget, device):
     engine = Engine(make_model("mistral", sliding_window=30).to(device), budget)
     assert converse(engine, True, edit) == converse(engine, False, edit)
+
+
+def test_lanes_that_grow_give_the_same_replies(monkeypatch):
+    """Only bfloat16 grows its lanes, and only float32 can be compared exactly."""
+    model, prompts, generation = make_model(), oracle.dialogue_prompts(), oracle.settings(40)
+    expected = [oracle.plain_greedy(model, prompt, generation) for prompt in prompts]
+    engine = Engine(model)
+    conversations = converse(engine, remember=False)
+    monkeypatch.setattr(cache, "prefers_fused", lambda states: False)
+    monkeypatch.setattr(cache, "_GROWTH", 0)
+    assert oracle.in_order(engine.generate(prompts, generation)) == expected
+    assert converse(engine, remember=True) == conversations
 
 
 def test_no_token_of_a_conversation_is_computed_twice():

@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import RootModel
 
 from harness import registry
-from harness.data.files import read_text
 from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
@@ -20,7 +19,7 @@ from harness.progress import Progress
 from harness.provider import Job, Remote
 from harness.store.journal import restore
 from harness.task import Dataset
-from harness.templating import load_template
+from harness.templating import load_template, read_template
 from harness.usage import Usage
 
 from .asking import Asked, Form, Judge, open_judge, report_problems
@@ -51,7 +50,7 @@ class _Line(RootModel[tuple[str, dict[str, Any]]]):
 def judge_pair(pair: Pair, options: ScoreOptions, progress: Progress) -> Votes:
     """Each answer is stored as it comes, so that the same command asks for nothing twice."""
     rubric = (options.rubric or RUBRIC).expanduser()
-    wording = fingerprint([read_text(rubric), CRITERIA])[:8]
+    wording = fingerprint([read_template(rubric), CRITERIA])[:8]
     questions, places = _questions(pair, rubric)
     run = pair.runs[0]
     task, dataset = run.results.task, Dataset(tuple(run.dialogues), run.results.origin)

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.data.files import read_text
 from harness.dialogue import Round, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.task import Dataset
-from harness.templating import load_template
+from harness.templating import load_template, read_template
 
 HISTORY = 4
 """How many utterances before the reply a judge is shown."""
@@ -20,7 +19,7 @@ _TAG = re.compile(r"<(?=\s*/?\s*(?:reply|history|user|agent|instruction)\b)", re
 class Rubric:
     def __init__(self, path: Path, dataset: Dataset) -> None:
         """Fills the template in for each dialogue, so that a fault shows before any work."""
-        self._render, self.hash = load_template(path), fingerprint(read_text(path))[:8]
+        self._render, self.hash = load_template(path), fingerprint(read_template(path))[:8]
         for dialogue in dataset.dialogues:
             if self.hash not in self.question(next(dialogue.rounds()), self.hash):
                 raise InputError(f"{path} never shows the judge the reply. Add {{{{ reply }}}}.")

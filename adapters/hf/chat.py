@@ -10,9 +10,9 @@ from pathlib import Path
 
 from jinja2 import TemplateError
 
-from harness.data.files import read_text
 from harness.dialogue import Turn
 from harness.errors import InputError, unknown
+from harness.templating import read_template
 
 from .vocabulary import Vocabulary
 
@@ -122,7 +122,7 @@ def _choose(vocabulary: Vocabulary, template: str | None) -> tuple[str, str]:
     path = BUILT_IN.get(name, Path(name).expanduser())
     if not path.suffix and not path.exists():
         raise unknown("template", name, BUILT_IN)
-    return name if name in BUILT_IN else "user's", read_text(path)
+    return name if name in BUILT_IN else "user's", read_template(path, exact=True)
 
 
 def alternating(messages: Messages) -> Messages:

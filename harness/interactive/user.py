@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from harness.data.files import read_text
 from harness.dialogue import Dialogue, Request, Round, Speaker, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
@@ -23,7 +22,7 @@ from harness.provider import (
 )
 from harness.replay import Replay
 from harness.store.manifest import SimulatorKey
-from harness.templating import load_template
+from harness.templating import load_template, read_template
 
 PLAIN_PARTNER = Path(__file__).with_name("partner.jinja")
 CUE = Turn("user", "(The conversation begins. You speak first.)")
@@ -85,7 +84,7 @@ def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provide
     if options.user_instructions or not (isinstance(model, TwoSided) and model.plays_user()):
         own = job.task.user_template if isinstance(job.task, Peopled) else None
         path = (options.user_instructions or own or PLAIN_PARTNER).expanduser()
-        render, wording = load_template(path), fingerprint([read_text(path), CUE])[:8]
+        render, wording = load_template(path), fingerprint([read_template(path), CUE])[:8]
         instructions = {d.id: render(_known_to_user(d)) for d in job.dataset.dialogues}
         if isinstance(model, Checked):
             bare = [Question(Request((d, 1), text, ()), ()) for d, text in instructions.items()]

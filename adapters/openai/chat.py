@@ -21,6 +21,7 @@ class Chat:
 
     def __init__(self, client: Client, dialect: Dialect) -> None:
         self.client, self.dialect, self._lock = client, dialect, threading.Lock()
+        self.has_answered = False
 
     def reply(self, request: Request, decoding: Decoding) -> Reply:
         whole, spent = request, Usage()
@@ -53,6 +54,7 @@ class Chat:
             ):
                 self._learn(dialect, roomier)
                 continue
+            self.has_answered = True
             return _read(choice)._replace(truncated=request is not whole, usage=spent)
 
     def _learn(self, tried: Dialect, better: Dialect) -> None:

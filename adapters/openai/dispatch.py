@@ -50,12 +50,15 @@ class _Attempt(NamedTuple):
 class Dispatcher(Generic[T, R]):
     """Only `send` runs in other threads, so none of this state needs a lock."""
 
-    def __init__(self, send: Callable[[T], R], items: Sequence[T], limit: int) -> None:
+    def __init__(
+        self, send: Callable[[T], R], items: Sequence[T], limit: int, proven: bool = False
+    ) -> None:
+        """`proven` says that the server has already answered a request of this kind."""
         self.send, self.items, self.limit = send, items, limit
         self.fresh = deque(range(len(items)))
         self.retries: list[_Attempt] = []
         self.outcomes: SimpleQueue[tuple[_Attempt, R | Exception]] = SimpleQueue()
-        self.flying = self.answered = self.retried = 0
+        self.flying, self.answered, self.retried = 0, int(proven), 0
         self.window = float(limit)
         self.paused_until = self.slowed_at = self.noticed_at = -math.inf
         self.stop: BaseException | None = None

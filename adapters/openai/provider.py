@@ -104,12 +104,15 @@ class ApiModel:
         return Prompt(messages, list(question.continuations))
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
-        return self._dispatch(partial(self.chat.reply, decoding=decoding), requests)
+        send = partial(self.chat.reply, decoding=decoding)
+        return self._dispatch(send, requests, proven=self.chat.has_answered)
 
     def likelihoods(
         self, questions: Sequence[Question], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return self._dispatch(partial(weigh, self.client, self.layout), questions)
 
-    def _dispatch(self, send: Callable[[T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
-        return iter(Dispatcher(send, items, self.spec.concurrency or CONCURRENCY))
+    def _dispatch(
+        self, send: Callable[[T], R], items: Sequence[T], proven: bool = False
+    ) -> Iterator[tuple[int, R]]:
+        return iter(Dispatcher(send, items, self.spec.concurrency or CONCURRENCY, proven))

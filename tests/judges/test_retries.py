@@ -10,7 +10,7 @@ import harness
 from harness.adapters.openai import dispatch
 from tests.openai_server import HANG_UP, Response, error, out_of_quota, rate_limit
 
-from .conftest import BOT, JUDGED, TURNS, turn_of, write_talks
+from .conftest import BOT, DATA, JUDGED, TURNS, turn_of, write_talks
 
 
 def test_requests_overlap_up_to_the_limit(cli, serve):
@@ -24,6 +24,21 @@ def test_requests_overlap_up_to_the_limit(cli, serve):
     server = serve(answer)
     assert cli(JUDGED, "--concurrency", 4).code == 0
     assert server.most_active == 4
+
+
+def test_only_the_first_round_of_a_simulation_starts_with_a_lone_request(cli, serve):
+    dialogues = 4
+    meeting = threading.Barrier(dialogues, timeout=20)
+
+    def answer(call):
+        if call.number >= 2 * dialogues:
+            meeting.wait()
+        return "Arr!"
+
+    server = serve(answer)
+    command = f"simulate {DATA} --model openai:bot --user openai:mate --metrics dist1 --rounds 3"
+    assert cli(command, "--limit", dialogues).code == 0
+    assert (len(server.calls), meeting.broken) == (2 * 3 * dialogues, False)
 
 
 @pytest.mark.parametrize(

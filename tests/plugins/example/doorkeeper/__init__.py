@@ -1,0 +1,1 @@
+"""A task, a metric and a provider for dialogue-harness."""

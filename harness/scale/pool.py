@@ -168,8 +168,12 @@ def _name(chunk: Chunk) -> str:
 
 
 def _reason(error: Exception) -> str:
+    """Ray's messages run to paragraphs of ids and guesses, with the cause in the last."""
     if isinstance(error, exceptions.OutOfMemoryError):
         return "its node ran out of memory, so try fewer --workers."
-    # Ray's message ends with the cause, and then with paragraphs of guesses.
+    if isinstance(error, exceptions.ActorUnavailableError):
+        return "it could not be reached."
     last = str(error).strip().splitlines()[-1]
-    return last.partition(" There are some potential root causes")[0].rstrip(".") + "."
+    if "worker process has died" in last:
+        return "its process crashed or was killed, perhaps for want of memory."
+    return f"{last.rstrip('.')}."

@@ -89,7 +89,9 @@ def test_an_error_that_cannot_travel_keeps_its_name_and_message(run, alone):
 def test_a_chunk_that_keeps_killing_workers_ends_the_run(run, alone, monkeypatch, capfd):
     monkeypatch.setattr(pool, "ATTEMPTS", 2)
     key = next(iter(alone.samples))
-    with pytest.raises(harness.RunError, match=f"2 workers were lost on dialogues? '{key[0]}'"):
+    with pytest.raises(
+        harness.RunError, match=f"2 workers were lost on dialogue '{key[0]}'.*crashed"
+    ):
         run(puppet.script(die_at=key), workers=1, out="run")
     assert set(alone.samples) - set(harness.load_run("run").samples) == {key}
     assert not capfd.readouterr().out

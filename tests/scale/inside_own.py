@@ -70,6 +70,7 @@ def test_a_stopped_driver_leaves_nothing_behind_and_its_run_resumes(stop):
         stderr=subprocess.PIPE,
         text=True,
         process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
         env=os.environ | {"HOME": str(Path.cwd())},
     ) as driver:
         try:
@@ -95,6 +96,18 @@ def test_a_stopped_driver_leaves_nothing_behind_and_its_run_resumes(stop):
     resumed = harness.run("personachat", model, sample=True, metrics="f1")
     alone = harness.run("personachat", model, sample=True, metrics="f1", out="alone")
     assert (resumed.path, resumed.samples) == (folder, alone.samples)
+
+
+def test_each_worker_is_given_one_of_the_gpus_that_torch_reports(cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    command = f"run --task personachat --sample --metrics f1 --model {puppet.script()} --workers"
+    refused = cli(command, 3)
+    assert (refused.code, "this machine has 2" in refused.err) == (2, True)
+    outcome = cli(command, 2)
+    assert (outcome.code, "2, with 1 GPU each" in outcome.err) == (0, True)
+    given = {call["pid"]: call["gpus"] for call in puppet.calls()}
+    assert sorted(given.values()) in (["3", "5"], ["3"], ["5"])  # one may have done it all
 
 
 @pytest.mark.cuda

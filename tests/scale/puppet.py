@@ -72,12 +72,9 @@ class Puppet:
         while "stall_on" in script and key[1] == 1 and not (self.folder / "stalled").exists():
             time.sleep(0.05)  # or this worker would do everything before the other has started
         call = {"key": key, "pid": os.getpid(), "node": node}
+        call |= {"threads": os.getenv("OMP_NUM_THREADS"), "gpus": os.getenv("CUDA_VISIBLE_DEVICES")}
         with (self.folder / "calls").open("a") as log:
-            print(
-                json.dumps(call | {"threads": os.environ["OMP_NUM_THREADS"]}) + "\n",
-                end="",
-                file=log,
-            )
+            log.write(f"{json.dumps(call)}\n")
 
 
 BACKEND = Backend({"puppet:FOLDER": ""}, lambda name: name.startswith("puppet:"), Puppet)

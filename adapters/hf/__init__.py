@@ -14,7 +14,7 @@ ALIASES = {
 
 
 def _claims(name: str) -> bool:
-    return Path(name).expanduser().exists() or not re.match(r"[\w-]{2,}:", name)
+    return not re.match(r"[\w-]{2,}:", name) or Path(name).expanduser().exists()
 
 
 def _open(spec: ModelSpec, job: Job) -> Provider:

@@ -15,7 +15,7 @@ from harness.provider import Decoding, Likelihoods, Question, Reply
 
 from ..engine import Generation, Sampler
 from ..hf.prompting import Prompting, seed_of
-from .layouts import Untokenised, is_a, spare_tokens
+from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
 from .model import EngineLM
 from .tokenised import Tokenised, TokenisedPrompt, honour_tokens
 
@@ -60,7 +60,7 @@ class Bridge:
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         prompt.generation = Generation(decoding.max_new_tokens, sampler, stops.reached)
         prompt.seed = seed_of(request, decoding)
-        until = [*filter(None, (vocabulary.tokenizer.decode([i]) for i in ids)), *stops.texts]
+        until = [*(t for t, i in vocabulary.special_ids.items() if i in stops.ids), *stops.texts]
         settings["until"] = list(until)
         if self.seeds_each_reply:
             settings["stop_token_ids"] = ids
@@ -78,7 +78,8 @@ class Bridge:
         return Ask("generate_until", [(prompt, settings)], read)
 
     def likelihoods(self, question: Question, decoding: Decoding) -> Ask[Likelihoods]:
-        assert isinstance(self.layout, Prompting), "`check` refuses the others"
+        if isinstance(self.layout, Untokenised):
+            raise InputError(NO_LIKELIHOODS)
         encoded, chat = self.layout.encode(question, decoding), self.layout.encoder.chat
         unquote, truncated = chat.vocabulary.unquote, encoded.truncated
         starts = {start: ids[:start] for ids, start in encoded.continuations}

@@ -10,7 +10,7 @@ import typer
 
 from harness import registry
 from harness.cli.flags import command
-from harness.errors import InputError
+from harness.errors import HarnessError, InputError, RunError
 
 from . import require_lm_eval
 from .options import TaskOptions
@@ -36,22 +36,23 @@ def lm_eval(
             "Give lm-eval's arguments, as in: harness lm-eval --model harness --model_args "
             "pretrained=smollm2 --tasks harness_personachat --apply_chat_template --sample"
         )
+    from .task import COMMAND_LINE
+
+    COMMAND_LINE.set(TaskOptions.given_in(options))
     with TemporaryDirectory() as folder:
-        _write_tasks(Path(folder), options)
+        _write_tasks(Path(folder))
         _hand_over(arguments, folder)
 
 
-def _write_tasks(folder: Path, options: TaskOptions) -> None:
+def _write_tasks(folder: Path) -> None:
     """lm-eval finds tasks only as files. These are made each time, so they include plugins'."""
     from .task import PREFIX, ListedTask
 
-    given = options.model_dump_json(exclude_unset=True)
     for number, name in enumerate(registry.TASKS.names()):
         lines = [
             f"task: {json.dumps(PREFIX + name)}",
             f"class: !function {ListedTask.__module__}.{ListedTask.__name__}",
             f"harness_task: {json.dumps(name)}",
-            f"harness_options: {given}",
         ]
         (folder / f"{number}.yaml").write_text("\n".join(lines), encoding="utf-8")
 
@@ -76,3 +77,9 @@ def _hand_over(arguments: list[str], tasks: str) -> None:
         parser.execute(parsed)
     except (ValueError, FileNotFoundError) as error:  # how it refuses bad input
         raise InputError(f"lm-eval: {error}") from error
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. lm-eval keeps finished work only with --use_cache.") from None
+    except HarnessError:
+        raise
+    except Exception as error:
+        raise RunError(f"lm-eval: {type(error).__name__}: {error}") from error

@@ -28,6 +28,11 @@ from .model import EngineLM
 
 log = logging.getLogger(__name__)
 
+NO_LIKELIHOODS = (
+    "hits@1, ppl and word_ppl need a model that has a Hugging Face tokenizer and gives "
+    "log-probabilities, and this one does not. Choose others with --metrics."
+)
+
 
 def is_a(kind: type, word: str) -> bool:
     """By name, since most of lm-eval's classes cannot be imported without their own library."""
@@ -114,10 +119,7 @@ class Untokenised:
 
     def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
         if any(question.continuations for question in questions):
-            raise InputError(
-                "hits@1, ppl and word_ppl need a model that has a Hugging Face tokenizer and "
-                "gives log-probabilities, and this one does not. Choose others with --metrics."
-            )
+            raise InputError(NO_LIKELIHOODS)
 
     def context(self, request: Request) -> Any:
         if self.is_chat:

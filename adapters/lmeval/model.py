@@ -199,7 +199,8 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             (prompt._replace(tokens=prompt.tokens[-room:]) for prompt in prompts),
             Generation(settings.max_gen_toks, sampler, stops.reached),
         ):
-            yield index, postprocess_generated_text(vocabulary.decode(reply), until, None)
+            text = vocabulary.decode(reply[:-1] if reply[-1] in stops.ids else reply)
+            yield index, postprocess_generated_text(text, texts, None)
 
     def _room(self, following: int) -> int:
         """How many tokens of a context fit. An encoder has its window to itself."""

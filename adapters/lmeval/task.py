@@ -6,6 +6,7 @@ standard errors count dialogues as they do here. The answers are scored by our o
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import Task, TaskConfig
 from lm_eval.defaults import DEFAULT_OTHER_SEED
+from lm_eval.filters import build_filter_ensemble
 
 from harness import __version__, registry
 from harness.cli.console import progress
@@ -36,6 +38,9 @@ log = logging.getLogger(__name__)
 
 PREFIX = "harness_"
 
+COMMAND_LINE: ContextVar[dict[str, Any]] = ContextVar("options")
+"""The options for a `ListedTask`. They are not put in its file, as a judge's may hold a key."""
+
 Document = dict[str, Any]
 
 
@@ -54,12 +59,11 @@ class DialogueTask(Task):  # type: ignore[misc]
         self.dialogues = {dialogue.id: dialogue for dialogue in self.job.dataset.dialogues}
         self.run: Run | None = None
         """Afterwards, the run folder, with intervals, curves by round and drift."""
-        super().__init__()
+        # The base class's constructor would warn of default settings that are never used.
+        self._filters = [build_filter_ensemble("none", [["take_first", None]])]
         self._config = TaskConfig(
             task=PREFIX + name, num_fewshot=0, generation_kwargs={"until": []}, metadata={}
         )
-
-    def download(self, *_: object) -> None:
         self.documents = [
             {"dialogue_id": d.id, "instruction": d.instruction, "turns": list(map(list, d.turns))}
             for d in self.dialogues.values()
@@ -187,10 +191,10 @@ class DialogueTask(Task):  # type: ignore[misc]
 
 
 class ListedTask(DialogueTask):
-    """As lm-eval builds it from a task file."""
+    """As lm-eval builds it from a task file that `harness lm-eval` wrote."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        super().__init__(config["harness_task"], **config.get("harness_options", {}))
+        super().__init__(config["harness_task"], **COMMAND_LINE.get())
 
 
 def _decoding(gen_kwargs: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import config, registry
+from harness.data.files import is_on_disk
 from harness.errors import InputError, nearest, unknown
 from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
 from harness.provider import Identity, Job, ModelSpec, Provider
@@ -38,7 +39,7 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
     backends = registry.BACKENDS.all().values()
     names = [*aliases(), *(name for backend in backends for name in backend.names)]
     # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
-    typo = "/" not in spec.model and not Path(spec.model).exists() and nearest(spec.model, names)
+    typo = "/" not in spec.model and not is_on_disk(spec.model) and nearest(spec.model, names)
     claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
     for backend in sorted(claiming, key=lambda backend: backend.fallback):
         if not (backend.fallback and typo):

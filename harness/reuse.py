@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def default_folder(manifest: Manifest) -> Path:
     """Named after the run's key, so that the same command finds it again."""
     key = manifest.run
-    slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII).strip("-.")[-60:] or "model"
+    slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII)[-60:].strip("-.") or "model"
     path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
     if not key.remote:
         return path

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def lacks_reply(case: Case) -> bool:
-    return case.sample.response is None and case.sample.failure is None
+    return case.sample.awaits_reply
 
 
 def lacks_likelihoods(plan: Plan, case: Case) -> bool:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness.data.files import is_on_disk
 from harness.provider import Backend, Job, ModelSpec, Provider
 
 PEFT_CONFIG = "adapter_config.json"
@@ -10,9 +11,9 @@ SEEN = "dialogues.txt"
 
 
 def _claims(name: str) -> bool:
-    folder = Path(name).expanduser()
-    if not folder.exists():
+    if not is_on_disk(name):
         return name.startswith(("ft-", "midi-"))
+    folder = Path(name).expanduser()
     # A checkpoint that has lost a file is still ours, so that its error can say so.
     marks = (PEFT_CONFIG, f"agent/{PEFT_CONFIG}", SEEN, ".training")
     is_whole_model = (folder / "config.json").exists() and not (folder / PEFT_CONFIG).exists()

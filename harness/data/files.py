@@ -17,6 +17,11 @@ PARTIAL = ".partial"
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
+def is_on_disk(name: str) -> bool:
+    """For names that need not be paths. `Path.exists` raises at a long one, and quotes it."""
+    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+
+
 def read_text(path: Path) -> str:
     """A UTF-8 file, without byte-order marks and with every line end as `\\n`."""
     try:

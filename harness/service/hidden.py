@@ -29,7 +29,8 @@ def one_round_each(dataset: Dataset) -> Dataset:
         for end in range(round_.position)
     }
     kept = (excerpt for excerpt in excerpts if excerpt.open_ended or excerpt.turns not in shown)
-    return replace(dataset, everything=tuple(kept))
+    origin = "unofficial" if dataset.origin in ("official", "unverified") else dataset.origin
+    return replace(dataset, everything=tuple(kept), origin=origin)
 
 
 def refuse_references(predictions: Path) -> None:

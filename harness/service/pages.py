@@ -57,8 +57,9 @@ def _inputs(operation: Schema, schemas: dict[str, Schema]) -> Iterator[tuple[str
 
 
 def _fields(schema: Schema, place: str) -> Iterator[tuple[str, ...]]:
-    for name, field in schema.get("properties", {}).items():
-        notes = [place, "required" * (name in schema.get("required", ()))]
+    fields, required = schema.get("properties", {}), schema.get("required", ())
+    for name in dict.fromkeys([*required, *fields]):
+        field, notes = fields[name], [place, "required" * (name in required)]
         yield name, _kind(field), ", ".join(filter(None, notes)), field.get("description", "")
 
 

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from harness.comparison.options import CheckOptions, PairOptions
+from harness.options import Settings
 from harness.service.options import JobOptions
 
 JOB_ID = r"^[0-9a-f]{16}$"
@@ -16,7 +17,11 @@ State = Literal["queued", "running", "done", "failed", "cancelled"]
 OPEN: tuple[State, ...] = ("queued", "running")
 
 
-class Order(JobOptions):
+class _Body(Settings):
+    model_config = ConfigDict(defer_build=False)  # FastAPI needs these built
+
+
+class Order(JobOptions, _Body):
     """A task, with either a model or a file of predictions."""
 
     task: str = Field(max_length=1000, description="One that the service offers.")
@@ -66,14 +71,14 @@ class Offer(BaseModel):
     max_daily: int | None
 
 
-class CompareRequest(PairOptions):
+class CompareRequest(PairOptions, _Body):
     a: JobId
     b: JobId
     by: str | None = Field(None, description="The metric to pick the changed turns by.")
     turns: int = Field(5, ge=0, le=1000, description="How many of the most changed turns to give.")
 
 
-class CheckRequest(CheckOptions):
+class CheckRequest(CheckOptions, _Body):
     job: JobId
     baseline: JobId
 

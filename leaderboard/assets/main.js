@@ -73,7 +73,7 @@ function tableView(table, index) {
       h("p", { class: "muted" }, `${count(table.dialogues, "dialogue")}, ${count(table.turns, "turn")}: ${table.data}.`),
     ),
     rankingCard(view),
-    plotCard(view),
+    table.rows.some((row) => Object.values(row.cells).some((cell) => cell.by_round.length)) && plotCard(view),
     table.contests.map(contestCard),
     table.panels.length > 0 && h("div", { class: "panels" }, table.panels.map(panel)),
     reportedSection(table),

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 from contextlib import closing
 
 import httpx2
@@ -163,4 +164,4 @@ def test_schemathesis_finds_no_server_error(server, replies):
             if operation.ok().path != "/service" or mode == "positive":
                 fuzz(operation.ok(), schemathesis.GenerationMode(mode))
     assert {200, 202, 404, 409, 422} <= statuses
-    assert "Exception in ASGI" not in (server.folder / "server.log").read_text()
+    assert not re.search("Exception in ASGI|Warning", (server.folder / "server.log").read_text())

@@ -13,6 +13,7 @@ from harness.options import DataOptions
 from harness.service.hidden import one_round_each
 from harness.task import Dataset
 from tests import openai_server
+from tests.leaderboard.conftest import browser  # noqa: F401
 from tests.service.conftest import ended, lines, make_server, post
 
 DIALOGUES, ROUNDS, DAILY = 30, 4, 8
@@ -81,6 +82,14 @@ def test_every_answer_holds_totals_only(hidden, asked):
         return hidden.http.post("/check", json=request).json()["verdict"]
 
     assert floor(0.33333) == floor(0.33334) != floor(0.3334)
+
+
+def test_the_board_ranks_without_curves_or_transcripts(hidden, asked, browser):  # noqa: F811
+    finish(hidden, answers(asked, 10))
+    page = browser.new_page()
+    page.goto(f"{hidden.url}/leaderboard")
+    assert page.locator("h3").all_inner_texts() == ["Ranking", "Provenance"]
+    assert "33.33" in page.inner_text("main")
 
 
 def test_submit_prints_the_totals(hidden, asked, cli, tmp_path):

@@ -40,7 +40,7 @@ def test_the_form_submits_follows_and_cancels(server, page, replies, bot):
     with page.expect_download() as download:
         done.get_by_role("button", name="Results").click()
     value = json.loads(download.value.path().read_text())["metrics"]["f1"]["value"]
-    assert f"f1 {value:.4f}" in done.inner_text()
+    assert f"f1\u00a0{value:.4f}" in done.inner_text()
 
     bot.hold()
     page.locator("[name=model]").select_option("bot")

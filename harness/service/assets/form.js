@@ -78,7 +78,7 @@ async function result({ id, state, progress, ahead, outcome }) {
   if (state !== "done") return outcome.error;
   if (!totals.has(id)) {
     const { metrics, complete } = await get(`jobs/${id}/results`);
-    const values = Object.entries(metrics).map(([name, { value }]) => `${name} ${value?.toFixed(4) ?? "–"}`);
+    const values = Object.entries(metrics).map(([name, { value }]) => `${name}\u00a0${value?.toFixed(4) ?? "–"}`);
     totals.set(id, (complete ? "" : "Incomplete: ") + values.join(", "));
   }
   return totals.get(id);

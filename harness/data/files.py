@@ -1,5 +1,6 @@
 """Text files in and out, within the stated size limits."""
 
+import os
 import unicodedata
 from collections.abc import Iterable
 from os import fsync

@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections.abc import Iterable
-from os import fsync
 from pathlib import Path
 
 from harness.errors import InputError
@@ -86,7 +85,7 @@ def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
         with partial.open("wb") as file:
             file.writelines(chunks)
             file.flush()
-            fsync(file.fileno())
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import json
 from copy import deepcopy
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndByt
 
 from harness.data.files import read_text
 from harness.errors import InputError
+from harness.local.bitsandbytes import import_bitsandbytes
 from harness.local.footprint import Footprint
 from harness.local.loading import Loader
 
@@ -43,7 +43,7 @@ def measure(loader: Loader, config: Any) -> Footprint:
 
 
 def quantization(dtype: torch.dtype) -> BitsAndBytesConfig:
-    if not find_spec("bitsandbytes"):
+    if not import_bitsandbytes():
         raise InputError(
             "NF4 needs bitsandbytes: pip install 'dialogue-harness[nf4]', or pass --quantize none."
         )

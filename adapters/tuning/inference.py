@@ -9,6 +9,7 @@ from peft import PeftConfig, get_peft_model
 from torch import Tensor, nn
 
 from harness.errors import InputError
+from harness.local.bitsandbytes import import_bitsandbytes
 
 from .roles import Gates, lora_layers
 
@@ -41,6 +42,7 @@ def load_adapters(
     model: Any, folders: Mapping[str, Path], dtype: torch.dtype, gates: Gates | None = None
 ) -> Any:
     """Gives a plain transformers model. `folders` has a peft folder for each adapter's name."""
+    import_bitsandbytes()  # else peft does
     wrapper: Any = None
     for name, folder in folders.items():
         if wrapper is None:

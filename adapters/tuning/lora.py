@@ -7,6 +7,8 @@ from typing import Any
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 
+from harness.local.bitsandbytes import import_bitsandbytes
+
 from .roles import AGENT, QUERY, USER, VALUE, gate_for_training, lora_layers
 from .settings import Method, Tuning
 
@@ -24,6 +26,7 @@ def add_adapters(model: Any, method: Method, tuning: Tuning) -> Any:
             fan_in_fan_out=targets == ("c_attn",),
         )
 
+    import_bitsandbytes()  # else peft does
     if method == "ft":
         names = {name.rpartition(".")[2] for name, _ in model.named_modules()}
         fused = names & {"c_attn", "query_key_value", "qkv_proj"}

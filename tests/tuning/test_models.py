@@ -237,3 +237,12 @@ def test_a_real_model_learns(cli):
         for model in ("midi-smollm2", "smollm2")
     )
     assert tuned < base
+
+
+def test_importing_bitsandbytes_fetches_no_kernel(tmp_path):
+    (tmp_path / "kernels.py").write_text("print('imported')")
+    script = "from harness.local.bitsandbytes import import_bitsandbytes as load\n"
+    script += "print(load()); import kernels"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "imported"]
+    assert "kernel" not in done.stderr

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from harness.data.files import read_text
 from harness.data.records import Text
@@ -19,10 +19,15 @@ from harness.store.results import Record
 from .study import FORMAT, KIND, first_on_left, study_id
 
 
+def _as_typed(choice: object) -> object:
+    """Raters fill in what they skipped in an editor."""
+    return choice.strip().lower() or None if isinstance(choice, str) else choice
+
+
 class Answer(Record):
-    dialogue: str
+    dialogue: str = Field(coerce_numbers_to_str=True)
     question: str
-    choice: Literal["left", "tie", "right"] | None = None
+    choice: Annotated[Literal["left", "tie", "right"] | None, BeforeValidator(_as_typed)] = None
 
 
 class Ratings(Record):

@@ -20,12 +20,15 @@ SPEAKERS: dict[str, Speaker] = {
     "assistant": "agent",
     "gpt": "agent",
     "agent": "agent",
+    "ai": "agent",
+    "bot": "agent",
+    "model": "agent",
 }
 
 
 class Message(Fields):
-    role: Text = Field(validation_alias=AliasChoices("role", "from"))
-    content: Text = Field(validation_alias=AliasChoices("content", "value"))
+    role: Text = Field(validation_alias=AliasChoices("role", "from", "speaker"))
+    content: Text = Field(validation_alias=AliasChoices("content", "value", "text"))
 
     @field_validator("content", mode="before")
     @classmethod
@@ -39,14 +42,24 @@ class Message(Fields):
 
 class CustomRecord(DialogueRecord):
     id: Text | None = Field(
-        default=None, validation_alias=AliasChoices("dialogue_id", "dialog_id", "id")
+        default=None,
+        validation_alias=AliasChoices("dialogue_id", "dialog_id", "conversation_id", "id"),
     )
-    instruction: Text = Field(default="", validation_alias=AliasChoices("instruction", "system"))
-    messages: list[Message] = Field(validation_alias=AliasChoices("messages", "conversations"))
-    persona: list[Text] | Text = Field(default_factory=list)
+    system: Text = Field(
+        default="", validation_alias=AliasChoices("system", "system_prompt", "system_message")
+    )
+    instruction: Text = Field(
+        default="", validation_alias=AliasChoices("instruction", "instructions")
+    )
+    messages: list[Message] = Field(
+        validation_alias=AliasChoices("messages", "conversations", "conversation")
+    )
+    persona: list[Text] | Text = Field(
+        default_factory=list, validation_alias=AliasChoices("persona", "personas")
+    )
 
     def dialogue(self, number: int) -> Dialogue:
-        instructions = [self.instruction] if self.instruction else []
+        instructions = [self.system, self.instruction]
         turns: list[Turn] = []
         for message in self.messages:
             role = message.role.lower()
@@ -61,10 +74,13 @@ class CustomRecord(DialogueRecord):
                 instructions.append(message.content)
         if not turns:
             raise ValueError("the dialogue has no turns")
-        persona = [self.persona] if isinstance(self.persona, str) else self.persona
+        if turns[-1] == Turn("agent", "") and len(turns) > 1 and turns[-2].speaker == "user":
+            turns.pop()  # a place left for the reply, not a reference to score against
+        pieces = self.persona.split("\n") if isinstance(self.persona, str) else self.persona
+        persona = [piece.strip() for piece in pieces if piece.strip()]
         return Dialogue(
             self.id or str(number),
-            "\n\n".join(dict.fromkeys(instructions)),
+            "\n\n".join(dict.fromkeys(filter(None, instructions))),
             tuple(turns),
             Brief(persona=tuple(persona), fields={"persona": persona}),
             open_ended=turns[-1].speaker == "user",

@@ -1,13 +1,16 @@
 """Reads one dialogue from each JSON record of a file."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, model_validator
+from pydantic.fields import FieldInfo
 
 from harness.data.files import read_text
-from harness.data.records import blame, field_name, json_records
+from harness.data.records import blame, field_name, json_records, repeated
 from harness.dialogue import Dialogue
 
 
@@ -21,7 +24,27 @@ class Fields(BaseModel):
     def _fold_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             raise ValueError("expected a JSON object")
-        return {field_name(key): item for key, item in value.items() if item is not None}
+        given = [key for key, item in value.items() if item is not None]
+        return dict(zip(_folded(cls, tuple(given)), map(value.get, given), strict=True))
+
+
+@lru_cache(maxsize=256)
+def _folded(model: type[Fields], keys: tuple[str, ...]) -> list[str]:
+    """Refuses keys whose values would be lost in silence. Records may have others of their own."""
+    folded = [field_name(key) for key in keys]
+    if twice := repeated(folded):
+        raise ValueError(f"an object has {twice!r} twice")
+    spellings = {name: _spellings(name, field) for name, field in model.model_fields.items()}
+    strangers = set(folded).difference(*spellings.values())
+    for name, names in spellings.items():
+        if not set(names) & set(folded) and (slips := get_close_matches(name, strangers, 1, 0.9)):
+            raise ValueError(f"{slips[0]!r} is not read. Write {name!r}")
+    return folded
+
+
+def _spellings(name: str, field: FieldInfo) -> list[str]:
+    alias = field.validation_alias
+    return list(map(str, alias.choices)) if isinstance(alias, AliasChoices) else [name]
 
 
 class DialogueRecord(Fields):

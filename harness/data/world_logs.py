@@ -31,7 +31,7 @@ def is_episode(record: Any) -> bool:
 
 
 def is_text_format(text: str) -> bool:
-    return bool(re.match(r"\s*text:[^\n\t]*\tlabels:", text))
+    return bool(re.match(r"\s*(?:id:[^\n\t]*\t)?text:[^\n\t]*\tlabels:", text))
 
 
 def read_conversations(records: Iterable[tuple[int, Any]], path: Path) -> list[Prediction]:

@@ -1,6 +1,7 @@
 """Saved replies, in the forms that people save them."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,21 @@ FORMS = {
     "spreadsheet.txt": table("query\tresponse", "u{d}{n}\t{r}"),
     "full_width.tsv": table("query\tresponse", "\uff55{d}{n}\t{r}"),
     "one_column.csv": table("response", "{r}"),
+    "strings_in.txt": json.dumps(REPLIES),
+    "commas_in.txt": table("dialogue_id,round,response", "{d},{n},{r}"),
+    "titled.txt": "My replies\n" + table("round\tresponse", "{n}\t{r}"),
+    "data_frame.csv": table("dialogue,turn,reply", "{d},{n}.00E+00,{r}").replace("007", "7.0"),
+    "row_ids.jsonl": lines({"id": n, "response": reply} for n, reply in enumerate(REPLIES)),
+    "sorted_by_id.jsonl": lines(
+        {"id": o["dialog_id"], "reply": o["response"]} for o in objects()[2:] + objects()[:2]
+    ),
+    "lists.jsonl": lines(
+        {"dialog": ["hi", "ho"], "ref": [o["gold_response"]], "responses": [o["response"]]}
+        for o in objects()
+    ),
+    "joined.jsonl": lines(objects()[:2]) + "\ufeff" + lines(objects()[2:]),
+    "joined.csv": table("dialogue,reply", "{d},{r}").replace("b,=", "\ufeffdialogue,reply\nb,="),
+    "decomposed.txt": unicodedata.normalize("NFD", "\n".join(REPLIES)),
 }
 SAVED_AS = {
     "clean": lambda text: text,
@@ -78,6 +94,36 @@ def test_every_form_reads_the_same(name, saved):
 def test_a_tsv_without_quoting_keeps_its_quotation_marks():
     replies = ['"Hi," I said.', '"b"', "c", '"d']
     assert score("p.tsv", "\n".join(["response", *replies])) == replies
+
+
+@pytest.mark.parametrize(
+    ("name", "replies"),
+    [
+        ("p.tsv", ['"Halt!"', "b", '"Who goes there?"', "d"]),
+        ("p.csv", ["well, no", "b; c", "yes", "d"]),  # as saved where the delimiter is a semicolon
+    ],
+)
+def test_a_lone_column_that_was_written_without_quoting_stays_as_it_is(name, replies):
+    assert score(name, "\n".join(["response", *replies])) == replies
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ['"Halt!"', '"Well, no."', '"c"', '"d"'],
+        ['"Well, no."', "b, c", "c", "d"],
+        ["1. First, this", "b", "3. c", "d"],
+        ['["sighs" loudly]', "b\tc", "c", "d"],
+    ],
+)
+def test_replies_that_only_resemble_another_form_are_kept(replies):
+    assert score("p.txt", "\n".join(replies)) == replies
+
+
+def test_a_reference_may_have_been_through_a_word_processor():
+    Path("data.json").write_text(Path("data.json").read_text().replace("a0071", "it's - so"))
+    text = lines(objects()).replace("a0071", "It\u2019s\xa0\u2013 so")
+    assert score("p.jsonl", text) == REPLIES
 
 
 def test_a_first_reply_that_looks_like_a_header_is_kept():
@@ -130,7 +176,22 @@ O = objects()  # noqa: E741
         ("p.txt", "a" * 4_000_001, "line 1: .* limit of 4,000,000"),
         ("p.tsv", "query\tresponse\nu0072\ta\n", "line 2: the query is 'u0072'"),
         ("p.csv", "round,response\n1,a\n1,b\n", "line 3: round 1 stands where"),
-        ("p.csv", "response\nwell, no\n", "line 2: 2 cells"),
+        ("p.csv", "response\n0,a\n1,b\n", "line 2: 2 cells.*'0,a'"),
+        ("p.csv", "round,response\n1,well, no\n", "line 2: 3 cells"),
+        ("p.csv", "round,response\n1.000,a\n", "line 2: the round must be a whole number"),
+        ("p.csv", "dialogue,response\n007,a\n,b\n", "line 3: other rows name their dialogue"),
+        ("p.csv", "response\na\n#NAME?\nc\nd\n", "line 3: .*a spreadsheet's error"),
+        ("p.txt", "a\nb\nErr:509\nd\n", "line 3: .*a spreadsheet's error"),
+        ("p.txt", "q\ta\nq\tb\nq\tc\nq\td\n", "every line has a tab"),
+        ("p.txt", "1. a\n2. b\n3. c\n4. d\n", "the lines are numbered"),
+        ("p.txt", "0,a\n1,b\n2,c\n3,d\n", "the lines are numbered"),
+        ("p.txt", "{'response': 'a'}\n" * 4, "a Python value"),
+        ("p.txt", 'a\n"well, no"\nc\nd\n', "quoted as a spreadsheet's cells"),
+        ("p.txt", 'a, b\n"say ""hi"""\nc\nd\n', "quoted as a spreadsheet's cells"),
+        ("p.txt", "{\\rtf1 a\nb\nc\nd}", "rich text"),
+        ("p.xlsx", b"PK\3\4\0", "a workbook. Save its sheet as CSV"),
+        ("p.jsonl", '```json\n"a"\n```', "line 1: not valid JSON.*```json"),
+        ("p.jsonl", '{"reply": "a", "reply": "b"}', "line 1: an object has 'reply' twice"),
         ("p.csv", 'response\na\n"open\nb\n', "line 3: .*quotation mark"),
         ("p.csv", "response,Response\na,b\n", "two columns are named"),
         ("p.csv", "a\nb\nc\nd\n", "no header"),

@@ -112,6 +112,14 @@ def test_missing_answers_are_named_and_not_counted(page, cli):
     assert (success["win"]["value"], success["tie"]["value"], success["kappa"]) == (17 / 23, 0, 1)
 
 
+def test_a_file_that_was_edited_on_windows_counts_the_same(page, cli):
+    file = write_ratings("x", splendid_side)
+    clean = cli(ANNOTATE, file, "--json").json
+    text = json.dumps(json.loads(file.read_text()), indent=2, sort_keys=True)
+    file.write_bytes(("\ufeff" + text.replace('"left"', '"Left "').replace("\n", "\r\n")).encode())
+    assert cli(ANNOTATE, file, "--json").json == clean
+
+
 def test_a_duplicate_rater_is_named(page, cli):
     files = [write_ratings(n, splendid_side, f"{i}.json") for i, n in enumerate(["R 1", " r  1"])]
     outcome = cli(ANNOTATE, *files)

@@ -101,6 +101,28 @@ def test_both_custom_formats_read_alike():
     assert [round_.reference for round_ in one.rounds] == ["hello", None]
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"system_prompt": "Be caf\u00e9.", "instruction": "", "messages": [HI, HELLO]},
+        {"Instructions": "Be cafe\u0301.", "conversation": [HI, HELLO], "persona": [""]},
+        {"messages": [{"role": "system", "text": "Be caf\u00e9."}, HI, HELLO | {"role": "Bot"}]},
+    ],
+)
+def test_other_tools_names_for_the_same_things_are_read(record):
+    clean = {"instruction": "Be caf\u00e9.", "messages": [HI, HELLO]}
+    assert load("custom", [record]).dialogues == load("custom", [clean]).dialogues
+
+
+def test_nothing_that_a_record_says_is_lost():
+    messages = [HI | {"content": "a\r\nb"}, HELLO | {"content": " "}]
+    record = {"system": "One.", "instruction": "Two.", "personas": "x\r\ny", "messages": messages}
+    [round_] = load("custom", [record]).rounds
+    assert (round_.history[0].text, round_.reference) == ("a\nb", None)
+    assert round_.dialogue.instruction == "One.\n\nTwo."
+    assert round_.dialogue.brief.persona == ("x", "y")
+
+
 def test_repeated_ids_are_told_apart_and_nothing_is_dropped_silently(caplog):
     records = [{"id": name, "messages": [HI, HELLO]} for name in ("a", "a", "a#2")]
     assert [d.id for d in load("custom", records).dialogues] == ["a", "a#3", "a#2"]
@@ -127,6 +149,8 @@ def test_a_users_template_words_the_instruction_and_data_stays_text():
     [
         ("{{ agnet }}", "'agnet' is undefined. The fields are: agent"),
         ("\n{% if %}", "t.jinja, line 2"),
+        ("You are {agent.name}.", "two braces, as in {{ agent }}"),
+        (" \n", "t.jinja is empty"),
         ("{{ agent.__class__.__mro__ }}", "unsafe"),
     ],
 )
@@ -161,6 +185,13 @@ def test_a_bad_template_is_named(template, message):
             "line 1: messages.0.content.* required",
         ),
         ("custom", [{"messages": [HI, HELLO] * 1001}], "line 1: over the limit of 2,000 turns"),
+        ("custom", [{"instuction": "x", "messages": [HI]}], "line 1: 'instuction' is not read"),
+        ("custom", [{"messages": [HI | {"Role": "gpt"}]}], "line 1: .*'role' twice"),
+        (
+            "custom",
+            '{"messages": [{"role": "user", "content": "a", "role": "gpt", "content": "b"}]}',
+            "line 1: an object has 'role' twice",
+        ),
         ("custom", "\n", "holds no dialogues"),
     ],
     ids=lambda value: repr(value)[:30],

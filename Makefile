@@ -6,7 +6,9 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 GATE_RUN := build/gate
 GATE := $(BIN)/harness check $(GATE_RUN) --baseline .ci/baseline.json
 
-.PHONY: demo test lint bench gate baseline gate-run
+PARLAI := .venv-parlai
+
+.PHONY: demo test lint bench gate baseline gate-run parlai
 
 demo: .venv/.installed
 	$(BIN)/harness run --task light_unseen --model smollm2 --sample
@@ -37,6 +39,15 @@ gate-run: .venv/.installed
 bench: .venv/.installed
 	$(PIP) --editable ".[lm-eval]"
 	$(BIN)/python -m benchmarks
+
+parlai: $(PARLAI)/.installed
+
+# ParlAI comes last and alone, without the old versions that it pins.
+$(PARLAI)/.installed: adapters/parlai/requirements.txt constraints.txt
+	$(PYTHON) -m venv --clear $(PARLAI)
+	$(PARLAI)/bin/pip install --quiet --constraint constraints.txt --requirement $<
+	$(PARLAI)/bin/pip install --quiet --no-deps parlai==1.7.2
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,149 @@
+"""A ParlAI agent as a provider: for replies, for ranking, or for both."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pydantic import JsonValue
+
+from harness.data.files import clean_text
+from harness.dialogue import Request, describe
+from harness.errors import InputError, RunError
+from harness.hashing import fingerprint, fingerprint_files
+from harness.options import DecodingOptions, ModelOptions
+from harness.provider import Decoding, Identity, Job, ModelSpec, Question, Reply
+
+from .episode import episode
+from .process import AgentFailure, AgentProcess
+
+log = logging.getLogger(__name__)
+
+_SECRET = re.compile(r"(?:^|_)(?:api_?key|secret|password|(?:access|auth|api)_token)$")
+
+
+class Agent:
+    def __init__(self, name: str, process: AgentProcess, found: dict[str, Any], job: Job) -> None:
+        self.name, self._process = name, process
+        self._persona_lines = job.task.family == "personachat" and not job.options.instructions
+        # Hashed at once, while the files are still what the agent was made from.
+        self._identity = Identity(
+            weights=fingerprint_files(map(Path, found["files"])),
+            settings={
+                "agent": found["agent"],
+                "options": {k: v for k, v in found["options"].items() if not _SECRET.search(k)},
+                "context": "persona" if self._persona_lines else "instruction",
+                "parlai": process.versions["parlai"],
+            },
+        )
+
+    def identity(self) -> Identity:
+        return self._identity
+
+    def describe(self) -> dict[str, JsonValue]:
+        return dict(self._process.versions)
+
+    def _ask(self, method: str, request: Request, seed: int, **arguments: object) -> Any:
+        try:
+            return self._process.call(
+                method,
+                episode=episode(request, self._persona_lines),
+                seed=int(fingerprint([seed, request.key])[:8], 16),
+                **arguments,
+            )
+        except AgentFailure as failure:
+            raise self._failed(request, failure) from None
+
+    def _failed(self, request: Request, reason: object) -> RunError:
+        return RunError(f"{self.name} failed at {describe(request.key)}: {reason}")
+
+
+class ReplyingAgent(Agent):
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        for index, request in enumerate(requests):
+            found = self._ask("reply", request, decoding.seed, decoding=decoding.model_dump())
+            if not isinstance(found["text"], str):
+                raise self._failed(request, "it gave no text.")
+            try:
+                text = clean_text(found["text"])
+            except ValueError as error:
+                raise self._failed(request, f"{error}.") from None
+            yield index, Reply(text, found["truncated"], found["cut_short"])
+
+
+class RankingAgent(Agent):
+    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]:
+        """A candidate's score is minus its place, which tied candidates share."""
+        for index, (request, candidates) in enumerate(questions):
+            # Sorted first, so that the order says nothing of which one is the reference.
+            offered = sorted(set(candidates))
+            Random(fingerprint(request.key)).shuffle(offered)
+            places, scored = self._places(request, offered)
+            if not scored:
+                # A bare order hides ties, but the agent then breaks them the other way round.
+                again, _ = self._places(request, offered[::-1])
+                places = {text: min(places[text], again[text]) for text in offered}
+            yield index, [float(-places[text]) for text in candidates]
+
+    def _places(self, request: Request, offered: list[str]) -> tuple[dict[str, int], bool]:
+        """Each candidate's place from 0, and whether the agent showed its scores."""
+        found = self._ask("rank", request, 0, candidates=offered)
+        order, scores = found["order"], found["scores"]
+        if not order or not set(order) <= set(offered):
+            raise self._failed(request, "it did not rank the candidates that it was given.")
+        if scores and not all(map(math.isfinite, scores)):
+            raise self._failed(request, "its scores are not finite.")
+        keys = scores or order
+        places = {text: keys.index(key) for text, key in zip(order, keys, strict=False)}
+        return {text: places.get(text, len(order)) for text in offered}, bool(scores)
+
+
+class FullAgent(ReplyingAgent, RankingAgent):
+    pass
+
+
+def open_agent(name: str, spec: ModelSpec, job: Job) -> Agent:
+    """Unlike other providers, this loads the model: only ParlAI can tell what an agent can do."""
+    agent, options = _parse(name, spec)
+    log.info("Starting %s in ParlAI.", agent)
+    process = AgentProcess()
+    try:
+        found = process.call("load", agent=agent, options=options)
+    except AgentFailure as failure:
+        raise InputError(f"ParlAI cannot load {agent}: {failure}") from None
+    decoding = DecodingOptions.given_in(job.options).keys() - {"seed"}
+    if decoding and not found["takes_decoding"]:
+        raise InputError(f"{_flag(min(decoding))} does not apply: {agent} has its own decoding.")
+    if not found["replies"]:
+        log.info(
+            "%s only picks among candidates. For replies, give it a file of its own to pick from, "
+            "as with label_candidates_file=FILE or fixed_candidates_path=FILE.",
+            agent,
+        )
+    if not (found["replies"] or found["ranks"]):
+        raise InputError(f"{agent} gives neither replies nor a ranking of candidates.")
+    kind = ReplyingAgent if not found["ranks"] else FullAgent if found["replies"] else RankingAgent
+    return kind(f"parlai:{agent}", process, found, job)
+
+
+def _parse(name: str, spec: ModelSpec) -> tuple[str, dict[str, JsonValue]]:
+    """`AGENT,option=value,...`, over an alias's `parameters`."""
+    agent, *pairs = (part.strip() for part in name.split(","))
+    if not agent or any("=" not in pair for pair in pairs):
+        raise InputError(f"Write parlai:AGENT or parlai:AGENT,option=value, not parlai:{name}.")
+    ours = {key for key, value in ModelOptions.given_in(spec).items() if value} - {"device"}
+    if ours:
+        raise InputError(
+            f"{_flag(min(ours))} does not apply to ParlAI. Give ParlAI's own options after the "
+            f"agent's name, as in parlai:{agent},option=value."
+        )
+    given = (spec.parameters or {}) | dict(pair.split("=", 1) for pair in pairs)
+    options = {key.strip(" -").replace("-", "_"): value for key, value in given.items()}
+    return agent, options | ({"device": spec.device} if spec.device else {})
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

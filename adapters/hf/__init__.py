@@ -1,8 +1,8 @@
 """Local models from Hugging Face: a Hub id, a folder, or one of the papers' bases by alias."""
 
 import re
-from pathlib import Path
 
+from harness.data.files import is_on_disk
 from harness.provider import Backend, Job, ModelSpec, Provider
 
 ALIASES = {
@@ -14,7 +14,7 @@ ALIASES = {
 
 
 def _claims(name: str) -> bool:
-    return not re.match(r"[\w-]{2,}:", name) or Path(name).expanduser().exists()
+    return not re.match(r"[\w-]{2,}:", name) or is_on_disk(name)
 
 
 def _open(spec: ModelSpec, job: Job) -> Provider:

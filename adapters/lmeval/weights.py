@@ -1,10 +1,10 @@
 """A hash of all the files that an lm-eval model's arguments name, in whatever format they are."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from harness.data.files import is_on_disk
 from harness.hashing import fingerprint, fingerprint_files
 from harness.local.files import ModelFiles
 
@@ -24,8 +24,8 @@ def fingerprint_weights(arguments: Mapping[str, Any]) -> str | None:
     for key, value in arguments.items():
         if not value or not isinstance(value, str) or key in _SCRATCH:
             continue
-        if os.path.exists(value):  # noqa: PTH110  (pathlib fails on a long value, and repeats it)
-            found[key] = fingerprint_files(_files(Path(value), subfolder))
+        if is_on_disk(value):
+            found[key] = fingerprint_files(_files(Path(value).expanduser(), subfolder))
         elif marker := _ON_THE_HUB.get(key):
             if key == "pretrained":
                 marker = Path(subfolder, arguments.get("gguf_file") or marker).as_posix()

@@ -117,6 +117,17 @@ def test_a_run_that_stops_keeps_its_work_and_resumes(tiny_model, monkeypatch):
     assert_same_samples(harness.run("light_seen", tiny_model, **options), run)
 
 
+def test_it_can_play_the_user_and_the_judge(tiny_model):
+    options = QUICK | {"rounds": 2, "user_max_tokens": 4, "metrics": "dist1"}
+    ours, theirs = (
+        harness.simulate("personachat", tiny_model, user=name, judge=name, **options)
+        for name in (str(tiny_model), hf(tiny_model))
+    )
+    assert [s.user for s in ours.samples.values()] == [s.user for s in theirs.samples.values()]
+    rating = ours.results.metrics["judge"].value
+    assert theirs.results.metrics["judge"].value == pytest.approx(rating, abs=1e-3)
+
+
 def save_adapter(folder, seed):
     config = LoraConfig(target_modules=["v_proj"], init_lora_weights=False, task_type="CAUSAL_LM")
     get_peft_model(make_model(seed=seed), config).save_pretrained(folder)

@@ -8,6 +8,7 @@ import pytest
 
 import harness
 from tests.openai_server import Response, Server, completion, error
+from tests.tiny import make_tokenizer
 
 KEY = "sk-dummy0123456789abcdefghij"
 RUN = "run --task personachat --sample --limit 1 --json --model"
@@ -48,6 +49,18 @@ def test_a_chat_api_gets_the_whole_history_and_is_never_reused(cli):
         assert len(server.calls) == 2 * len(said)
         refused = cli(RUN, name, "--metrics", "ppl")
         assert (refused.code, "log-probabilities" in refused.err) == (2, True)
+
+
+def test_a_completions_server_gets_our_tokens_stops_and_seed(cli, models):
+    text = Response({"choices": [{"index": 0, "text": " Hello.<|im_start|>user"}]})
+    with Server(lambda call: text) as server:
+        options = ["--metrics", "f1", "--seed", "5", "--out", "run"]
+        assert cli(RUN, completions(server, models["chatml"]), *options).code == 0
+    assert {sample.response for sample in harness.load_run("run").samples.values()} == {"Hello."}
+    shown = cli("prompts --task personachat --sample --limit 1 --model", models["chatml"]).out
+    wanted = [make_tokenizer().encode(json.loads(line)["prompt"]) for line in shown.splitlines()]
+    assert sorted(call.body["prompt"][0] for call in server.calls) == sorted(wanted)
+    assert all("<|im_end|>" in c.body["stop"] and c.body["seed"] == 5 for c in server.calls)
 
 
 def test_a_filtered_reply_is_not_scored_as_empty(cli):

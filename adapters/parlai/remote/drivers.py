@@ -142,8 +142,8 @@ class RankerDriver(TorchDriver):
         return self.agent.eval_candidates in ("fixed", "vocab")
 
     def rank(self, episode: Any, seed: int, candidates: list[str]) -> dict[str, Any]:
-        inline = setting(vars(self.agent), eval_candidates="inline", rank_candidates=True)
-        with inline, setting(self.agent.opt, return_cand_scores=True):
+        options = setting(self.agent.opt, eval_candidates="inline", return_cand_scores=True)
+        with options, setting(vars(self.agent), eval_candidates="inline"):
             return super().rank(episode, seed, candidates)
 
 

@@ -13,13 +13,13 @@ def read_template(path: Path, exact: bool = False) -> str:
 
     A chat template's spaces are tokens, so with `exact` only those after a block tag go.
     """
-    source = read_text(path)
+    source = canonical(read_text(path))
     if not source.strip():
         raise InputError(f"{path} is empty.")
     if exact:
         source = re.sub(r"(?<=%\})[ \t]+$", "", source, flags=re.MULTILINE)
         return source.rstrip() + "\n" if source.rstrip().endswith(("%}", "}}")) else source
-    lines = canonical(source).replace("\xa0", " ").rstrip().split("\n")
+    lines = source.replace("\xa0", " ").rstrip().split("\n")
     return "".join(line.rstrip() + "\n" for line in lines)
 
 

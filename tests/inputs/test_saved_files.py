@@ -21,10 +21,10 @@ WINDOWS = {
     "no last line end": str.rstrip,
     "blank lines at the end": lambda text: text + "\n \n\n",
     "trailing spaces": lambda text: text.replace("\n", " \t\n"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
 }
 PASTED = WINDOWS | {
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
-    "decomposed": lambda text: unicodedata.normalize("NFD", text),
 }
 
 
@@ -55,7 +55,7 @@ def test_a_rubric_gives_the_same_question_and_signature(how):
 @pytest.mark.parametrize("how", WINDOWS)
 def test_a_chat_template_gives_the_same_prompts(how, tiny_model, cli):
     text = (
-        "{% for m in messages %}\n{{ m.role + ': ' + m.content + eos_token -}}\n{% endfor %}\n"
+        "Café{% for m in messages %}\n{{ m.role + ': ' + m.content + eos_token -}}\n{% endfor %}\n"
         "{% if add_generation_prompt %}assistant:{% endif %}\n"
     )
     command = "prompts --task personachat --sample --limit 1 --template t.jinja --model"

@@ -12,6 +12,8 @@ from harness.hashing import fingerprint
 from harness.metric import Case
 from harness.stats.tally import Tally
 
+from . import memo
+
 Verdict = dict[str, JsonValue]
 
 # Turns that are sorted by length together, and that a kill can lose. The first windows are small,
@@ -34,23 +36,31 @@ class ClassifierScorer:
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
         start = 0
         while window := cases[start : start + min(max(start, _FIRST_WINDOW), _WINDOW)]:
-            asked = [
-                [
-                    None if text is None else self.passages(round_, text)
-                    for text in (sample.response, round_.reference)
-                ]
-                for round_, sample in window
-            ]
-            passages = [passage for both in asked for side in both for passage in side or ()]
-            found = dict(zip(passages, self.classifier.predict(passages), strict=True))
-            for index, both in enumerate(asked, start):
-                reply, reference = (self._verdict(side, found) for side in both)
-                yield index, reply | {"reference_score": reference["score"]}
+            yield from enumerate(self._score(window), start)
             start += len(window)
 
     def stored(self, cases: Sequence[Case]) -> list[dict[str, Any]]:
         key = self.key
         return [(case.sample.verdicts or {})[key] for case in cases]
+
+    def _score(self, cases: Sequence[Case]) -> list[Verdict]:
+        replies = [self._read(round_, sample.response) for round_, sample in cases]
+        references = [self._read(round_, round_.reference) for round_, _ in cases]
+        keys = [fingerprint([self.signature, side]) for side in references]
+        known = memo.recall(keys)
+        new = {key: side for key, side in zip(keys, references, strict=True) if key not in known}
+        passages = [passage for side in [*replies, *new.values()] for passage in side or ()]
+        found = dict(zip(passages, self.classifier.predict(passages), strict=True))
+        scores = {key: self._verdict(side, found)["score"] for key, side in new.items()}
+        memo.remember(scores)
+        known |= scores
+        return [
+            self._verdict(side, found) | {"reference_score": known[key]}
+            for side, key in zip(replies, keys, strict=True)
+        ]
+
+    def _read(self, round_: Round, text: str | None) -> list[Passage] | None:
+        return None if text is None else self.passages(round_, text)
 
     def _verdict(
         self, passages: list[Passage] | None, found: Mapping[Passage, Probabilities | None]

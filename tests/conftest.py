@@ -35,6 +35,8 @@ def isolated(tmp_path, monkeypatch):
     for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR", *api_settings):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HARNESS_DATA", str(tmp_path / "no-data"))
+    cache = tmp_path.with_name(f"{tmp_path.name}.sqlite3")
+    monkeypatch.setattr("harness.estimators.memo.location", lambda: cache)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from harness import api
 from harness.errors import InputError
-from harness.estimators import nli
+from harness.estimators import memo, nli
 from harness.estimators.probe import PAIRS, probe
 from harness.options import ScoringOptions
 
@@ -41,6 +41,29 @@ def score(dialogues, replies):
     predictions = write_lines("replies.jsonl", [{"response": reply} for reply in replies])
     data = write_lines("data.jsonl", dialogues)
     return api.score("custom", predictions, data=data, metrics="c_score")
+
+
+def test_references_are_scored_once_for_all_runs(asked):
+    talk = chat("?", "+a", persona=["a"])
+    score([talk], ["-a"])
+    asked.clear()
+    run = score([talk, chat("?", "+a", persona=["b"])], ["so", "so"])
+    assert sorted(asked) == [("+a", "b"), ("so", "a"), ("so", "b")]
+    assert [verdict["reference_score"] for verdict in verdicts(run, "c_score")] == [1, 0]
+
+
+def test_another_model_does_not_get_those_scores(asked, monkeypatch):
+    score([chat("?", "+a", persona=["a"])], ["so"])
+    other = SimpleNamespace(**vars(scripted(lambda *_: "contradiction")) | {"signature": "other"})
+    monkeypatch.setattr(nli, "open_nli", lambda *_: other)
+    run = score([chat("?", "+a", persona=["a"])], ["no"])
+    assert run.results.metrics["c_score"].parts["references"].value == -1
+
+
+def test_a_damaged_cache_changes_nothing(asked):
+    memo.location().write_text("not a database" * 100)
+    run = score([chat("?", "+a", persona=["a"])], ["so"])
+    assert run.results.metrics["c_score"].parts["references"].value == 1
 
 
 def test_the_sum_over_sentences_with_the_reply_as_premise(asked):

@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 
 from harness.metric import Case
 
@@ -11,6 +12,13 @@ NLTK = "case:lower|tok:punkt-untrained+nltk"
 
 _PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+_NOT_PLAIN = re.compile(r"[^\w .,;:!?'-]|\B'|'\B| $")
+"""Without quotes and brackets, NLTK splits a word alike wherever it stands, unless it is the last.
+
+Such sentences are split a word at a time, from a cache, which is several times as fast.
+"""
+_VOCABULARY = 1 << 16
 
 
 def convai2_words(text: str) -> list[str]:
@@ -44,5 +52,14 @@ def _lowered_words(texts: tuple[str, ...]) -> list[list[str]]:
 def _nltk_tokenizer() -> Callable[[str], list[str]]:
     from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
-    sentences, words = PunktSentenceTokenizer().tokenize, NLTKWordTokenizer().tokenize
+    sentences, split = PunktSentenceTokenizer().tokenize, NLTKWordTokenizer().tokenize
+    inner = lru_cache(_VOCABULARY)(lambda word: split(f"{word} x")[:-1])
+    final = lru_cache(_VOCABULARY)(split)
+
+    def words(sentence: str) -> list[str]:
+        if _NOT_PLAIN.search(sentence):
+            return list(split(sentence))
+        *first, last = sentence.split(" ")
+        return [*chain.from_iterable(map(inner, first)), *final(last)]
+
     return lambda text: [word for sentence in sentences(text) for word in words(sentence)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.data.corpus import Corpus
-from harness.data.files import MAX_TURNS
+from harness.data.files import MAX_TURNS, canonical
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
@@ -111,7 +111,7 @@ class FileTask:
                 "instruction": dialogue.instruction,
                 "with_knowledge": options.knowledge,
             }
-            yield replace(dialogue, instruction=render(fields))
+            yield replace(dialogue, instruction=canonical(render(fields)))
 
     def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
         if not (self.corpus and self.splits):

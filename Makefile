@@ -37,7 +37,7 @@ gate-run: .venv/.installed
 		--temperature 0 --device cpu --dtype float32 --out $(GATE_RUN)
 
 bench: .venv/.installed
-	$(PIP) --editable ".[lm-eval]"
+	$(PIP) --editable ".[lm-eval,ray,service]"
 	$(BIN)/python -m benchmarks
 
 parlai: $(PARLAI)/.installed

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-NAMES = "text engine memory tuning estimators api lmedr leaderboard simulate inputs lmeval service scale"
+NAMES = """
+engine text inputs growth tuning estimators api lmedr leaderboard simulate lmeval service scale
+"""
 
 for name in NAMES.split():
     print(f"\n## {name}", flush=True)

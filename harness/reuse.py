@@ -13,8 +13,8 @@ from harness import config
 from harness.errors import InputError
 from harness.metric import Case
 from harness.plan import Plan
-from harness.store.manifest import Manifest
-from harness.store.reader import MANIFEST, Run
+from harness.store.manifest import MANIFEST, Manifest
+from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE, MetricResult
 from harness.work import lacks_likelihoods, lacks_reply
 

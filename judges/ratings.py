@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.interactive.pair import CRITERIA, Pair
 from harness.interactive.votes import Choice, Votes
-from harness.store.reader import read_versioned
+from harness.store.journal import read_versioned
 from harness.store.results import Record
 
 from .study import FORMAT, KIND, first_on_left, study_id

@@ -9,8 +9,8 @@ from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.provider import Decoding, Identity
+from harness.store.journal import read_versioned
 from harness.store.manifest import Key
-from harness.store.reader import read_versioned
 from harness.store.results import Record
 from harness.store.tenancy import refuse_other
 from harness.usage import Usage

@@ -13,7 +13,8 @@ from harness.comparison.series import Quantity
 from harness.data.files import read_text
 from harness.errors import InputError
 from harness.stats.tally import Shares
-from harness.store.reader import Run, read_versioned
+from harness.store.journal import read_versioned
+from harness.store.reader import Run
 from harness.store.results import Record
 
 FORMAT = 1

@@ -11,7 +11,8 @@ from harness.interactive.pair import CRITERIA, PAIRS, Pair
 from harness.options import ScoreOptions
 from harness.progress import Progress
 from harness.registry import Registry
-from harness.store.reader import Run, read_versioned
+from harness.store.journal import read_versioned
+from harness.store.reader import Run
 from harness.store.results import Record
 from harness.usage import Usage
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from harness.data.files import read_text
 from harness.errors import InputError, explain
 
 M = TypeVar("M", bound=BaseModel)
@@ -35,3 +36,18 @@ def parse(model: type[M], text: str | bytes, where: object) -> M:
         return model.model_validate_json(text)
     except ValidationError as error:
         raise InputError(f"{where} is damaged: {explain(error)}.") from None
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def read_versioned(model: type[M], file: Path, expected: int) -> M:
+    """A stored JSON file, whose `format` is checked before anything else."""
+    text = read_text(file)
+    if (version := parse(_Versioned, text, file).format) != expected:
+        raise InputError(
+            f"{file} has format {version}, and this release reads format {expected}. "
+            "Upgrade dialogue-harness."
+        )
+    return parse(model, text, file)

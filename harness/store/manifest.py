@@ -12,6 +12,7 @@ from harness.store.results import Record
 from harness.task import Origin
 
 FORMAT = 1
+MANIFEST = "manifest.json"
 
 
 class Key(Record):

@@ -7,19 +7,18 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, RootModel
+from pydantic import RootModel
 
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, RoundKey
 from harness.errors import InputError
 from harness.stats.summary import Layout
 from harness.stats.tally import Tally
-from harness.store.journal import M, parse, read_lines
-from harness.store.manifest import FORMAT, Manifest
+from harness.store.journal import M, parse, read_lines, read_versioned
+from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
 from harness.store.sample import Sample
 
-MANIFEST = "manifest.json"
 SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
 STATISTICS = "statistics.npz"
@@ -112,24 +111,9 @@ class DialogueLine(RootModel[Dialogue]):
     """One line of `dialogues.jsonl`."""
 
 
-class _Versioned(BaseModel):
-    format: int
-
-
 def find_runs(root: Path) -> list[Run]:
     """The run folders at or under `root`, including those that have lost a file."""
     # `**` does not follow links, and a folder of links is how people gather runs.
     patterns = [f"{depth}/{name}" for depth in ("**", "*") for name in (SAMPLES, STATISTICS)]
     folders = {file.parent for pattern in patterns for file in root.glob(pattern)}
     return [Run(folder) for folder in sorted(folders)]
-
-
-def read_versioned(model: type[M], file: Path, expected: int) -> M:
-    """A stored JSON file, whose `format` is checked before anything else."""
-    text = read_text(file)
-    if (version := parse(_Versioned, text, file).format) != expected:
-        raise InputError(
-            f"{file} has format {version}, and this release reads format {expected}. "
-            "Upgrade dialogue-harness."
-        )
-    return parse(model, text, file)

@@ -18,16 +18,8 @@ from harness.errors import RunError
 from harness.stats.summary import Layout
 from harness.stats.tally import Tally
 from harness.store.journal import restore
-from harness.store.manifest import Manifest
-from harness.store.reader import (
-    DIALOGUES,
-    MANIFEST,
-    RESULTS,
-    SAMPLES,
-    STATISTICS,
-    DialogueLine,
-    Run,
-)
+from harness.store.manifest import MANIFEST, Manifest
+from harness.store.reader import DIALOGUES, RESULTS, SAMPLES, STATISTICS, DialogueLine, Run
 from harness.store.results import Results
 from harness.store.sample import Sample
 from harness.store.tenancy import refuse_other

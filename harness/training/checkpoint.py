@@ -10,8 +10,8 @@ from pydantic import JsonValue
 from harness import config
 from harness.errors import InputError
 from harness.hashing import fingerprint, sha256
-from harness.store.manifest import Key
-from harness.store.reader import MANIFEST, read_versioned
+from harness.store.journal import read_versioned
+from harness.store.manifest import MANIFEST, Key
 from harness.store.results import Record
 
 FORMAT = 1

@@ -16,7 +16,7 @@ from harness.data.files import write_atomically
 from harness.data.lock import LOCK, hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint_files, sha256
-from harness.store.reader import MANIFEST
+from harness.store.manifest import MANIFEST
 
 from . import processes
 from .checkpoint import DRAFTS, Checkpoint, Manifest, Recipe

@@ -108,6 +108,7 @@ def test_light_commands_never_import_torch(command):
     )
     imported = {line.rpartition("|")[2].strip() for line in child.stderr.splitlines()}
     heavy = {"torch", "transformers"} | (set() if "score" in command else {"nltk", "scipy"})
+    heavy |= {"numpy"} if command == "--help" else set()
     assert "typer" in imported
     assert not imported & heavy
     assert "failed to load" not in child.stderr

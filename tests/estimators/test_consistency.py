@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import api
+from harness.estimators import memo
 from harness.estimators.predictor import Predictor
 
 from .conftest import chat, train, verdicts, write_lines
@@ -56,6 +57,7 @@ def test_a_reply_that_cannot_be_read_whole_is_unscored(estimator):
 def test_a_kill_loses_one_window_at_most_and_changes_no_score(estimator, monkeypatch):
     dialogues = [chat("hi", "yes " * n, persona=[PERSONA]) for n in range(1, 21)]
     expected = verdicts(score(estimator, dialogues, ["no"] * 20, out="whole"), "consistency")
+    memo.location().unlink()
     sizes, predict = [], Predictor.predict
 
     def flaky(self, passages):

@@ -31,7 +31,7 @@ class Engine:
 
     def __init__(self, model: PreTrainedModel, batch_tokens: int | None = None) -> None:
         """The engine takes `model` over: it must not be used for anything else afterwards."""
-        limit_kernel_caches(192)
+        limit_kernel_caches()
         self.model = model.eval()
         self.network = Network(model) if takes_tree(model) else None
         if self.network:

@@ -30,7 +30,7 @@ def is_out_of_memory(error: Exception) -> bool:
     )
 
 
-def limit_kernel_caches(kernels: int) -> None:
+def limit_kernel_caches(kernels: int = 192) -> None:
     """On a CPU, oneDNN keeps its last 1,024 kernels, each with its buffers: gigabytes in all.
 
     Nearly every pass has new shapes, so few are worth keeping. The limits are read at the first

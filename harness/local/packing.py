@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from harness.local.device import limit_kernel_caches
+
 _TYPICAL_ROWS = 256
 
 
@@ -38,6 +40,7 @@ def can_pack(weight: Tensor) -> bool:
 
 def pack_weights(module: nn.Module) -> None:
     """Replace the plain linear layers, one at a time. The module cannot be trained afterwards."""
+    limit_kernel_caches()
     for name in [name for name, _ in module.named_children()]:
         child = module.get_submodule(name)
         if type(child) is nn.Linear and can_pack(child.weight):

@@ -14,7 +14,7 @@ from .network import Network
 from .tokens import Role, tokens
 from .work import Budget, Generation, Seeded
 
-FEWEST_SEATS, MOST_SEATS = 4, 12
+FEWEST_SEATS, MOST_SEATS = 6, 12
 
 
 def generate(

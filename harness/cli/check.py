@@ -41,7 +41,7 @@ def check(
             save(markdown.expanduser(), text, append=bool(summary and Path(summary) == markdown))
 
     if update:
-        written = gate.update(run, baseline.expanduser())
+        written = gate.update(run, baseline.expanduser(), options.metrics)
         say(f"Saved {', '.join(written.metrics)} of {written.model} as the baseline in {baseline}.")
         return
     try:

@@ -1,6 +1,7 @@
 """The baseline file: each dialogue's statistics and hashes, and none of its text."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -64,11 +65,12 @@ class Baseline(Record):
         return self
 
     @classmethod
-    def of(cls, run: Run, count: int | None = None) -> Self:
-        """Of the whole run, or of its first `count` dialogues."""
+    def of(cls, run: Run, count: int | None = None, metrics: Sequence[str] = ()) -> Self:
+        """Of the whole run, or of its first `count` dialogues, or of some of its metrics."""
         scope = Scope.of(run.manifest)
         series = {}
-        for name, result in run.results.metrics.items():
+        results = {name: run.results.metrics[name] for name in metrics or run.results.metrics}
+        for name, result in results.items():
             value = Quantity.named(name)
             for quantity in (value, value._replace(drift=True)):
                 if shares := quantity.shares(run, count or len(scope.dialogues)):
@@ -83,7 +85,7 @@ class Baseline(Record):
         return cls(
             model=run.results.model,
             scope=scope.model_copy(update=cut),
-            metrics=list(run.results.metrics),
+            metrics=list(results),
             series=series,
         )
 

@@ -1,7 +1,7 @@
 """The regression check: a run against a baseline, and against floors and ceilings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness.comparison.baseline import Baseline
@@ -67,12 +67,15 @@ def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
     )
 
 
-def update(run: RunLike, path: Path) -> Baseline:
-    """Write the run's baseline file."""
+def update(run: RunLike, path: Path, metrics: Sequence[str] | None = None) -> Baseline:
+    """Write the run's baseline file, with all its metrics or those named."""
     ours = _open(run)
     if not ours.results.complete:
         raise RunError(f"The run in {ours.path} is incomplete, so it cannot be a baseline.")
-    baseline = Baseline.of(ours)
+    names = list(dict.fromkeys(Quantity.named(name).base for name in metrics or ()))
+    if missing := [name for name in names if name not in ours.results.metrics]:
+        raise InputError(f"The run in {ours.path} did not measure {missing[0]}.")
+    baseline = Baseline.of(ours, metrics=names)
     baseline.write(path)
     return baseline
 

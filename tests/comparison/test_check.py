@@ -46,6 +46,15 @@ def test_three_verdicts_from_a_folder_or_a_file(cli, base, kept, code, verdict):
     assert from_file == from_folder
 
 
+def test_update_saves_only_the_metrics_that_are_named(cli, base):
+    harness.run("custom", "gold", data="data.jsonl", metrics="f1,bleu1,dist1", out="three")
+    assert cli("check three --baseline b.json --update --metrics dist1,f1_drift").code == 0
+    findings = cli("check three --baseline b.json --json").json["findings"]
+    assert [finding["name"] for finding in findings] == ["dist1", "f1"]
+    refused = cli("check three --baseline b.json --update --metrics ppl")
+    assert (refused.code, "did not measure ppl" in refused.err) == (2, True)
+
+
 def test_a_significant_drop_within_the_tolerance_passes(base):
     score("run", np.maximum(base - [1, 0, 0, 0], 0))
     assert verdicts() == {"f1": "fail"}

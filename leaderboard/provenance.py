@@ -15,7 +15,8 @@ def decoding(run: Run) -> str:
     if (usage := run.results.usage.get("model")) and usage.sent:
         return "; ".join(_inline(sent) for sent in usage.sent)
     if not asked.temperature:
-        return f"greedy, {asked.max_new_tokens} tokens"
+        beams = run.manifest.run.identity.settings.get("beams")
+        return f"{f'{beams} beams' if beams else 'greedy'}, {asked.max_new_tokens} tokens"
     return (
         f"T {asked.temperature:g}, top-p {asked.top_p:g}, top-k {asked.top_k}, "
         f"{asked.max_new_tokens} tokens, seed {asked.seed}"

@@ -44,7 +44,7 @@ function curves({ picked, column }) {
     const cell = row?.cells[column.name];
     return { slot, name: row?.name, points: cell?.by_round ?? [], drift: cell?.drift };
   });
-  const ceiling = { slot: -1, name: "References (ceiling)", points: column.ceiling };
+  const ceiling = { slot: -1, name: "References", points: column.ceiling };
   return [...models, ceiling].filter((curve) => curve.points.length);
 }
 

@@ -142,3 +142,10 @@ def test_a_missing_memory_is_an_error(cli, published, oracle, tmp_path):
     outcome = cli("run --task personachat --sample --metrics ppl --model", folder)
     assert outcome.code == 2
     assert "memory2" in outcome.err
+
+
+def test_the_leaderboard_shows_its_beams(cli, published):
+    flags = "--sample --limit 2 --metrics f1 --max-new-tokens 3"
+    assert cli(f"run --task personachat {flags} --model", published).code == 0
+    [table] = cli("leaderboard --json").json["tables"]
+    assert table["rows"][0]["decoding"] == "2 beams, 3 tokens"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harness.local.bitsandbytes import import_bitsandbytes
 
+from .dropout import Dropout
 from .roles import AGENT, QUERY, USER, VALUE, gate_for_training, lora_layers
 from .settings import Method, Tuning
 
@@ -38,6 +39,8 @@ def add_adapters(model: Any, method: Method, tuning: Tuning) -> Any:
         gate_for_training(model, tuning.user_values == "shared")
     for _, layer in lora_layers(model):
         layer.cast_input_dtype_enabled = False  # autocast would only cast it back
+        if tuning.dropout:
+            layer.lora_dropout.update({name: Dropout(tuning.dropout) for name in layer.lora_A})
     return wrapper
 
 

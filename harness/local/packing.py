@@ -4,6 +4,9 @@ PyTorch otherwise rearranges a weight at every call, which is most of a small ba
 float32 it uses a library that leaves half of some processors idle.
 """
 
+import ctypes
+import sys
+
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -41,6 +44,13 @@ def can_pack(weight: Tensor) -> bool:
 def pack_weights(module: nn.Module) -> None:
     """Replace the plain linear layers, one at a time. The module cannot be trained afterwards."""
     limit_kernel_caches()
+    _pack(module)
+    # glibc would otherwise keep the memory of the unpacked weights, which little else fits into.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _pack(module: nn.Module) -> None:
     for name in [name for name, _ in module.named_children()]:
         child = module.get_submodule(name)
         if type(child) is nn.Linear and can_pack(child.weight):
@@ -48,4 +58,4 @@ def pack_weights(module: nn.Module) -> None:
         elif type(child) is Conv1D and can_pack(child.weight):
             setattr(module, name, PackedLinear(child.weight.detach().T, child.bias))
         else:
-            pack_weights(child)
+            _pack(child)

@@ -153,7 +153,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--methods", choices=METHODS, nargs="+", default=list(METHODS))
     parser.add_argument("--evaluated", type=int, default=6, help="Dialogues to evaluate.")
     parser.add_argument("--new-tokens", type=int, default=30)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args(arguments)
     for name, part in parts.items():
         if args.only in (None, name):

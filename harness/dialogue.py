@@ -54,6 +54,8 @@ class Dialogue:
     """For each round, the replies to rank, with the reference last. Most data has none."""
     open_ended: bool = False
     """Whether the last turn, a user's, awaits a reply for which there is no reference."""
+    group: str | None = None
+    """Dialogues of one group, such as those of one character, are not independent evidence."""
 
     def rounds(self) -> Iterator["Round"]:
         positions = [i for i, turn in enumerate(self.turns) if turn.speaker == "agent"]

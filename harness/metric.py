@@ -106,3 +106,7 @@ class Metric:
     """Shown in tables. Default: by the scale."""
     parts: Mapping[str, "Metric"] = field(default_factory=dict)
     """Parts that have bounds and a scale of their own."""
+    fatal: float | None = None
+    """A turn with this value or a worse one breaks its dialogue. Gives the part `broken`."""
+    gated: bool = True
+    """Whether `check` holds it by default. If not, it is gated only when it is named."""

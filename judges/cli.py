@@ -58,7 +58,7 @@ def annotate(
 
 
 def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
-    from harness.comparison.output import save
+    from harness.atomic import save
 
     from .study import to_html
 

@@ -47,4 +47,5 @@ JUDGE = Metric(
     option="judge",
     bounds=(1.0, 10.0),
     percent=False,
+    fatal=3.0,
 )

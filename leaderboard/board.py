@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness import __version__, config
-from harness.comparison.output import save
+from harness.atomic import save
 from harness.errors import InputError
 
 from .entries import Entry, group, load_entries

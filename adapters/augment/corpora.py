@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import registry
+from harness.atomic import write_atomically
 from harness.data import pairs
-from harness.data.files import read_text, write_atomically
+from harness.data.files import read_text
 from harness.data.records import json_records
 from harness.dialogue import RoundKey
 from harness.errors import InputError

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.data.files import read_text, write_atomically
+from harness.atomic import write_atomically
+from harness.data.files import read_text
 from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint

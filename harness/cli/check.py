@@ -29,9 +29,9 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
+    from harness.atomic import save
     from harness.comparison import check as gate
     from harness.comparison import reports
-    from harness.comparison.output import save
 
     def write(xml: str, text: str) -> None:
         if junit:

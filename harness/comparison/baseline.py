@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from harness.comparison.output import save
+from harness.atomic import save
 from harness.comparison.scope import Scope
 from harness.comparison.series import Quantity
 from harness.data.files import read_text

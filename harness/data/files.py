@@ -1,8 +1,7 @@
-"""Text files in and out, within the stated size limits."""
+"""Reads text files, within the stated size limits."""
 
 import os
 import unicodedata
-from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import InputError
@@ -11,8 +10,6 @@ MAX_FILE_BYTES = 1 << 30
 MAX_LINE_CHARS = 4_000_000
 MAX_TEXT_CHARS = 50_000
 MAX_TURNS = 2_000
-
-PARTIAL = ".partial"
 
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
@@ -76,16 +73,3 @@ def clean_text(text: str) -> str:
         except UnicodeEncodeError:
             raise ValueError("a text holds half of a Unicode surrogate pair") from None
     return canonical(text).strip()
-
-
-def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
-    """Replace `path` with the whole new content, or leave it as it was."""
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

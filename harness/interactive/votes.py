@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness.comparison.output import save
+from harness.atomic import save
 from harness.interactive.pair import CRITERIA, PAIRS, Pair
 from harness.options import ScoreOptions
 from harness.progress import Progress

@@ -16,8 +16,8 @@ from threading import Thread
 from typing import NamedTuple
 
 from harness import api
+from harness.atomic import write_atomically
 from harness.cli.report import particulars
-from harness.data.files import write_atomically
 from harness.data.lock import hold
 from harness.errors import HarnessError
 from harness.progress import Advance, Progress

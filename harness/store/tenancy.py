@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.data.files import PARTIAL
+from harness.atomic import PARTIAL
 from harness.data.lock import LOCK
 from harness.errors import InputError
 from harness.store.manifest import Key

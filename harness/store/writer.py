@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.data.files import write_atomically
+from harness.atomic import write_atomically
 from harness.data.lock import hold
 from harness.errors import RunError
 from harness.stats.summary import Layout

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from harness import __version__
-from harness.data.files import write_atomically
+from harness.atomic import write_atomically
 from harness.data.lock import LOCK, hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint_files, sha256

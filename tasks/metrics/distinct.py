@@ -18,5 +18,10 @@ def _prepare(order: int, job: Job, _: ScoringOptions) -> Measure:
     return Measure(f"dist{order}|{NLTK}|over:ngrams|avg:corpus|v:1", compute)
 
 
-DIST1 = Metric("Distinct words over all words in the replies", partial(_prepare, 1), percent=False)
-DIST2 = Metric("The same for word pairs", partial(_prepare, 2), percent=False)
+def _distinct(order: int, units: str) -> Metric:
+    summary = f"Distinct {units} over all {units} in the replies"
+    # Fewer distinct words is no regression in itself: mending a leak also lowers DIST.
+    return Metric(summary, partial(_prepare, order), percent=False, gated=False)
+
+
+DIST1, DIST2 = _distinct(1, "words"), _distinct(2, "word pairs")

@@ -20,6 +20,10 @@ class InputError(HarnessError):
     exit_code = 2
 
 
+class NotApplicable(InputError):
+    """A metric does not suit the data or the model. A default one is then left out."""
+
+
 class RunError(HarnessError):
     """Work that started and did not finish. What was done is kept."""
 

@@ -24,6 +24,10 @@ class NotApplicable(InputError):
     """A metric does not suit the data or the model. A default one is then left out."""
 
 
+class LoadError(InputError):
+    """A model that was needed could not be loaded. Not even a default metric is dropped for it."""
+
+
 class RunError(HarnessError):
     """Work that started and did not finish. What was done is kept."""
 

@@ -25,7 +25,7 @@ def forecast(plan: Plan, options: OutputOptions, source: dict[str, str]) -> dict
         for r in plan.job.dataset.rounds
     ]
     if started:
-        take_up(plan, Run(path), cases)
+        take_up(plan, Run(path), cases, options)
     usage = {}
     if user := plan.simulator:
         cases = played(cases, _TURN_TO_COME)

@@ -19,6 +19,9 @@ from harness.usage import Usage
 Work = Literal["reply", "likelihood", "ranking"]
 """What a metric needs of the model: its reply, the reference's likelihood, or a ranking."""
 
+BROKEN = "broken"
+"""The part of a metric with a `fatal` value: the share of dialogues that have such a turn."""
+
 
 class Case(NamedTuple):
     """A round with what the model made of it."""
@@ -110,3 +113,10 @@ class Metric:
     """A turn with this value or a worse one breaks its dialogue. Gives the part `broken`."""
     gated: bool = True
     """Whether `check` holds it by default. If not, it is gated only when it is named."""
+
+    def part(self, name: str) -> "Metric":
+        """The bounds, scale and direction of one of this metric's parts."""
+        if name == BROKEN and self.fatal is not None:
+            summary = f"Dialogues with a turn at {self.fatal:g} or worse"
+            return Metric(summary, self.prepare, higher_is_better=False, scale="rate")
+        return self.parts.get(name, self)

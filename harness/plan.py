@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from harness import registry
 from harness.dialogue import Round
-from harness.errors import InputError
+from harness.errors import InputError, LoadError
 from harness.interactive.user import Simulator
 from harness.metric import Measure, Metric, Work
 from harness.options import DecodingOptions, ScoringOptions, Settings
@@ -64,33 +64,31 @@ def make_plan(
     options: ScoringOptions,
     simulator: Simulator | None = None,
 ) -> Plan:
-    defaults = _without_references(job) if simulator else job.task.metrics
+    """Default metrics that do not apply are left out. Any other metric must work."""
+    if options.rubric and not options.judge:
+        raise InputError("--rubric is for a judge: name one with --judge.")
+    defaults = [*_without_references(job), *job.task.metrics] if simulator else job.task.metrics
+    implied = _implied(job.task, options)
     metrics, skipped = {}, {}
-    implied = [
-        n for n, m in registry.METRICS.all().items() if m.option and getattr(options, m.option)
-    ]
     for name in dict.fromkeys([*(options.metrics or defaults), *implied]):
         metric = registry.METRICS.get(name)
-        kinds, what = _PROVIDERS[metric.needs]
         try:
-            if not isinstance(provider, kinds):
-                raise InputError(f"it needs {what}, which {model} does not give.")
-            if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
-                raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
-            if simulator and metric.needs != "reply":
-                raise InputError("it needs reference replies, and a simulation has none.")
+            _require_work(model, provider, metric, options, simulated=simulator is not None)
             measure = metric.prepare(job, options)
-            if simulator:
-                measure = replace(
-                    measure, signature=f"{measure.signature}|{simulator.key.signature}"
-                )
-            metrics[name] = metric, measure
         except InputError as error:
             if options.metrics or name in implied:
                 raise InputError(f"Cannot measure {name}: {error}") from error
+            if isinstance(error, LoadError):
+                others = ",".join(n for n in dict.fromkeys(defaults) if n not in (name, *skipped))
+                raise InputError(
+                    f"Cannot measure {name}: {error} To do without it, choose others with "
+                    f"--metrics. The other defaults are {others or 'none'}."
+                ) from error
             skipped[name] = str(error)
-    if options.rubric and not options.judge:
-        raise InputError("--rubric is for a judge: name one with --judge.")
+            continue
+        if simulator:
+            measure = replace(measure, signature=f"{measure.signature}|{simulator.key.signature}")
+        metrics[name] = metric, measure
     for reason in dict.fromkeys(skipped.values()):
         log.info(
             "Leaving out %s: %s", ", ".join(n for n in skipped if skipped[n] == reason), reason
@@ -102,15 +100,42 @@ def make_plan(
     return Plan(model, job, provider, decoding_for(job.task, options), metrics, simulator)
 
 
+def _implied(task: Task, options: ScoringOptions) -> list[str]:
+    """The metrics that an option asks for, as --judge asks for `judge`.
+
+    An option belongs to the first metric that declares it. Other metrics may read it too, but
+    they are another task's business unless this task has them among its defaults.
+    """
+    owners: dict[str, str] = {}
+    shared = []
+    for name, metric in registry.METRICS.all().items():
+        if metric.option and getattr(options, metric.option):
+            owners.setdefault(metric.option, name)
+            if name in task.metrics and not options.metrics:
+                shared.append(name)
+    return [*owners.values(), *shared]
+
+
+def _require_work(
+    model: str, provider: Provider, metric: Metric, options: ScoringOptions, simulated: bool
+) -> None:
+    kinds, what = _PROVIDERS[metric.needs]
+    if simulated and metric.needs != "reply":
+        raise InputError("it needs reference replies, and a simulation has none.")
+    if not isinstance(provider, kinds):
+        raise InputError(f"it needs {what}, which {model} does not give.")
+    if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
+        raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
+
+
 def _without_references(job: Job) -> list[str]:
+    """The metrics that a simulation reports beside those of the task's own that apply."""
     briefs = [dialogue.brief for dialogue in job.dataset.dialogues]
-    return [
-        *["target_reached"] * any(brief.target for brief in briefs),
-        "consistency",
-        *["c_score"] * any(brief.persona for brief in briefs),
-        "dist1",
-        "dist2",
-    ]
+    names = ["target_reached"] if any(brief.target for brief in briefs) else []
+    names.append("consistency")
+    if any(brief.persona for brief in briefs):
+        names.append("c_score")
+    return [*names, "dist1", "dist2"]
 
 
 def decoding_for(task: Task, options: Settings) -> Decoding:

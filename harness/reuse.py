@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import config
 from harness.errors import InputError
 from harness.metric import Case
+from harness.options import OutputOptions
 from harness.plan import Plan
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import Run
@@ -39,10 +40,17 @@ def default_folder(manifest: Manifest) -> Path:
     return last.path
 
 
-def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResult]:
-    """Reopen the turns that left `run` incomplete. Returns its results that still stand."""
+def take_up(plan: Plan, run: Run, cases: Sequence[Case], options: OutputOptions) -> None:
+    """Reopen the turns of `run` that are to be tried again.
+
+    Those are the unscored turns of an incomplete metric, or of any metric if --out names the run.
+    """
     earlier = run.results.metrics if run.finished else {}
-    standing = {name: found for name, found in earlier.items() if found.coverage >= MIN_COVERAGE}
+    standing = {
+        name: found
+        for name, found in earlier.items()
+        if found.coverage >= (1 if options.out else MIN_COVERAGE)
+    }
     if run.manifest.run.remote:
         _guard_remote(plan, run, cases, standing)
     for name, (_, measure) in plan.metrics.items():
@@ -53,7 +61,6 @@ def take_up(plan: Plan, run: Run, cases: Sequence[Case]) -> dict[str, MetricResu
                 verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
                 if verdict and verdict.get("retry") is False:
                     verdict["retry"] = True
-    return standing
 
 
 def _guard_remote(

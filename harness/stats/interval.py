@@ -1,7 +1,8 @@
-"""95% intervals over dialogues, by the leave-one-dialogue-out jackknife with Student's t.
+"""95% intervals over dialogues, by the leave-one-cluster-out jackknife with Student's t.
 
-Turns of one dialogue are correlated, so the dialogue is the unit. The jackknife needs no random
-numbers, takes linear time, and also suits DIST, which resampling with replacement would bias.
+Turns of one dialogue are correlated, so the unit is the dialogue, or a cluster of related ones. The
+jackknife needs no random numbers, takes linear time, and also suits DIST, which resampling with
+replacement would bias.
 """
 
 import math
@@ -14,6 +15,9 @@ from harness.stats.tally import Floats, Shares, ratio
 from harness.store.results import Estimate
 
 CONFIDENCE = 0.95
+
+# A smaller standard error is the rounding of a sum.
+_NO_SPREAD = 1e-12
 
 
 def leave_one_out(shares: Shares, reduce: Callable[[Floats], Floats]) -> Floats:
@@ -33,11 +37,11 @@ def critical_value(dialogues: int, confidence: float = CONFIDENCE) -> float:
 
 
 def symmetric(shares: Shares, reduce: Callable[[Floats], Floats]) -> Estimate:
-    """The value, plus or minus t standard errors. One dialogue gives no interval."""
+    """The value, plus or minus t standard errors. Without any spread, there is no interval."""
     value, count = float(reduce(shares.total)), len(shares.parts)
-    if count < 2:
+    if count < 2 or (error := standard_error(leave_one_out(shares, reduce))) < _NO_SPREAD:
         return Estimate(value=value)
-    margin = critical_value(count) * standard_error(leave_one_out(shares, reduce))
+    margin = critical_value(count) * error
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 
@@ -58,15 +62,20 @@ def _bounded(
     if count < 2:
         return Estimate(value=value)
     others, t = leave_one_out(shares, reduce), critical_value(count)
-    if scale == "rate":
-        low, high = wilson(value, standard_error(others), t, count)
+    error, (least, most) = standard_error(np.log(others) if scale == "log" else others), bounds
+    if scale == "rate" or error < _NO_SPREAD:
+        # Dialogues that all agree do not prove that the next one will. Only the bounds can say how
+        # far off it might be.
+        if scale == "log" or math.isinf(most - least):
+            return Estimate(value=value)
+        share = min(max((value - least) / (most - least), 0.0), 1.0)
+        ends = wilson(share, error / (most - least), t, count)
+        low, high = (least + end * (most - least) for end in ends)
     elif scale == "log":
-        factor = math.exp(min(t * standard_error(np.log(others)), 700.0))  # within a float
+        factor = math.exp(min(t * error, 700.0))  # within a float
         low, high = value / factor, value * factor
     else:
-        margin = t * standard_error(others)
-        low, high = value - margin, value + margin
-    least, most = bounds
+        low, high = value - t * error, value + t * error
     return Estimate(value=value, low=min(value, max(low, least)), high=max(value, min(high, most)))
 
 
@@ -76,7 +85,7 @@ def wilson(share: float, error: float, t: float, dialogues: int) -> tuple[float,
     With no spread to go by, as when every turn fails, each dialogue counts as one trial: 0 of 20
     must not read as a certain 0.
     """
-    trials = share * (1 - share) / error**2 if error > 1e-12 else dialogues
+    trials = share * (1 - share) / error**2 if error >= _NO_SPREAD else dialogues
     pull = t**2 / trials
     centre = (share + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)

@@ -1,50 +1,42 @@
 """From a tally to what a run reports: the value, the curve by round, and the drift."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, Self
-
 import numpy as np
 
-from harness.dialogue import RoundKey
 from harness.errors import InputError
-from harness.metric import Metric
+from harness.metric import BROKEN, Metric
 from harness.stats.interval import estimate, symmetric
+from harness.stats.layout import Layout
 from harness.stats.tally import Ints, Shares, Tally, ratio, sum_by
-from harness.store.results import RoundEstimate, Summary
+from harness.store.results import Estimate, RoundEstimate, Summary
+
+__all__ = ["BROKEN", "Layout", "broken", "dialogue_slopes", "drift", "drift_shares", "summarise"]
 
 _ROUNDING = 1e-6
 
 
-class Layout(NamedTuple):
-    """Each sample's dialogue, numbered in order of appearance, and its round."""
-
-    dialogues: Ints
-    rounds: Ints
-
-    @classmethod
-    def of(cls, keys: Iterable[RoundKey]) -> Self:
-        numbers: dict[str, int] = {}
-        pairs = [(numbers.setdefault(dialogue, len(numbers)), round_) for dialogue, round_ in keys]
-        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T)
-
-
-def summarise(tally: Tally, layout: Layout, metric: Metric) -> Summary:
+def summarise(
+    tally: Tally, layout: Layout, metric: Metric, by_round: list[RoundEstimate] | None = None
+) -> Summary:
+    """`by_round` spares the work for a curve that is already known."""
     if not len(tally.turns):
         return Summary(value=None, turns=0)
-    shares = tally.shares(layout.dialogues)[1]
+    shares = tally.shares(layout.clusters)[1]
     _require_bounds(float(metric.reduce(shares.total)), metric)
-    curve = []
-    for number in np.unique(layout.rounds[tally.turns]).tolist():
-        turns = tally.select(layout.rounds == number)
-        point = estimate(turns.shares(layout.dialogues)[1], metric)
-        curve.append(RoundEstimate(round=number, turns=len(turns.turns), **vars(point)))
-    _, slopes = drift_shares(tally, layout, metric)
     return Summary(
         **vars(estimate(shares, metric)),
         turns=len(tally.turns),
-        by_round=curve,
-        drift=symmetric(slopes, ratio) if len(slopes.parts) else None,
+        by_round=_curve(tally, layout, metric) if by_round is None else by_round,
+        drift=drift(tally, layout, metric),
     )
+
+
+def _curve(tally: Tally, layout: Layout, metric: Metric) -> list[RoundEstimate]:
+    curve = []
+    for number in np.unique(layout.rounds[tally.turns]).tolist():
+        turns = tally.select(layout.rounds == number)
+        point = estimate(turns.shares(layout.clusters)[1], metric)
+        curve.append(RoundEstimate(round=number, turns=len(turns.turns), **vars(point)))
+    return curve
 
 
 def _require_bounds(value: float, metric: Metric) -> None:
@@ -57,12 +49,43 @@ def _require_bounds(value: float, metric: Metric) -> None:
         )
 
 
-def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:
-    """Each dialogue's share of the least-squares slope of a turn's value on its round.
+def broken(tally: Tally, layout: Layout, metric: Metric) -> Tally:
+    """Whether each dialogue has a turn at the metric's `fatal` value or worse.
 
-    Every dialogue has its own intercept. Late rounds hold only the long dialogues, so a slope
-    across dialogues would mix change over time with the difference between long and short ones.
-    The slope is the `ratio` of the shares; dialogues with a single counted turn have none.
+    A dialogue's one row stands at its first scored turn.
+    """
+    if metric.fatal is None or not len(tally.turns):
+        return Tally.of([])
+    _, first, dialogue = np.unique(
+        layout.dialogues[tally.turns], return_index=True, return_inverse=True
+    )
+    values = metric.reduce(tally.rows)
+    fatal = values <= metric.fatal if metric.higher_is_better else values >= metric.fatal
+    rows = np.column_stack([np.bincount(dialogue, fatal) > 0, np.ones(len(first))])
+    return Tally(tally.turns[first], rows)
+
+
+def drift(tally: Tally, layout: Layout, metric: Metric) -> Estimate | None:
+    """The change in a turn's value from one round to the next. None if no dialogue has two."""
+    if not len(tally.turns):
+        return None
+    _, slopes = drift_shares(tally, layout, metric)
+    return symmetric(slopes, ratio) if len(slopes.parts) else None
+
+
+def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:
+    """The clusters that have a slope, and the sums of their dialogues' `dialogue_slopes`."""
+    dialogues, slopes = dialogue_slopes(tally, layout, metric)
+    present, cluster = np.unique(layout.dialogue_clusters[dialogues], return_inverse=True)
+    return present, Shares(slopes.total, sum_by(cluster, slopes.parts, len(present)))
+
+
+def dialogue_slopes(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:
+    """The dialogues with two or more counted turns, and (slope * turns, turns) for each.
+
+    The slope is that of a turn's value on its round, by least squares within the dialogue. Late
+    rounds hold only the long dialogues, so a slope across dialogues would mix change over time
+    with the difference between long and short ones. The drift is the `ratio` of the sums.
     """
     present, groups = np.unique(layout.dialogues[tally.turns], return_inverse=True)
     values = metric.reduce(tally.rows)
@@ -72,8 +95,8 @@ def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Sh
             np.log(values) if metric.scale == "log" else values,
         ]
     )
-    means = sum_by(groups, points, len(present)) / np.bincount(groups)[:, None]
-    x, y = (points - means[groups]).T
-    parts = sum_by(groups, np.column_stack([x * y, x * x]), len(present))
-    sloped = parts[:, 1] > 0
-    return present[sloped], Shares(parts[sloped].sum(axis=0), parts[sloped])
+    turns = np.bincount(groups)
+    x, y = (points - (sum_by(groups, points, len(present)) / turns[:, None])[groups]).T
+    slopes = ratio(sum_by(groups, np.column_stack([x * y, x * x]), len(present)))
+    parts = np.column_stack([slopes * turns, turns])[turns > 1]
+    return present[turns > 1], Shares(parts.sum(axis=0), parts)

@@ -42,12 +42,12 @@ class _Versioned(BaseModel):
     format: int
 
 
-def read_versioned(model: type[M], file: Path, expected: int) -> M:
-    """A stored JSON file, whose `format` is checked before anything else."""
+def read_versioned(model: type[M], file: Path, newest: int) -> M:
+    """A stored JSON file of any format up to `newest`, which is checked before anything else."""
     text = read_text(file)
-    if (version := parse(_Versioned, text, file).format) != expected:
+    if not 1 <= (version := parse(_Versioned, text, file).format) <= newest:
         raise InputError(
-            f"{file} has format {version}, and this release reads format {expected}. "
+            f"{file} has format {version}, and this release reads up to format {newest}. "
             "Upgrade dialogue-harness."
         )
     return parse(model, text, file)

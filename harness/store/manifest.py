@@ -11,7 +11,8 @@ from harness.provider import Decoding, Identity
 from harness.store.results import Record
 from harness.task import Origin
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 had no clusters, no statistics of parts, and another definition of drift."""
 MANIFEST = "manifest.json"
 
 

@@ -1,8 +1,8 @@
 """Reads a run folder. It needs no lock: a writer only appends lines or swaps in whole files."""
 
 import zipfile
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from pydantic import RootModel
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, RoundKey
 from harness.errors import InputError
-from harness.stats.summary import Layout
-from harness.stats.tally import Tally
+from harness.stats.layout import Layout
+from harness.stats.tally import Ints, Tally
 from harness.store.journal import M, parse, read_lines, read_versioned
 from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
 from harness.store.sample import Sample
+from harness.store.summaries import cluster_dialogues, restate
+from harness.usage import Usage
 
 SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
@@ -30,6 +32,8 @@ class Run:
     """A run folder. Each file is read when it is first needed; a damaged one is an InputError."""
 
     path: Path
+    reused: Mapping[str, Usage] = field(default_factory=dict, compare=False, repr=False)
+    """The part of `results.usage` that was already stored when this run was started."""
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -46,7 +50,11 @@ class Run:
     def results(self) -> Results:
         if not self.finished:
             raise InputError(f"The run in {self.path} is unfinished. Repeat its command to resume.")
-        return parse(Results, read_text(self.path / RESULTS), self.path / RESULTS)
+        stored = parse(Results, read_text(self.path / RESULTS), self.path / RESULTS)
+        if self.manifest.format == FORMAT:
+            return stored
+        self._require_statistics(stored)
+        return restate(stored, self.manifest.data, self.layout, self.tallies)
 
     @cached_property
     def samples(self) -> dict[RoundKey, Sample]:
@@ -67,18 +75,38 @@ class Run:
         except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
             raise InputError(f"{file} is damaged: {error}.") from None
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return Layout(*self.arrays["layout"])
+        dialogues, rounds = self.arrays["layout"]
+        if (clusters := self.arrays.get("clusters")) is None:  # format 1
+            simulated = self.samples.values() if self.manifest.run.simulator else ()
+            clusters = cluster_dialogues(self.manifest.data, simulated)
+        return Layout(dialogues, rounds, clusters[dialogues])
+
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        """Each turn's statistics as the run computed them, under `METRIC` or `METRIC.PART`."""
+        arrays = self.arrays
+        names = (key.removesuffix("/rows") for key in arrays if key.endswith("/rows"))
+        return {
+            name: Tally(
+                arrays[f"{name}/turns"], arrays[f"{name}/rows"], arrays.get(f"{name}/items")
+            )
+            for name in names
+        }
 
     def tally(self, metric: str) -> Tally:
-        """A metric's statistics for each turn, as the run computed them."""
-        arrays = self.arrays
-        if f"{metric}/rows" not in arrays:
+        if metric not in self.tallies:
             raise InputError(f"The run in {self.path} did not measure {metric}.")
-        return Tally(
-            arrays[f"{metric}/turns"], arrays[f"{metric}/rows"], arrays.get(f"{metric}/items")
-        )
+        return self.tallies[metric]
+
+    def unscored(self, metric: str) -> Ints:
+        """The positions of the samples that should have counted for a metric, and got no score."""
+        if (stored := self.arrays.get(f"{metric}/unscored")) is not None:
+            return stored
+        # Format 1 kept only their number.
+        turns = self.results.turns if self.results.metrics[metric].unscored else 0
+        return np.setdiff1d(np.arange(turns), self.tally(metric).turns)
 
     def samples_at(self, positions: Container[int]) -> list[Sample]:
         """Some of a finished run's samples, without the cost of parsing the others."""
@@ -87,18 +115,24 @@ class Run:
     def verify(self) -> None:
         """Raise unless the run is finished, and its files are whole and agree with each other."""
         dialogues, results = len(self.manifest.data.dialogues), self.results
+        self._require(RESULTS, results.dialogues == dialogues)
+        self._require_statistics(results)
+        self._require(SAMPLES, len({s.key for s in self._lines(SAMPLES, Sample)}) == results.turns)
+        self._require(DIALOGUES, sum(1 for _ in self._lines(DIALOGUES, DialogueLine)) == dialogues)
+
+    def _require_statistics(self, results: Results) -> None:
         layout = self.arrays.get("layout")
-        whole = {
-            RESULTS: results.dialogues == dialogues,
-            STATISTICS: layout is not None
+        self._require(
+            STATISTICS,
+            layout is not None
             and layout.shape == (2, results.turns)
+            and layout[0].max() + 1 == len(self.manifest.data.dialogues)
             and all(len(self.tally(n).turns) == m.turns for n, m in results.metrics.items()),
-            SAMPLES: len({s.key for s in self._lines(SAMPLES, Sample)}) == results.turns,
-            DIALOGUES: sum(1 for _ in self._lines(DIALOGUES, DialogueLine)) == dialogues,
-        }
-        for name, agrees in whole.items():
-            if not agrees:
-                raise InputError(f"{self.path} is damaged: {name} does not match its other files.")
+        )
+
+    def _require(self, file: str, agrees: bool) -> None:
+        if not agrees:
+            raise InputError(f"{self.path} is damaged: {file} does not match its other files.")
 
     def _lines(self, name: str, model: type[M], only: Container[int] | None = None) -> Iterator[M]:
         file = self.path / name

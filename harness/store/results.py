@@ -47,6 +47,13 @@ class MetricResult(Summary):
         return self.turns / (self.turns + self.unscored) if self.turns else 0.0
 
 
+class ReplacedResult(MetricResult):
+    """A metric's result from before it was scored again under another signature."""
+
+    metric: str
+    usage: Usage | None = None
+
+
 class Results(Record):
     task: str
     model: str
@@ -68,3 +75,30 @@ class Results(Record):
     """Those with an unanswered turn. In a simulated run, that is where they ended."""
     usage: dict[str, Usage] = Field(default_factory=dict)
     """Of remote models: `model` is the one under test; then `simulator`, and scorers by metric."""
+    clusters: int | None = None
+    """How many independent units the intervals rest on: copies and groups each count once."""
+    instructions: int | None = None
+    """How many different instructions the dialogues have."""
+    replaced: list[ReplacedResult] = Field(default_factory=list)
+    """Results of an earlier judge, rubric or scorer. Their verdicts are still in the samples."""
+
+    @property
+    def interval_notes(self) -> list[str]:
+        """What a reader has to know of the dialogues in order to read the intervals rightly."""
+        notes, clusters = [], self.clusters or self.dialogues
+        if clusters < self.dialogues:
+            notes.append(
+                f"The {self.dialogues:,} dialogues count as {clusters:,} for the intervals, "
+                "because copies, and dialogues of one group, are not independent."
+            )
+        if self.instructions == 1 and clusters > 1:
+            notes.append(
+                "All dialogues have one instruction, so the intervals are for this character only."
+            )
+        elif self.instructions and 2 * self.instructions <= clusters:
+            notes.append(
+                f"The dialogues share {self.instructions:,} instructions, so the intervals are for "
+                "these characters only. To cover others, name each dialogue's character as its "
+                "`group`."
+            )
+        return notes

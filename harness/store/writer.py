@@ -15,8 +15,8 @@ import numpy as np
 from harness.atomic import write_atomically
 from harness.data.lock import hold
 from harness.errors import RunError
-from harness.stats.summary import Layout
-from harness.stats.tally import Tally
+from harness.stats.layout import Layout
+from harness.stats.tally import Ints, Tally
 from harness.store.journal import restore
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import DIALOGUES, RESULTS, SAMPLES, STATISTICS, DialogueLine, Run
@@ -39,13 +39,18 @@ class RunWriter:
         with (self.path / SAMPLES).open("ab") as journal:
             journal.write(sample.line())
 
-    def finish(self, results: Results, tallies: Mapping[str, Tally]) -> None:
-        """Store the results. Statistics of metrics that were measured earlier are kept."""
-        earlier = Run(self.path)
-        arrays = earlier.arrays if earlier.finished else {}
-        arrays["layout"] = np.stack(Layout.of(sample.key for sample in self.samples))
-        for metric, tally in tallies.items():
-            arrays |= {f"{metric}/{k}": v for k, v in vars(tally).items() if v is not None}
+    def finish(
+        self,
+        results: Results,
+        layout: Layout,
+        tallies: Mapping[str, Tally],
+        unscored: Mapping[str, Ints],
+    ) -> None:
+        """Store the results, with the statistics of all their metrics."""
+        arrays = {"layout": np.stack(layout[:2]), "clusters": layout.dialogue_clusters}
+        arrays |= {f"{metric}/unscored": turns for metric, turns in unscored.items()}
+        for name, tally in tallies.items():
+            arrays |= {f"{name}/{k}": v for k, v in vars(tally).items() if v is not None}
         statistics = io.BytesIO()
         np.savez(statistics, allow_pickle=False, **arrays)
         write_atomically(self.path / SAMPLES, (sample.line() for sample in self.samples))
@@ -63,9 +68,9 @@ def open_run(path: Path, manifest: Manifest, dataset: Dataset) -> Iterator[RunWr
             yield RunWriter(path, _restore(path, manifest, dataset))
             # A later command may have named more scorers, and repeating the run needs them all.
             stored = Run(path).manifest
-            options = stored.options | manifest.options
-            if options != stored.options:
-                _write_manifest(path, stored.model_copy(update={"options": options}))
+            changes = {"format": manifest.format, "options": stored.options | manifest.options}
+            if (updated := stored.model_copy(update=changes)) != stored:
+                _write_manifest(path, updated)
         except OSError as error:
             raise RunError(
                 f"{error}. Finished work is kept in {path}; the same command resumes it."

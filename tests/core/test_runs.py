@@ -38,7 +38,7 @@ def test_a_run_folder_has_the_documented_files(cli, register):
     assert {"value", "low", "high", "signature", "by_round", "drift"} <= set(
         printed["metrics"]["f1"]
     )
-    assert json.loads(Path("run/manifest.json").read_text())["format"] == 1
+    assert json.loads(Path("run/manifest.json").read_text())["format"] == 2
     lines = [json.loads(line) for line in Path("run/samples.jsonl").read_text().splitlines()]
     assert [(s["dialogue_id"], s["round"]) for s in lines[3:5]] == [("1", 4), ("2", 1)]
     assert (len(lines), len(lines[0]["candidate_logprobs"])) == (TURNS, 20)
@@ -171,7 +171,7 @@ def test_changed_data_at_the_same_path_is_another_run():
     [
         ("samples.jsonl", "{}\n", "samples.jsonl, line 1, is damaged"),
         ("manifest.json", "{", "manifest.json is damaged"),
-        ("manifest.json", '{"format": 2}', "has format 2"),
+        ("manifest.json", '{"format": 3}', "has format 3"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_named(register, file, content, message):

@@ -1,0 +1,56 @@
+"""Where each sample stands in a run, and which dialogues count as independent evidence."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from harness.dialogue import RoundKey
+from harness.stats.tally import Ints
+
+
+class Layout(NamedTuple):
+    """Each sample's dialogue, round and cluster. Dialogues and clusters are numbered from 0."""
+
+    dialogues: Ints
+    rounds: Ints
+    clusters: Ints
+    """An interval leaves out one cluster at a time. See `find_clusters`."""
+
+    @classmethod
+    def of(cls, keys: Iterable[RoundKey], clusters: Ints | None = None) -> Self:
+        """`clusters` has each dialogue's cluster. By default, each dialogue is its own."""
+        numbers: dict[str, int] = {}
+        pairs = [(numbers.setdefault(dialogue, len(numbers)), round_) for dialogue, round_ in keys]
+        dialogues, rounds = np.array(pairs, np.int64).reshape(-1, 2).T
+        return cls(dialogues, rounds, dialogues if clusters is None else clusters[dialogues])
+
+    @property
+    def dialogue_clusters(self) -> Ints:
+        """Each dialogue's cluster."""
+        clusters = np.zeros(self.dialogues.max(initial=-1) + 1, np.int64)
+        clusters[self.dialogues] = self.clusters
+        return clusters
+
+
+def find_clusters(*labelings: Sequence[Hashable | None]) -> Ints:
+    """Each dialogue's cluster, numbered in order of appearance.
+
+    Each labeling has a label, or None, for every dialogue. Dialogues that share a label in any
+    labeling are in one cluster, as copies are, or the dialogues of one group.
+    """
+    parent = list(range(len(labelings[0])))
+
+    def root(dialogue: int) -> int:
+        while parent[dialogue] != dialogue:
+            parent[dialogue] = parent[parent[dialogue]]
+            dialogue = parent[dialogue]
+        return dialogue
+
+    for labels in labelings:
+        first: dict[Hashable, int] = {}
+        for dialogue, label in enumerate(labels):
+            if label is not None and (other := first.setdefault(label, dialogue)) != dialogue:
+                earlier, later = sorted((root(other), root(dialogue)))
+                parent[later] = earlier
+    return np.unique([root(dialogue) for dialogue in range(len(parent))], return_inverse=True)[1]

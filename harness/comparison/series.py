@@ -1,22 +1,27 @@
-"""A run's stored statistics as one row for each dialogue, which is the form that pairs."""
+"""What is compared, a run's statistics for it, and the difference between two runs."""
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness import registry
 from harness.errors import InputError
-from harness.metric import Metric
-from harness.stats.paired import Jackknife
-from harness.stats.summary import drift_shares
-from harness.stats.tally import Floats, Ints, Shares, ratio
+from harness.metric import BROKEN, Metric
+from harness.stats.layout import Layout
+from harness.stats.paired import Difference, Jackknife, difference
+from harness.stats.summary import broken, drift_shares
+from harness.stats.tally import Floats, Ints, Shares, Tally, ratio
 from harness.store.reader import RESULTS, Run
 
 RunLike = Run | str | PathLike[str]
+Mask = NDArray[np.bool_]
+"""Says of each of a run's turns whether it is meant."""
 
 DRIFT = "_drift"
 
@@ -25,48 +30,76 @@ CHARACTER_METRICS = ("consistency", "c_score", "judge")
 _LEADING = (*CHARACTER_METRICS, "f1", "word_f1")
 
 
+class Incomparable(Exception):
+    """There is no difference to give. The message says why, as a clause."""
+
+
 class Quantity(NamedTuple):
-    """A metric's value or its drift, as in `f1` and `f1_drift`."""
+    """A metric, a part of one, or the drift of either, as in `f1`, `succ.Movie` and `f1_drift`."""
 
     base: str
     metric: Metric
+    """For a part, the part's own bounds, scale and direction."""
     drift: bool = False
+    part: str | None = None
 
     @classmethod
     def named(cls, name: str) -> Self:
-        base = name if name in registry.METRICS.names() else name.removesuffix(DRIFT)
-        return cls(base, registry.METRICS.get(base), drift=base != name)
+        known = registry.METRICS.names()
+        stem = name if name in known else name.removesuffix(DRIFT)
+        base, _, part = (stem, "", "") if stem in known else stem.partition(".")
+        metric = registry.METRICS.get(base)
+        found = cls(base, metric.part(part) if part else metric, stem != name, part or None)
+        if found.drift and found.counts_broken:
+            raise InputError(f"{stem} counts whole dialogues, so it has no drift.")
+        return found
 
     @property
     def name(self) -> str:
-        return self.base + DRIFT * self.drift
+        stem = f"{self.base}.{self.part}" if self.part else self.base
+        return stem + DRIFT if self.drift else stem
+
+    @property
+    def level(self) -> Self:
+        """The quantity of which this is the drift, or else itself."""
+        return self._replace(drift=False)
+
+    @property
+    def counts_broken(self) -> bool:
+        """Whether this is the share of dialogues with a fatal turn."""
+        return self.part == BROKEN and registry.METRICS.get(self.base).fatal is not None
+
+    @property
+    def source(self) -> "Quantity":
+        """The metric or part whose stored statistics give this quantity."""
+        return Quantity.named(self.base) if self.counts_broken else self.level
+
+    def with_broken(self) -> list["Quantity"]:
+        """Itself, and for a metric that has fatal turns, the share of dialogues with one."""
+        if self.drift or self.part or self.metric.fatal is None:
+            return [self]
+        return [self, Quantity.named(f"{self.base}.{BROKEN}")]
+
+    def value(self, shares: Shares) -> float:
+        return float(ratio(shares.total) if self.drift else self.metric.reduce(shares.total))
 
     def jackknife(self, shares: Shares) -> Jackknife:
         if self.drift:
             return Jackknife.of(shares, ratio)
-        return Jackknife.of(shares, self.metric.reduce, log=self.metric.scale == "log")
+        metric = self.metric
+        return Jackknife.of(shares, metric.reduce, metric.scale == "log", metric.bounds)
 
     def shares(self, run: Run, dialogues: int, round_: int | None = None) -> Shares | None:
-        """Over the run's first `dialogues`, or one round of them. None if no turn counts."""
-        layout = run.layout
-        keep = layout.dialogues < dialogues
-        if round_ is not None:
-            keep &= layout.rounds == round_
-        tally = run.tally(self.base).select(keep)
-        if not len(tally.turns):
-            return None
-        present, found = (
-            drift_shares(tally, layout, self.metric)
-            if self.drift
-            else tally.shares(layout.dialogues)
-        )
-        return _spread(present, found, dialogues) if len(present) else None
+        """By cluster, over the run's first `dialogues` or one round. None if no turn counts."""
+        series = Series.of(run, self, shared_layout([run], dialogues))
+        return series.shares(self, _in_round(series.layout, round_))
 
     def by_turn(self, run: Run) -> Floats:
         """Each sample's own value, and NaN for those that do not count."""
-        tally, values = run.tally(self.base), np.full(run.results.turns, np.nan)
+        source = self.source
+        tally, values = run.tally(source.name), np.full(run.results.turns, np.nan)
         if len(tally.turns):
-            values[tally.turns] = self.metric.reduce(tally.rows)
+            values[tally.turns] = source.metric.reduce(tally.rows)
         return values
 
     def same_units(self, first: Shares, second: Shares) -> bool:
@@ -76,18 +109,124 @@ class Quantity(NamedTuple):
         return np.array_equal(first.parts[:, -1], second.parts[:, -1])
 
 
+class Side(Protocol):
+    """One side of a comparison: a run's statistics, or what a baseline file keeps of them."""
+
+    @property
+    def scored(self) -> Mask:
+        """The turns that the metric scored. A part may count only some of them."""
+
+    @property
+    def unscored(self) -> Mask:
+        """The turns that should have counted, and got no score."""
+
+    @property
+    def tally(self) -> Tally:
+        """The statistics of each turn that counts."""
+
+    def within(self, keep: Mask) -> Mask:
+        """Those turns of `keep` that can be parted from the rest."""
+
+    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+        """Over the turns of `keep`, with a row for every cluster. None if no turn counts."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """The statistics of a metric or a part, turn by turn."""
+
+    tally: Tally
+    layout: Layout
+    scored: Mask
+    unscored: Mask
+
+    @classmethod
+    def of(cls, run: Run, quantity: Quantity, layout: Layout) -> Self:
+        """Over the turns of `layout`, which are the run's first."""
+        tally, turns = run.tally(quantity.source.name), len(layout.rounds)
+        if turns < run.results.turns:
+            tally = tally.select(np.arange(run.results.turns) < turns)
+        scored = mask(run.tally(quantity.base).turns, turns)
+        return cls(tally, layout, scored, mask(run.unscored(quantity.base), turns))
+
+    def within(self, keep: Mask) -> Mask:
+        return keep
+
+    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+        layout = self.layout
+        tally = self.tally if keep[self.tally.turns].all() else self.tally.select(keep)
+        if not len(tally.turns):
+            return None
+        if quantity.counts_broken:
+            tally = broken(tally, layout, quantity.source.metric)
+        present, found = (
+            drift_shares(tally, layout, quantity.metric)
+            if quantity.drift
+            else tally.shares(layout.clusters)
+        )
+        return spread(present, found, int(layout.clusters.max()) + 1) if len(present) else None
+
+
+def pair(quantity: Quantity, first: Side, second: Side, among: Mask | None = None) -> Difference:
+    """The second side less the first, on the turns that both scored. Raises `Incomparable`."""
+    keep = first.scored & second.scored
+    keep = first.within(keep if among is None else keep & among)
+    before, after = first.shares(quantity, keep), second.shares(quantity, keep)
+    if not (before and after):
+        figure = "a drift" if quantity.drift else "a value"
+        raise Incomparable(f"too few turns were scored in both to give {figure}")
+    if quantity.drift and quantity.metric.needs == "likelihood":
+        pair(quantity.level, first, second, among)  # only the level shows the tokens
+    if not quantity.same_units(before, after):
+        raise Incomparable("the models split the references into different tokens, so use word_ppl")
+    return difference(quantity.jackknife(before), quantity.jackknife(after))
+
+
+def paired(
+    quantity: Quantity, first: Run, second: Run, dialogues: int, round_: int | None = None
+) -> Difference | None:
+    """`second` less `first`, on the turns of their first `dialogues` that both scored.
+
+    None if there are no such turns, or if the runs count in different tokens.
+    """
+    layout = shared_layout([first, second], dialogues)
+    before, after = (Series.of(run, quantity, layout) for run in (first, second))
+    try:
+        return pair(quantity, before, after, _in_round(layout, round_))
+    except Incomparable:
+        return None
+
+
+def shared_layout(runs: Iterable[Run], dialogues: int) -> Layout:
+    """The layout of the runs' first `dialogues`, from the run that sees the fewest clusters."""
+    layouts = []
+    for run in runs:
+        turns = np.searchsorted(run.layout.dialogues, dialogues)
+        layouts.append(Layout(*(column[:turns] for column in run.layout)))
+    if not all(np.array_equal(layout.rounds, layouts[0].rounds) for layout in layouts):
+        raise InputError("The runs are on different data: their dialogues have other rounds.")
+    return min(layouts, key=lambda layout: layout.clusters.max())
+
+
+def served_names(run: Run, metric: str) -> list[str]:
+    """The names that an API gave for the model that scored a metric. Empty for other scorers."""
+    usage = run.results.usage.get(metric)
+    return sorted(usage.served) if usage else []
+
+
 def open_verified(run: RunLike) -> Run:
     """A finished run whose files are whole, and whose results follow from its statistics."""
     run = run if isinstance(run, Run) else Run(Path(run).expanduser())
     run.verify()
     for name in run.results.metrics.keys() & registry.METRICS.all():
         quantity, stated = Quantity.named(name), run.results.metrics[name].value
-        if shares := quantity.shares(run, run.results.dialogues):
-            value = float(quantity.metric.reduce(shares.total))
-            if stated is None or not math.isclose(value, stated, abs_tol=1e-9):
-                raise InputError(
-                    f"{run.path} is damaged: {name} in {RESULTS} does not match its statistics."
-                )
+        shares = quantity.shares(run, run.results.dialogues)
+        if shares and (
+            stated is None or not math.isclose(quantity.value(shares), stated, abs_tol=1e-9)
+        ):
+            raise InputError(
+                f"{run.path} is damaged: {name} in {RESULTS} does not match its statistics."
+            )
     return run
 
 
@@ -96,7 +235,19 @@ def leading_first(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda n: _LEADING.index(n) if n in _LEADING else len(_LEADING))
 
 
-def _spread(present: Ints, shares: Shares, dialogues: int) -> Shares:
-    parts = np.zeros((dialogues, len(shares.total)))
+def mask(positions: Ints, turns: int) -> Mask:
+    """Marks these positions among a run's first `turns`."""
+    marked = np.zeros(turns, np.bool_)
+    marked[positions[positions < turns]] = True
+    return marked
+
+
+def spread(present: Ints, shares: Shares, rows: int) -> Shares:
+    """The shares at the places in `present`, with zeros at all others."""
+    parts = np.zeros((rows, len(shares.total)))
     parts[present] = shares.parts
     return Shares(shares.total, parts)
+
+
+def _in_round(layout: Layout, round_: int | None) -> Mask:
+    return np.ones(len(layout.rounds), np.bool_) if round_ is None else layout.rounds == round_

@@ -1,11 +1,12 @@
 """The difference between two runs on the same dialogues, and how sure it is.
 
-Leaving one dialogue out of both runs at once cancels whatever makes that dialogue hard or easy, so
+Leaving one cluster of dialogues out of both runs at once cancels whatever makes it hard or easy, so
 the jackknife of the difference is the difference of the two runs' leave-one-out values.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,20 +23,30 @@ _NOISE = 1e-12
 
 
 class Jackknife(NamedTuple):
-    """One run's value, and its value without each dialogue in turn."""
+    """One run's value, and its value without each cluster of dialogues in turn."""
 
     value: float
     others: Floats
     """On a log scale, their logarithms."""
+    own: Floats
+    """Each cluster's value on its own."""
     counted: NDArray[np.bool_]
-    """Which dialogues have a part in the value."""
+    """Which clusters have a part in the value."""
     log: bool
+    bounds: tuple[float, float]
 
     @classmethod
-    def of(cls, shares: Shares, reduce: Callable[[Floats], Floats], log: bool = False) -> Self:
-        """`shares` has a row for every dialogue, with zeros for those that do not count."""
+    def of(
+        cls,
+        shares: Shares,
+        reduce: Callable[[Floats], Floats],
+        log: bool = False,
+        bounds: tuple[float, float] = (-math.inf, math.inf),
+    ) -> Self:
+        """`shares` has a row for every cluster, with zeros for those that do not count."""
         others, counted = leave_one_out(shares, reduce), np.any(shares.parts, axis=1)
-        return cls(float(reduce(shares.total)), np.log(others) if log else others, counted, log)
+        others = np.log(others) if log else others
+        return cls(float(reduce(shares.total)), others, reduce(shares.parts), counted, log, bounds)
 
 
 class Difference(Estimate):
@@ -47,6 +58,10 @@ class Difference(Estimate):
     relative: bool
     """On a log scale the difference is a share of the first value: 0.02 is 2% higher."""
     dialogues: int
+    """How many count. Equal dialogues, or those of one group, count as one."""
+    higher: int = 0
+    """In how many of those the second run's value is higher."""
+    lower: int = 0
     p: float | None = None
     """Two-sided, for no difference. One dialogue gives none."""
     error: float | None = None
@@ -60,27 +75,46 @@ def difference(first: Jackknife, second: Jackknife) -> Difference:
     count = int(counted.sum())
     gap = math.log(second.value / first.value) if first.log else second.value - first.value
     gap = gap if abs(gap) > _NOISE else 0.0
+    moves = (second.own - first.own)[counted]
 
     def unit(value: float) -> float:
         return math.expm1(min(value, 700.0)) if first.log else value  # within a float
 
-    found = Difference(
-        value=unit(gap), first=first.value, second=second.value, relative=first.log, dialogues=count
+    found = partial(
+        Difference,
+        value=unit(gap),
+        first=first.value,
+        second=second.value,
+        relative=first.log,
+        dialogues=count,
+        higher=np.count_nonzero(moves > _NOISE),
+        lower=np.count_nonzero(moves < -_NOISE),
     )
-    if min(first.counted.sum(), second.counted.sum()) < 2:
-        return found
-    error = standard_error((second.others - first.others)[counted])
-    if error > _NOISE:
+    if min(np.count_nonzero(first.counted), np.count_nonzero(second.counted)) < 2:
+        return found()
+    if (error := standard_error((second.others - first.others)[counted])) > _NOISE:
+        margin = critical_value(count) * error
         p = float(2 * stdtr(count - 1, -abs(gap) / error))
-    else:
-        # Every dialogue moved alike, so t is undefined. The sign test still says how often that
-        # happens by chance: for two dialogues, half of the time.
-        error, p = 0.0, 0.5 ** (count - 1) if gap else 1.0
-        if gap and p >= ALPHA:
-            return found.model_copy(update={"p": p})
-    margin = critical_value(count) * error
-    ends = {"low": unit(gap - margin), "high": unit(gap + margin)}
-    return found.model_copy(update=ends | {"p": p, "error": error})
+        return found(low=unit(gap - margin), high=unit(gap + margin), p=p, error=error)
+    # Every dialogue moved alike, so t is undefined. The sign test still says how often that
+    # happens by chance: for two dialogues, half of the time.
+    p = 0.5 ** (count - 1) if gap else 1.0
+    if gap and p >= ALPHA:
+        return found(p=p)
+    least, most = first.bounds
+    if first.log or math.isinf(most - least):
+        return found(p=p, error=0.0)
+    # The dialogues that a set of this size can miss might move by the metric's whole range.
+    unseen = missable_share(count)
+    low, high = (gap + unseen * (end - gap) for end in (least - most, most - least))
+    return found(
+        low=max(low, least - first.value), high=min(high, most - first.value), p=p, error=0
+    )
+
+
+def missable_share(dialogues: int) -> float:
+    """The largest share of faulty dialogues that a set this large misses one time in twenty."""
+    return float(1 - ALPHA ** (1 / dialogues))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -111,5 +111,5 @@ DAMAGE = {
     "edited value": lambda run: edit(
         run / "results.json", lambda found: found["metrics"]["f1"].update(value=0.99)
     ),
-    "later format": lambda run: edit(run / "manifest.json", lambda found: found.update(format=2)),
+    "later format": lambda run: edit(run / "manifest.json", lambda found: found.update(format=99)),
 }

@@ -6,10 +6,10 @@ from harness.stats.paired import Jackknife, difference, holm
 from harness.stats.tally import Shares, ratio
 
 
-def means(values, weights=1.0):
+def means(values, weights=1.0, bounds=(0, 1)):
     values = np.asarray(values, float)
     parts = np.column_stack([values * weights, np.ones_like(values) * weights])
-    return Jackknife.of(Shares(parts.sum(axis=0), parts), ratio)
+    return Jackknife.of(Shares(parts.sum(axis=0), parts), ratio, bounds=bounds)
 
 
 def test_dialogues_of_equal_length_give_the_paired_t_test():
@@ -46,15 +46,19 @@ def test_the_interval_covers_the_true_difference_95_times_in_100():
     assert 0.935 < covered / 2000 < 0.965
 
 
-def test_equal_runs_differ_by_exactly_nothing():
-    found = difference(means([0.1, 0.7, 0.3]), means([0.1, 0.7, 0.3]))
-    assert (found.value, found.low, found.high, found.p) == (0, 0, 0, 1)
+def test_equal_runs_differ_by_nothing_but_the_interval_allows_for_unseen_dialogues():
+    few, many = (difference(*[means([0.25, 0.75] * n)] * 2) for n in (6, 500))
+    assert (few.value, few.p, few.higher, few.lower) == (0, 1, 0, 0)
+    assert (few.low, few.high) == pytest.approx((-0.2209, 0.2209), abs=1e-4)
+    assert (many.low, many.high) == pytest.approx((-0.003, 0.003), abs=1e-4)
+    unbounded = difference(*[means([0.25, 0.75], bounds=(0, np.inf))] * 2)
+    assert (unbounded.p, unbounded.low, unbounded.high) == (1, None, None)
 
 
 def test_a_change_without_spread_is_judged_by_the_sign_test():
     two, ten = (difference(means([1] * n), means([0] * n)) for n in (2, 10))
     assert (two.p, two.low) == (0.5, None)
-    assert (ten.p, ten.low, ten.high) == (2**-9, -1, -1)
+    assert (ten.p, ten.low, ten.high) == (2**-9, -1, pytest.approx(-0.48, abs=0.01))
 
 
 def test_one_dialogue_gives_no_interval():

@@ -10,13 +10,17 @@ from harness.data.corpus import data_root
 from harness.errors import InputError, unknown
 from harness.models import aliases
 from harness.options import DataOptions, DecodingOptions, ScoreOptions
+from harness.provider import ModelSpec
 from harness.service.disclosure import Disclosure
-from harness.service.hidden import one_round_each
+from harness.service.ledger import Ledger
 from harness.service.options import JobOptions, ServiceConfig, TaskSetup
 from harness.service.schema import Offer, Order
 from harness.task import Dataset
 
 MAX_NEW_TOKENS = 4096
+
+_LOCAL_BACKENDS = ("gold", "hf", "lmedr", "parlai", "tuning")
+"""Any other may send requests that cost money, and only loading its model would tell."""
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +28,15 @@ log = logging.getLogger(__name__)
 class Catalogue:
     def __init__(self, settings: ServiceConfig) -> None:
         self.settings = settings
+        self.folder = (config.home() / "service").absolute()
+        self.ledger = Ledger(self.folder)
         for task, setup in settings.tasks.items():
             registry.TASKS.get(task)
             for _, path in setup:
                 if isinstance(path, Path) and not path.expanduser().exists():
                     raise InputError(f"[service.tasks.{task}]: {path} does not exist.")
-        own = ["gold", *config.section("models")]
+        known = aliases()
+        own = ["gold", *(name for name in config.section("models") if _is_local(known[name]))]
         self.offer = Offer(
             version=__version__,
             tasks=list(registry.TASKS.all()),
@@ -76,10 +83,19 @@ class Catalogue:
         return {name: value for name, value in keywords.items() if name not in unused}
 
     def dataset(self, order: Order) -> Dataset:
+        dataset = self._load(order)
+        return self.ledger.excerpts(order.task, dataset) if self.settings.hidden_test else dataset
+
+    def fix_hidden_rounds(self) -> None:
+        """Store the rounds of each task that has its own data, or refuse data that has changed."""
+        for task in (task for task, setup in self.settings.tasks.items() if setup.data):
+            self.dataset(Order.parse({"task": task}))
+
+    def _load(self, order: Order) -> Dataset:
         keywords = self.keywords(order)
         options = DataOptions.parse({k: keywords[k] for k in keywords.keys() & _DATA_OPTIONS})
         try:
-            dataset = registry.TASKS.get(order.task).load(options)
+            return registry.TASKS.get(order.task).load(options)
         except InputError as error:
             # The reason names the operator's files, and may quote them.
             log.warning("Cannot load %s: %s", order.task, error)
@@ -87,7 +103,6 @@ class Catalogue:
                 f"This service has no usable data for {order.task}; its log says why. "
                 "--sample uses the bundled dialogues."
             ) from None
-        return one_round_each(dataset) if self.settings.hidden_test else dataset
 
     def _places(self) -> list[str]:
         known = aliases()
@@ -103,6 +118,13 @@ class Catalogue:
         paths = [Path(value).expanduser() for value in values]
         forms = [form for path in paths if path.exists() for form in (path, path.resolve())]
         return [str(form) for form in forms if len(form.parts) > 1]
+
+
+def _is_local(spec: ModelSpec) -> bool:
+    """Whether the model is sure to run on this machine."""
+    backends = registry.BACKENDS.all()
+    claiming = [name for name, backend in backends.items() if backend.claims(spec.model)]
+    return not spec.base_url and all(name in _LOCAL_BACKENDS for name in claiming)
 
 
 _DATA_OPTIONS = DataOptions.model_fields.keys()

@@ -1,36 +1,83 @@
 """The dialogues of a hidden test: one round of each, since a history holds earlier references."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from harness.data.predictions import read_predictions
-from harness.dialogue import Dialogue, Round, Turn
+from harness.data.rows import letters
+from harness.dialogue import Dialogue, Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.task import Dataset
+
+_QUOTABLE = 16
+"""A reference of fewer letters, such as "ok", turns up inside other sentences by chance."""
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 
 @dataclass(frozen=True, slots=True)
 class Excerpt(Dialogue):
     """A dialogue up to the only round that is asked for."""
 
+    @classmethod
+    def up_to(cls, asked: Round, scored: bool = True) -> "Excerpt":
+        """Without `scored`, the round's reference and candidates are left off."""
+        dialogue, scored = asked.dialogue, scored and asked.reference is not None
+        return replace(
+            cls(**{field.name: getattr(dialogue, field.name) for field in fields(Dialogue)}),
+            turns=dialogue.turns[: asked.position + scored],
+            candidates=dialogue.candidates[: asked.number - (not scored)],
+            open_ended=not scored,
+        )
+
     def rounds(self) -> Iterator[Round]:
         yield list(Dialogue.rounds(self))[-1]
 
 
-def one_round_each(dataset: Dataset) -> Dataset:
-    excerpts = [_excerpt(dialogue) for dialogue in dataset.everything]
-    # Logs often hold one conversation several times, at growing lengths.
-    shown: set[tuple[Turn, ...]] = {
-        round_.history[: end + 1]
-        for excerpt in excerpts
-        for round_ in excerpt.rounds()
-        for end in range(round_.position)
+def pick_round(dialogue: Dialogue) -> Round:
+    """The words alone decide, so that every server with this dialogue asks for the same round."""
+    rounds = list(dialogue.rounds())
+    rounds = [round_ for round_ in rounds if round_.reference is not None] or rounds
+    return rounds[int(fingerprint(dialogue.turns), 16) % len(rounds)]
+
+
+def without_beginnings(rounds: Collection[Round]) -> list[Round]:
+    """The rounds whose history no other round's continues, as in logs kept at growing lengths."""
+    shown = {round_.history[: end + 1] for round_ in rounds for end in range(round_.position)}
+    return [r for r in rounds if r.reference is None or Excerpt.up_to(r).turns not in shown]
+
+
+def gist(text: str) -> str:
+    """What is left of a text however it is spaced, capitalised or punctuated."""
+    return _PUNCTUATION.sub("", spelt := letters(text)) or spelt
+
+
+def shown_by(rounds: Iterable[Round]) -> set[str]:
+    """The gist of every instruction and turn in these rounds' prompts."""
+    texts = {
+        text for r in rounds for text in (r.dialogue.instruction, *(t.text for t in r.history))
     }
-    kept = (excerpt for excerpt in excerpts if excerpt.open_ended or excerpt.turns not in shown)
-    origin = "unofficial" if dataset.origin in ("official", "unverified") else dataset.origin
-    return replace(dataset, everything=tuple(kept), origin=origin)
+    return set(map(gist, texts)) - {""}
+
+
+def given_away(references: Collection[str], shown: Iterable[str]) -> dict[str, set[str]]:
+    """Each shown text that is one of the references or quotes some, with those. All are gists."""
+    whole, found = set(references), {}
+    by_start: dict[str, list[str]] = {}
+    for reference in whole:
+        if len(reference) >= _QUOTABLE:
+            by_start.setdefault(reference[:_QUOTABLE], []).append(reference)
+    for text in shown:
+        quoted = {
+            reference
+            for start in range(len(text) - _QUOTABLE + 1)
+            for reference in by_start.get(text[start : start + _QUOTABLE], ())
+            if text.startswith(reference, start)
+        }
+        if held := quoted | (whole & {text}):
+            found[text] = held
+    return found
 
 
 def refuse_references(predictions: Path) -> None:
@@ -40,19 +87,3 @@ def refuse_references(predictions: Path) -> None:
             raise InputError(
                 f"{predictions}, line {row.line}: a hidden test takes no reference column."
             )
-
-
-def _excerpt(dialogue: Dialogue) -> Excerpt:
-    rounds = list(dialogue.rounds())
-    rounds = [round_ for round_ in rounds if round_.reference is not None] or rounds
-    # The words alone decide, so that every task and server that has this dialogue asks for the
-    # same round. Otherwise one's history would answer the other's question.
-    asked = rounds[int(fingerprint(dialogue.turns), 16) % len(rounds)]
-    return Excerpt(
-        dialogue.id,
-        dialogue.instruction,
-        dialogue.turns[: asked.position + 1],
-        dialogue.brief,
-        dialogue.candidates[: asked.number],
-        open_ended=asked.reference is None,
-    )

@@ -27,7 +27,7 @@ class ServeOptions(Settings):
     host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="0 takes any free port.")
     models: Names | None = Field(
-        None, description="What clients may run. Default: gold and the aliases of harness.toml."
+        None, description="What clients may run. Default: gold and harness.toml's local models."
     )
     judges: Names | None = Field(None, description="The judges they may name. Default: none.")
     public_leaderboard: bool = Field(

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
-from harness import config
 from harness.data.lock import hold
 from harness.errors import InputError
 from harness.service.app import create_app
@@ -18,14 +17,15 @@ from harness.service.options import TOKEN, ServiceConfig, token_from_environment
 from harness.service.store import Store
 
 _SECONDS_TO_STOP = 5
+_MODE = "hidden_test"
 
 log = logging.getLogger(__name__)
 
 
 def serve(settings: ServiceConfig, announce: Callable[[str], None]) -> None:
     """Runs until it is interrupted or terminated."""
-    folder, catalogue = (config.home() / "service").absolute(), Catalogue(settings)
-    given = token_from_environment()
+    catalogue = Catalogue(settings)
+    folder, given = catalogue.folder, token_from_environment()
     with ExitStack() as stack:
         try:
             stack.enter_context(hold(folder))
@@ -33,7 +33,12 @@ def serve(settings: ServiceConfig, announce: Callable[[str], None]) -> None:
             raise InputError(f"{error} Each server needs a HARNESS_HOME of its own.") from None
         store = stack.enter_context(closing(Store(folder, settings)))
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        _require_same_mode(store, settings.hidden_test)
+        served = store.setting(_MODE)
+        _require_same_mode(store, served, settings.hidden_test)
+        if settings.hidden_test:
+            catalogue.ledger.create(inherited=served is not None)
+            catalogue.fix_hidden_rounds()
+        store.settle(_MODE, str(settings.hidden_test))
         token_digest = digest(given.encode()) if given else _own_token(store, announce)
         app, offer = create_app(catalogue, store, token_digest), catalogue.offer
         host, port = listener.getsockname()[:2]
@@ -57,9 +62,9 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _require_same_mode(store: Store, hidden: bool) -> None:
+def _require_same_mode(store: Store, served: str | None, hidden: bool) -> None:
     """One start without the option would otherwise give away a hidden test's references."""
-    if store.settle("hidden_test", str(hidden)) != str(hidden):
+    if served not in (None, str(hidden)):
         before, advice = ("an open", "Leave out") if hidden else ("a hidden", "Pass")
         raise InputError(
             f"{store.folder} has served {before} test. "

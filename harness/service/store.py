@@ -88,6 +88,11 @@ class Store:
     def run_folder(self, job: str) -> Path:
         return self.job_folder(job) / "run"
 
+    def setting(self, name: str) -> str | None:
+        with closing(self._connect()) as db:
+            row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+        return str(row[0]) if row else None
+
     def settle(self, name: str, value: str) -> str:
         """The first value that this setting was ever given."""
         with self._write() as db:

@@ -48,13 +48,13 @@ def token(monkeypatch):
     monkeypatch.setenv("HARNESS_TOKEN", TOKEN)
 
 
-def make_server(folder, bot, *options, config="", **environment):
+def make_server(folder, bot, *options, config="", models="gold,bot", **environment):
     (folder / "harness.toml").write_text(
         f'[models.bot]\nmodel = "openai:bot"\nbase_url = "{bot.server.url}"\n'
         f'api_key_env = "BOT_KEY"\nconcurrency = 1\n{config}'
     )
     settings = {"BOT_KEY": API_KEY, "HARNESS_DATA": str(folder / "no data"), "HF_HUB_OFFLINE": "1"}
-    return Server(folder, *options, **settings | environment)
+    return Server(folder, "--models", models, *options, **settings | environment)
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,9 @@ def test_a_second_server_is_refused(lone, cli, monkeypatch):
 
 def test_a_worker_is_kept_after_text_and_replaced_after_a_model(tmp_path, bot, tiny_model):
     config = f'[models]\ntiny = "{tiny_model}"\n'
-    with make_server(tmp_path, bot, "--workers", "1", config=config) as server:
+    with make_server(
+        tmp_path, bot, "--workers", "1", config=config, models="gold,bot,tiny"
+    ) as server:
         before = server.workers()
         assert server.evaluate(model="gold", task="topdial", sample=True)[0].state == "done"
         assert server.workers() == before

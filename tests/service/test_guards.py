@@ -14,8 +14,9 @@ from schemathesis.checks import not_a_server_error
 
 from benchmarks.service import TOKEN
 from harness.options import RunOptions
+from harness.service.catalogue import Catalogue
 from harness.service.disclosure import Disclosure
-from harness.service.options import JobOptions
+from harness.service.options import JobOptions, ServiceConfig
 from tests.service.conftest import SAMPLE, ended, post
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -165,3 +166,12 @@ def test_schemathesis_finds_no_server_error(server, replies):
                 fuzz(operation.ok(), schemathesis.GenerationMode(mode))
     assert {200, 202, 404, 409, 422} <= statuses
     assert not re.search("Exception in ASGI|Warning", (server.folder / "server.log").read_text())
+
+
+def test_an_api_alias_is_offered_only_when_it_is_named(tmp_path):
+    (tmp_path / "harness.toml").write_text(
+        '[models]\nown = "org/local"\nrater = "openai:paid"\nsecond = "rater"\n'
+        'bridged = "lm-eval:openai-chat-completions,model=paid"\n'
+    )
+    assert Catalogue(ServiceConfig(judges="rater")).offer.models == ["gold", "own"]
+    assert Catalogue(ServiceConfig(models="rater")).offer.models == ["rater"]

@@ -7,11 +7,6 @@ import shutil
 import httpx2
 import pytest
 
-from harness import registry
-from harness.dialogue import Dialogue, Turn
-from harness.options import DataOptions
-from harness.service.hidden import one_round_each
-from harness.task import Dataset
 from tests import openai_server
 from tests.leaderboard.conftest import browser  # noqa: F401
 from tests.service.conftest import ended, lines, make_server, post
@@ -132,18 +127,3 @@ def test_the_folder_cannot_be_served_openly(hidden, cli, tmp_path):
         shutil.copy(file, tmp_path / "service")
     outcome = cli("serve --port 0")
     assert (outcome.code, "has served a hidden test" in outcome.err) == (2, True)
-
-
-def test_tasks_that_share_dialogues_ask_for_the_same_rounds():
-    tasks = map(registry.TASKS.get, ("personachat", "personachat_revised"))
-    first, second = (one_round_each(task.load(DataOptions(sample=True))).rounds for task in tasks)
-    assert [r.reference for r in first] == [r.reference for r in second]
-    assert all(round_.candidates[-1] == round_.reference for round_ in first)
-
-
-def test_a_conversation_logged_at_several_lengths_does_not_answer_itself():
-    turns = tuple(Turn(who, f"{who} {n}") for n in range(12) for who in ("user", "agent"))
-    log = tuple(Dialogue(str(end), "", turns[:end]) for end in range(2, 25))
-    rounds = one_round_each(Dataset(log, "custom")).rounds
-    assert rounds
-    assert not {r.reference for r in rounds} & {turn.text for r in rounds for turn in r.history}

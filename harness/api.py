@@ -155,7 +155,7 @@ def prompts(task: str, model: str, options: PromptOptions) -> Iterator[tuple[Rou
 
 def load_run(folder: StrPath) -> Run:
     """Open a run folder."""
-    stored = Run(Path(folder).expanduser())
+    stored = Run(_path(folder, "folder"))
     _ = stored.manifest  # anything but a run folder fails here, not at first use
     return stored
 
@@ -196,7 +196,7 @@ def _plan_score(
     progress: Progress,
     dataset: Dataset | None = None,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
-    options, path = ScoreOptions.parse(keywords), Path(predictions).expanduser()
+    options, path = ScoreOptions.parse(keywords), _path(predictions, "predictions")
     job = _load(task, options, progress, dataset)
     provider = Replay(align(read_predictions(path), job.dataset, path))
     plan = make_plan(options.name or path.stem, job, provider, options)
@@ -210,3 +210,12 @@ def _load(
     for metric in options.metrics or ():
         registry.METRICS.get(metric)  # a typo should not wait for a download
     return Job(name, task, dataset or task.load(options), options, progress)
+
+
+def _path(value: object, argument: str) -> Path:
+    if not isinstance(value, str | PathLike):
+        raise InputError(
+            f"`{argument}` must be a path, not a {type(value).__name__}. "
+            "Write the content to a file, such as JSON Lines, and pass that file's path."
+        )
+    return Path(value).expanduser()

@@ -8,14 +8,34 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from harness.cli.console import say
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
 from harness.options import Settings
 
 TaskFlag = Annotated[str, typer.Option("--task", help="See: harness list tasks.")]
 ModelFlag = Annotated[str, typer.Option("--model", help="See: harness list models.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses two values for one option. Typer would drop all but the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [p for p in self.params if isinstance(p, TyperOption)]
+        single = [option for option in single if not (option.multiple or option.is_flag)]
+        for option in single:
+            option.multiple = True
+        try:
+            values, _, _ = self.make_parser(ctx).parse_args(list(args))
+        finally:
+            for option in single:
+                option.multiple = False
+        for option in single:
+            if (count := len(set(values.get(option.name or "", ())))) > 1:
+                raise InputError(f"{option.opts[0]} takes one value, but was given {count}.")
+        return super().parse_args(ctx, args)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -29,7 +49,11 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(function)
     def wrapper(**values: Any) -> None:
         flags = {name: values.pop(name) for name in settings.model_fields}
-        given = {name: flag for name, flag in flags.items() if flag is not None}
+        given = {
+            name: ",".join(flag) if isinstance(flag, list) else flag
+            for name, flag in flags.items()
+            if flag is not None
+        }
         try:
             function(options=settings.parse(given), **values)
         except KeyboardInterrupt:
@@ -66,5 +90,9 @@ def _flag_type(annotation: Any) -> Any:
     """The type for typer to parse. Anything richer arrives as text, for pydantic."""
     if get_origin(annotation) in (Union, UnionType):
         annotation = next(arg for arg in get_args(annotation) if arg is not NoneType)
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
+    if get_origin(annotation) in (tuple, dict):
+        return list[str]  # items are separated by commas, and a repeated option adds more
     simple = annotation in (bool, int, float, Path) or get_origin(annotation) is Literal
     return annotation if simple else str

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperCommand
 
 from harness import __version__, registry
 from harness.cli.console import MessageHandler, say
+from harness.cli.flags import StrictCommand
 from harness.errors import HarnessError
 
 
@@ -42,9 +44,12 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
         commands = registry.COMMANDS.all()
     for name, command in commands.items():
         if isinstance(command, typer.Typer):
+            for subcommand in command.registered_commands:
+                if subcommand.cls is TyperCommand:
+                    subcommand.cls = StrictCommand
             app.add_typer(command, name=name)
         else:
-            app.command(name)(cast(Callable[..., Any], command))
+            app.command(name, cls=StrictCommand)(cast(Callable[..., Any], command))
     return app
 
 

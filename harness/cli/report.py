@@ -18,8 +18,8 @@ _ROUNDS_SHOWN = 10
 
 
 def report(run: Run, as_json: bool) -> None:
-    hint = f" To try the unscored turns again, repeat the command with --out {run.path}"
-    report_results(run.results, as_json, *particulars(run), run.path, hint)
+    hint = f" To try those turns again, repeat the command that scored them with --out {run.path}"
+    report_results(run.results, as_json, *particulars(run), run.path, hint, run.reused)
 
 
 def particulars(run: Run) -> tuple[dict[int, int], str | None]:
@@ -35,6 +35,7 @@ def report_results(
     failure: str | None,
     place: object,
     hint: str = "",
+    reused: Mapping[str, Usage] | None = None,
 ) -> None:
     """For a run here or on a service. `hint` says how to complete an incomplete one."""
     if as_json:
@@ -55,7 +56,15 @@ def report_results(
             lost = f"{results.incomplete_dialogues} dialogues are incomplete, and {lost}"
         say(f"{lost}." + f" The first: {failure}" * bool(failure), "yellow")
     for name, usage in results.usage.items():
-        say_usage(name, usage)
+        say_usage(name, usage, (reused or {}).get(name))
+    for note in results.interval_notes:
+        say(note, "dim")
+    for old in results.replaced:
+        say(
+            f"An earlier result of {old.metric} is kept under `replaced` in results.json: "
+            f"{old.signature}",
+            "dim",
+        )
     say(f"Saved in {place}", "dim")
     if not results.complete:
         thin = [name for name, found in results.metrics.items() if found.coverage < MIN_COVERAGE]
@@ -85,13 +94,20 @@ def report_forecast(forecast: dict[str, Usage], as_json: bool) -> None:
         show("This run uses no API model, so it would send no requests.")
 
 
-def say_usage(name: str, usage: Usage) -> None:
-    uncounted = f" The server gave no counts for {usage.uncounted:,}." if usage.uncounted else ""
-    say(
-        f"The {name} answered {usage.requests:,} requests, of {usage.prompt_tokens:,} prompt and "
-        f"{usage.completion_tokens:,} completion tokens.{uncounted}",
-        "dim",
-    )
+def say_usage(name: str, usage: Usage, reused: Usage | None = None) -> None:
+    """`reused` is the part of `usage` that an earlier command had stored."""
+    old = reused or Usage()
+    if old.requests:
+        say(f"Reused the {name}'s stored answers to {old.requests:,} earlier requests.", "dim")
+    if requests := usage.requests - old.requests:
+        message = (
+            f"The {name} answered {requests:,} requests, of "
+            f"{usage.prompt_tokens - old.prompt_tokens:,} prompt and "
+            f"{usage.completion_tokens - old.completion_tokens:,} completion tokens."
+        )
+        if uncounted := usage.uncounted - old.uncounted:
+            message += f" The server gave no counts for {uncounted:,}."
+        say(message, "dim")
     if len(usage.served) > 1:
         say(f"The {name} changed during this run: {', '.join(usage.served)}.", "yellow")
 
@@ -111,8 +127,8 @@ def _show_tables(results: Results, turns: Mapping[int, int]) -> None:
         if found.unscored or metric.option:
             rows[-1][-1] += f" ({found.coverage:.1%} scored)"
         for part, summary in found.parts.items():
-            own = metric.parts.get(part)
-            rows.append(_row(f"  {label(part, own) if own else part}", summary, own or metric))
+            own = metric.part(part)
+            rows.append(_row(f"  {part if own is metric else label(part, own)}", summary, own))
     show_table(["Metric", "Value", "95% interval", "Drift a round", "Turns"], rows, numbers=4)
     if strangers := [name for name in results.metrics if name not in known]:
         say(f"Not installed here, so shown only by --json: {', '.join(strangers)}.", "yellow")

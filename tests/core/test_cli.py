@@ -53,7 +53,7 @@ def test_the_table_gives_values_intervals_drift_and_rounds(cli):
     lines = cli("run --task topdial --sample --model gold --metrics succ,bleu1").out.splitlines()
     rows = [line.split() for line in lines]
     assert "model-written sample" in lines[1]
-    assert ["succ", "(%)", "100.00", "71.24", "to", "100.00", "+0.00", "±", "0.00", "17"] in rows
+    assert ["succ", "(%)", "100.00", "71.24", "to", "100.00", "+0.00", "17"] in rows
     assert ["1", "12", "-", "1.000"] in rows
     assert "movie" in [row[0] for row in rows if row]
 

@@ -4,7 +4,8 @@ from scipy import stats
 
 from harness import registry
 from harness.stats.interval import estimate
-from harness.stats.summary import Layout, summarise
+from harness.stats.layout import Layout, find_clusters
+from harness.stats.summary import summarise
 from harness.stats.tally import Tally, ratio
 
 
@@ -55,6 +56,35 @@ def test_a_rate_of_zero_is_not_certain():
     found = summary([[0, 0]] * 20, "succ")
     assert (found.value, found.low) == (0, 0)
     assert found.high == pytest.approx(0.18, abs=0.005)
+
+
+def test_dialogues_that_all_agree_give_no_interval_of_zero_width():
+    perfect = summary([[10, 10, 10]] * 12, "judge")
+    assert (perfect.value, perfect.high) == (10, 10)
+    assert perfect.low == pytest.approx(10 - 9 * summary([[0]] * 12, "succ").high)
+    assert (perfect.drift.value, perfect.drift.low) == (0, None)
+    assert summary([[0, 0]] * 12, "c_score").low is None  # it has no bounds to go by
+
+
+def test_a_dialogues_slope_counts_in_proportion_to_its_turns():
+    found = summary([[0.9, 0.7, 0.5]] * 100 + [[0.5] * 50] * 6)
+    assert found.drift.value == pytest.approx(-0.2 * 300 / 600)
+
+
+def test_clusters_join_dialogues_through_any_shared_label():
+    contents, groups = ["a", "b", "c", "a", "d", "e"], [None, "x", None, "x", "y", "y"]
+    assert find_clusters(contents, groups).tolist() == [0, 0, 1, 0, 2, 2]
+
+
+def test_intervals_over_groups_cover_the_mean_over_characters():
+    rng, metric, covered = np.random.default_rng(0), registry.METRICS.get("f1"), 0
+    characters = np.repeat(np.arange(5), 40)
+    layout = Layout.of(((str(d), 1) for d in range(200)), characters)
+    for _ in range(400):
+        scores = rng.normal(0.5, 0.05, 5)[characters] + rng.normal(0, 0.05, 200)
+        found = summarise(Tally.of_scores(scores), layout, metric)
+        covered += found.low <= 0.5 <= found.high
+    assert 370 <= covered <= 392
 
 
 def test_one_dialogue_gives_no_interval_and_one_round_no_drift():

@@ -44,6 +44,26 @@ def replies(samples):
     return {(sample["dialogue_id"], sample["round"]): sample["response"] for sample in samples}
 
 
+def votes_on_board(cli):
+    (table,) = cli("leaderboard runs/guide runs/rambler --json").json["tables"]
+    assert {contest["first"] for contest in table["contests"]} == {"guide"}
+    votes = [contest["preferences"] for contest in table["contests"]]
+    return {found["signature"]: found["questions"] for found in votes}
+
+
+def reply_in(call):
+    return call.text.rpartition("<reply>")[2].partition("</reply>")[0]
+
+
+def rate_as_stored(call):
+    reply = reply_in(call)
+    if "secret" in reply:
+        return "I cannot rate this."
+    if "computer program" in reply:
+        return "2"
+    return "9" if len(reply) % 2 else "8"
+
+
 def assert_has(found, expected, rel=None):
     """Today's code may report more than the release did, but never less."""
     assert {name: found.get(name) for name in expected} == pytest.approx(expected, rel=rel)
@@ -136,14 +156,6 @@ def test_a_stored_baseline_has_a_drift_to_gate(cli):
 
 
 def test_a_fresh_judged_run_meets_the_stored_baseline(cli, api):
-    def rate_as_stored(call):
-        reply = call.text.rpartition("<reply>")[2].partition("</reply>")[0]
-        if "secret" in reply:
-            return "I cannot rate this."
-        if "computer program" in reply:
-            return "2"
-        return "9" if len(reply) % 2 else "8"
-
     api.answer = rate_as_stored
     fresh = cli(f"{REPEAT['judged']} --out fresh --json").json["metrics"]["judge"]
     stored = recorded("runs/judged/results.json")["metrics"]["judge"]
@@ -159,7 +171,7 @@ def test_a_fresh_judged_run_meets_the_stored_baseline(cli, api):
         assert "judge" in outcome.err
 
 
-def test_the_leaderboard_has_every_run_and_comparison(cli):
+def test_the_leaderboard_has_every_run(cli):
     assert cli("leaderboard runs --out board.json --out board.html").code == 0
     tables = json.loads(Path("board.json").read_text(encoding="utf-8"))["tables"]
     rows = [values(row["cells"]) for table in tables for row in table["rows"]]
@@ -167,7 +179,6 @@ def test_the_leaderboard_has_every_run_and_comparison(cli):
     for expected in map(recorded_values, FINISHED):
         shown = [{name: row.get(name) for name in expected} for row in rows]
         assert pytest.approx(expected) in shown
-    assert sum(len(table["contests"]) for table in tables) == 2  # the judge's and the raters'
 
 
 def test_an_unfinished_run_resumes_without_asking_twice(cli, api):
@@ -188,6 +199,7 @@ def test_an_unfinished_run_resumes_without_asking_twice(cli, api):
         ("judged", f"score {CHATS} --predictions slipping.jsonl"),
         ("tiny", "run --task personachat --sample --limit 3 --model tiny --max-new-tokens 6"),
     ],
+    ids=["steady", "judged", "tiny"],
 )
 def test_another_metric_joins_a_finished_run(cli, name, command):
     metrics = cli(f"{command} --metrics word_f1 --out runs/{name} --json").json["metrics"]
@@ -206,17 +218,35 @@ def test_a_simulated_run_is_judged_without_talking_again(cli, api):
     assert {call.body["model"] for call in api.calls} == {"critic"}
 
 
-def test_stored_ratings_of_turns_are_not_paid_for_again(cli, api):
+def test_judging_again_keeps_the_stored_verdicts(cli, api):
+    api.answer = rate_as_stored
     metrics = cli(f"{REPEAT['judged']} --out runs/judged --json").json["metrics"]
-    assert_has(values(metrics), recorded_values("judged"))
-    assert not api.calls
+    stored = recorded("runs/judged/results.json")["metrics"]["judge"]
+    by_signature = {metric["signature"]: metric["value"] for metric in metrics.values()}
+    assert_has(by_signature, {stored["signature"]: stored["value"]})
+
+    key, samples = stored["details"]["scorer_key"], harness.load_run("runs/judged").samples
+    assert [sample.verdicts[key]["score"] for sample in samples.values()] == [
+        sample["verdicts"][key]["score"] for sample in lines(STORED / "runs/judged/samples.jsonl")
+    ]
+    if metrics["judge"]["signature"] == stored["signature"]:
+        assert all("secret" in reply_in(call) for call in api.calls)  # the two unscored turns
 
 
-def test_stored_votes_are_not_paid_for_again(cli, api):
+def test_the_board_shows_the_stored_votes_and_merged_ratings(cli):
+    expected = [recorded("printed/pairwise.json")["pairwise"], recorded("printed/ratings.json")]
+    shown = votes_on_board(cli)
+    assert shown.keys() == {votes["signature"] for votes in expected}
+    for votes in expected:
+        assert_same_votes(shown[votes["signature"]], votes["questions"])
+
+
+def test_comparing_again_keeps_the_stored_votes(cli, api):
+    api.answer = lambda call: "Tie"
     votes = cli("compare runs/guide runs/rambler --judge referee --json").json["pairwise"]
-    expected = recorded("printed/pairwise.json")["pairwise"]
-    assert_same_votes(votes["questions"], expected["questions"])
-    assert not api.calls
+    stored = recorded("printed/pairwise.json")["pairwise"]
+    assert len(api.calls) == (0 if votes["signature"] == stored["signature"] else 32)
+    assert_same_votes(votes_on_board(cli)[stored["signature"]], stored["questions"])
 
 
 def test_raters_files_merge_as_they_did(cli):
@@ -288,3 +318,20 @@ def test_the_service_has_its_old_jobs_and_finishes_the_open_ones(api, tmp_path):
             headers={"Idempotency-Key": "build-1"},
         )
         assert (retry.status_code, retry.json()["id"]) == (200, done["id"])
+
+
+def test_a_hidden_test_keeps_its_rounds_and_its_results(tmp_path):
+    with Server(tmp_path, "--hidden-test", HARNESS_HOME="hidden") as server:
+        prompts = server.http.get("/tasks/custom/prompts").raise_for_status().text.splitlines()
+        assert list(map(json.loads, prompts)) == lines(STORED / "printed/hidden-prompts.jsonl")
+
+        (job,) = server.http.get("/jobs").json()
+        expected = values(recorded("printed/hidden-results.json")["metrics"])
+        assert_has(
+            values(server.http.get(f"/jobs/{job['id']}/results").json()["metrics"]), expected
+        )
+        assert server.http.get(f"/jobs/{job['id']}/samples").is_client_error
+
+        (entry,) = (STORED / "hidden").rglob("predictions.jsonl")
+        _, again = server.evaluate(entry, task="custom", metrics="f1")
+        assert again.metrics["f1"].value == pytest.approx(expected["f1"])

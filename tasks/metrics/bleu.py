@@ -11,6 +11,7 @@ from harness.provider import Job
 from harness.stats.tally import Floats
 
 from .references import Row, over_words, overlap, per_turn
+from .scripts import comparable, signed
 from .tokens import NLTK, ngrams
 
 _EPSILON = 0.1
@@ -42,10 +43,11 @@ def _prepare_sacrebleu(job: Job, _: ScoringOptions) -> Measure:
     bleu.corpus_score([""], [[""]])  # the signature exists only after a first score
 
     def row(case: Case) -> Row:
-        found = bleu.corpus_score([case.sample.response], [[case.round.reference]])
+        reply, reference = comparable(case.reply), comparable(case.round.reference or "")
+        found = bleu.corpus_score([reply], [[reference]])
         return found.sys_len, found.ref_len, *found.counts, *found.totals
 
-    return per_turn(job, f"sacrebleu|{bleu.get_signature()}", row)
+    return per_turn(job, signed(f"sacrebleu|{bleu.get_signature()}", job.dataset), row)
 
 
 def _corpus_bleu(sums: Floats) -> Floats:

@@ -8,6 +8,7 @@ from harness.options import ScoringOptions
 from harness.provider import Job
 from harness.stats.tally import Tally
 
+from .scripts import signed
 from .tokens import NLTK, ngrams, reply_words
 
 
@@ -15,7 +16,7 @@ def _prepare(order: int, job: Job, _: ScoringOptions) -> Measure:
     def compute(cases: Sequence[Case]) -> Measurement:
         return Measurement(Tally.of_distinct(ngrams(words, order) for words in reply_words(cases)))
 
-    return Measure(f"dist{order}|{NLTK}|over:ngrams|avg:corpus|v:1", compute)
+    return Measure(signed(f"dist{order}|{NLTK}|over:ngrams|avg:corpus|v:1", job.dataset), compute)
 
 
 def _distinct(order: int, units: str) -> Metric:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import NotApplicable
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
@@ -13,6 +13,7 @@ from harness.stats.tally import Floats, Tally, ratio
 from harness.store.sample import Sample
 
 from .references import Row, per_turn
+from .scripts import signed, split_characters
 
 # A lead this small is the rounding of a sum, not a preference.
 _TIE = 1e-9
@@ -30,7 +31,7 @@ def _hit(sample: Sample) -> bool:
 def _prepare_hits(job: Job, _: ScoringOptions) -> Measure:
     sizes = sorted({len(round_.candidates) for round_ in job.dataset.rounds} - {0, 1})
     if not sizes:
-        raise InputError("it needs candidate replies to rank, and the data has none.")
+        raise NotApplicable("it needs candidate replies to rank, and the data has none.")
 
     def compute(cases: Sequence[Case]) -> Measurement:
         rows = ((_hit(c.sample), 1) if len(c.round.candidates) > 1 else None for c in cases)
@@ -45,18 +46,26 @@ def _per_token(case: Case) -> Row:
 
 
 def _per_word(case: Case) -> Row:
-    return _per_token(case)[0], len((case.round.reference or "").split()) + 1
+    return _per_token(case)[0], len(split_characters(case.round.reference or "").split()) + 1
 
 
 def _perplexity(sums: Floats) -> Floats:
-    # One long "word", such as a URL or unspaced Chinese, could overflow a single turn's value.
+    # One long "word", such as a URL, could overflow a single turn's value.
     return np.exp(np.minimum(ratio(sums), 700.0))
 
 
-def _perplexity_metric(summary: str, signature: str, row: Callable[[Case], Row]) -> Metric:
+def _prepare_ppl(job: Job, _: ScoringOptions) -> Measure:
+    return per_turn(job, "ppl|per:token|eot:yes|avg:corpus|v:1", _per_token)
+
+
+def _prepare_word_ppl(job: Job, _: ScoringOptions) -> Measure:
+    return per_turn(job, signed("word_ppl|per:word|eot:yes|avg:corpus|v:1", job.dataset), _per_word)
+
+
+def _perplexity_metric(summary: str, prepare: Callable[[Job, ScoringOptions], Measure]) -> Metric:
     return Metric(
         summary,
-        lambda job, _: per_turn(job, signature, row),
+        prepare,
         reduce=_perplexity,
         needs="likelihood",
         higher_is_better=False,
@@ -74,11 +83,9 @@ HITS_AT_1 = Metric(
 )
 PPL = _perplexity_metric(
     "Perplexity of the references, per token of the model's own tokenizer",
-    "ppl|per:token|eot:yes|avg:corpus|v:1",
-    _per_token,
+    _prepare_ppl,
 )
 WORD_PPL = _perplexity_metric(
     "Perplexity per word, which is comparable across tokenizers",
-    "word_ppl|per:word|eot:yes|avg:corpus|v:1",
-    _per_word,
+    _prepare_word_ppl,
 )

@@ -1,8 +1,11 @@
 """The two F1 scores. On the same replies they differ by several points."""
 
-from harness.metric import Case, Metric
+from harness.metric import Case, Measure, Metric
+from harness.options import ScoringOptions
+from harness.provider import Job
 
 from .references import Row, over_words, overlap, per_turn
+from .scripts import signed
 from .tokens import NLTK, convai2_words
 
 
@@ -17,6 +20,10 @@ def _turn_row(case: Case) -> Row:
     return doubled / length if doubled else 0.0, 1
 
 
+def _prepare_f1(job: Job, _: ScoringOptions) -> Measure:
+    return per_turn(job, signed("f1|case:lower|tok:convai2|avg:turn|v:1", job.dataset), _turn_row)
+
+
 WORD_F1 = Metric(
     "Word overlap with the references, as one F1 over the corpus",
     lambda job, _: over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
@@ -24,5 +31,5 @@ WORD_F1 = Metric(
 
 F1 = Metric(
     "ConvAI2's F1: without punctuation and articles, averaged over turns",
-    lambda job, _: per_turn(job, "f1|case:lower|tok:convai2|avg:turn|v:1", _turn_row),
+    _prepare_f1,
 )

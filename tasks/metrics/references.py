@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from harness.errors import InputError
+from harness.errors import NotApplicable
 from harness.metric import Case, Measure, Measurement
 from harness.provider import Job
 from harness.stats.tally import Tally
 
+from .scripts import signed
 from .tokens import reference_words, reply_words
 
 Row = Sequence[float]
@@ -44,9 +45,9 @@ def over_words(job: Job, signature: str, row: Callable[[list[str], list[str]], R
             Tally.of(None if c.round.reference is None else row(*pair) for c, *pair in turns)
         )
 
-    return Measure(signature, compute)
+    return Measure(signed(signature, job.dataset), compute)
 
 
 def _require_references(job: Job) -> None:
     if all(round_.reference is None for round_ in job.dataset.rounds):
-        raise InputError("it needs reference replies, and the data has none.")
+        raise NotApplicable("it needs reference replies, and the data has none.")

@@ -3,23 +3,34 @@
 from collections.abc import Sequence
 from functools import partial
 
+from harness.data.typesetting import untypeset
 from harness.dialogue import Round
-from harness.errors import InputError
+from harness.errors import NotApplicable
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
 from harness.stats.tally import Tally
 
+from .scripts import comparable, signed
 from .tokens import nltk_words
 
 
 def mentions(reply: str, topic: str) -> bool:
-    return " ".join(nltk_words(topic)).lower() in " ".join(nltk_words(reply)).lower()
+    return _spaced(topic) in _spaced(reply)
+
+
+def _spaced(text: str) -> str:
+    return " ".join(nltk_words(comparable(text))).lower()
 
 
 def _is_due(round_: Round) -> bool:
     target = round_.dialogue.brief.target
-    return target is not None and target.topic.lower() in (round_.reference or "").lower()
+    return target is not None and _as_written(target.topic) in _as_written(round_.reference or "")
+
+
+def _as_written(text: str) -> str:
+    """No-break spaces stay: TopDial has some, and they decide which turns its Succ. counts."""
+    return "\xa0".join(map(untypeset, text.split("\xa0"))).lower()
 
 
 def _compute(slack: int, cases: Sequence[Case]) -> Measurement:
@@ -41,11 +52,11 @@ def _compute(slack: int, cases: Sequence[Case]) -> Measurement:
 
 def _prepare(name: str, slack: int, job: Job, _: ScoringOptions) -> Measure:
     if slack and any(next(d.rounds()).number > 1 for d in job.dataset.dialogues):
-        raise InputError("it needs the neighbouring rounds too, so measure succ_exact.")
+        raise NotApplicable("it needs the neighbouring rounds too, so measure succ_exact.")
     if not any(map(_is_due, job.dataset.rounds)):
-        raise InputError("it needs references that name a target topic, and the data has none.")
+        raise NotApplicable("it needs references that name a target topic, and the data has none.")
     signature = f"{name}|case:lower|tok:punkt-untrained+nltk|rounds:+-{slack}|v:1"
-    return Measure(signature, partial(_compute, slack))
+    return Measure(signed(signature, job.dataset), partial(_compute, slack))
 
 
 SUCC = Metric(

@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.errors import NotApplicable
 from harness.interactive.stage import Stage, by_dialogue
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
 from harness.stats.tally import Floats, Tally, ratio
 
+from .scripts import signed
 from .success import mentions
 
 
@@ -47,11 +48,11 @@ def _compute(turns: int, cases: Sequence[Case]) -> Measurement:
 
 def _prepare(job: Job, _: ScoringOptions) -> Measure:
     if not isinstance(job.dataset, Stage):
-        raise InputError("it needs a live conversation: use harness simulate, or measure succ.")
+        raise NotApplicable("it needs a live conversation: use harness simulate, or measure succ.")
     if not (turns := sum(bool(round_.dialogue.brief.target) for round_ in job.dataset.rounds)):
-        raise InputError("it needs a target topic, and the data has none.")
+        raise NotApplicable("it needs a target topic, and the data has none.")
     signature = "target_reached|case:lower|tok:punkt-untrained+nltk|v:1"
-    return Measure(signature, partial(_compute, turns))
+    return Measure(signed(signature, job.dataset), partial(_compute, turns))
 
 
 _TARGET_ROUND = Metric(

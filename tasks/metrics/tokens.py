@@ -8,6 +8,8 @@ from itertools import chain
 
 from harness.metric import Case
 
+from .scripts import comparable
+
 NLTK = "case:lower|tok:punkt-untrained+nltk"
 
 _PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
@@ -22,7 +24,8 @@ _VOCABULARY = 1 << 16
 
 
 def convai2_words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split()
+    plain = comparable(text, keep_punctuation=False).lower()
+    return _ARTICLES.sub(" ", plain.translate(_PUNCTUATION)).split()
 
 
 def nltk_words(text: str) -> list[str]:
@@ -44,7 +47,7 @@ def ngrams(words: Sequence[str], n: int) -> list[tuple[str, ...]]:
 
 @lru_cache(maxsize=2)  # one run's replies and references, which five metrics share
 def _lowered_words(texts: tuple[str, ...]) -> list[list[str]]:
-    words = {text: nltk_words(text.lower()) for text in set(texts)}
+    words = {text: nltk_words(comparable(text).lower()) for text in set(texts)}
     return [words[text] for text in texts]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.data.files import read_text
-from harness.errors import InputError, unknown
+from harness.errors import TOO_DEEP, InputError, unknown
 
 CONFIG_FILE = Path("harness.toml")
 SECTIONS = ("models", "train", "estimator", "check", "service")
@@ -53,3 +53,7 @@ def _tables() -> dict[str, Any]:
         found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
         hint = "" if found.isascii() else f" Retype the character {found!a} there."
         raise InputError(f"{CONFIG_FILE}: {error}.{hint}") from None
+    except RecursionError:
+        raise InputError(f"{CONFIG_FILE}: {TOO_DEEP}.") from None
+    except ValueError:
+        raise InputError(f"{CONFIG_FILE}: a number has too many digits.") from None

@@ -1,6 +1,6 @@
 """What a conversation is made of, and what a model is shown of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -56,6 +56,16 @@ class Dialogue:
     """Whether the last turn, a user's, awaits a reply for which there is no reference."""
     group: str | None = None
     """Dialogues of one group, such as those of one character, are not independent evidence."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """The record's other fields, for templates and metrics.
+
+    They may hold labels, so no request carries them, and they are no part of the dialogue's hash.
+    """
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What a template can show: the task's own fields, and the record's other ones."""
+        return {**self.extras, **self.brief.fields}
 
     def rounds(self) -> Iterator["Round"]:
         positions = [i for i, turn in enumerate(self.turns) if turn.speaker == "agent"]

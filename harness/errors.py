@@ -1,11 +1,38 @@
 """Errors that are meant for users, and the helpers that word them."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+    from pydantic_core import ErrorDetails
+
+TOO_DEEP = "lists or objects are nested too deeply"
+
+_EXPECTED = {
+    "text": ("string_type",),
+    "a whole number": ("int_type", "int_parsing", "int_from_float"),
+    "a number": ("float_type", "float_parsing"),
+    "true or false": ("bool_type", "bool_parsing"),
+    "a list": ("list_type", "tuple_type", "set_type", "frozen_set_type", "iterable_type"),
+    "an object": ("dict_type", "mapping_type", "model_type", "model_attributes_type"),
+    "a path": ("path_type",),
+}
+_KINDS = {
+    str: "text",
+    int: "a number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    tuple: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+_SCHEMA_STEP = re.compile(r".*\[.*\]|(?:constrained-)?(?:str|int|float|bool|list|dict|none)")
+"""In the path to a value, pydantic also names the types of a union that it tried."""
+_MAX_STEPS = 8
 
 
 class HarnessError(Exception):
@@ -49,8 +76,57 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
 
 
 def explain(error: "ValidationError") -> str:
-    """The first problem that pydantic found, on one line."""
-    problem = error.errors()[0]
-    field = ".".join(str(part) for part in problem["loc"])
-    message = problem["msg"].removeprefix("Value error, ")
+    """The first problem that pydantic found, on one line and without pydantic's own terms."""
+    problems = [(_place(problem), problem) for problem in error.errors(include_url=False)]
+    # Each type of a union fails in its own way. The one that got furthest is what was meant.
+    first = problems[0][0]
+    within = [pair for pair in problems if pair[0][: len(first)] == first]
+    place, problem = max(within, key=lambda pair: (len(pair[0]), not _expected(pair[1])))
+    if _expected(problem):
+        kinds = dict.fromkeys(_expected(other) for where, other in within if where == place)
+        # The value itself may be a secret, so only its kind is shown.
+        given = _KINDS.get(type(problem["input"]))
+        message = f"expected {' or '.join(kinds)}" + (f", not {given}" if given else "")
+    else:
+        message = _reworded(problem)
+    field = ".".join(place[:_MAX_STEPS])
     return f"{field}: {message}" if field else message
+
+
+def _place(problem: "ErrorDetails") -> list[str]:
+    return [str(step) for step in problem["loc"] if not _SCHEMA_STEP.fullmatch(str(step))]
+
+
+def _expected(problem: "ErrorDetails") -> str:
+    return next((kind for kind, types in _EXPECTED.items() if problem["type"] in types), "")
+
+
+def _reworded(problem: "ErrorDetails") -> str:
+    context = problem.get("ctx", {})
+    match problem["type"]:
+        case "missing":
+            return "required, but missing"
+        case "extra_forbidden":
+            return "not a known field"
+        case "too_long":
+            return f"expected at most {context['max_length']:,} items"
+        case "too_short":
+            return f"expected {context['min_length']:,} or more items"
+        case "string_pattern_mismatch":
+            return "has characters or a form that is not allowed"
+        case "string_unicode":
+            return "a text holds half of a Unicode surrogate pair"
+        case "is_instance_of" | "dataclass_type" | "invalid-json-value":
+            return "this kind of value cannot be used"
+        case "recursion_loop":
+            return TOO_DEEP
+        case "json_invalid":
+            return (
+                TOO_DEEP
+                if "recursion" in context["error"]
+                else f"not valid JSON: {context['error']}"
+            )
+        case _:
+            return (
+                problem["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+            )

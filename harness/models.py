@@ -48,8 +48,25 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
                     f"{spec.model} has a server's settings, but is not an API model. "
                     f'In {config.CONFIG_FILE}, write model = "openai:{spec.model}".'
                 )
+            if backend.fallback:
+                _refuse_single_file(spec.model)
             return backend.open(spec, job)
     raise unknown("model", spec.model, names)
+
+
+def _refuse_single_file(name: str) -> None:
+    """A local model is a folder, so a file would be reported as a folder that does not exist."""
+    path = Path(name).expanduser() if is_on_disk(name) else None
+    if name.lower().endswith(".gguf") and not (path and path.is_dir()):
+        raise InputError(
+            f"{name} is a GGUF file, which is not loaded directly. Serve it with llama.cpp or "
+            "Ollama, set OPENAI_BASE_URL to the server's address, and use openai:NAME as the model."
+        )
+    if path and path.is_file():
+        raise InputError(
+            f"{name} is a file, and a local model is a folder. Name the folder that holds the "
+            "model's config.json. For a file of replies, use harness score."
+        )
 
 
 def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:

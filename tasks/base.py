@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.data.corpus import Corpus
-from harness.data.files import MAX_TURNS, canonical
+from harness.data.files import MAX_TURNS
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.options import DataOptions
 from harness.provider import Decoding
 from harness.task import Contrast, Dataset, Origin, Split
-from harness.templating import load_template
 
 from .contexts import persona_context
+from .instructing import instruct
 from .negatives import persona_negatives
 
 log = logging.getLogger(__name__)
@@ -102,16 +102,7 @@ class FileTask:
         if options.knowledge and "knowledge" not in dialogues[0].brief.fields:
             raise InputError(f"--knowledge does not apply: {self.family} data has none.")
         path = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
-        render = load_template(path.expanduser())
-        for dialogue in dialogues:
-            if dialogue.instruction and not options.instructions:
-                yield dialogue
-                continue
-            fields = dialogue.brief.fields | {
-                "instruction": dialogue.instruction,
-                "with_knowledge": options.knowledge,
-            }
-            yield replace(dialogue, instruction=canonical(render(fields)))
+        return instruct(dialogues, path.expanduser(), options)
 
     def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
         if not (self.corpus and self.splits):

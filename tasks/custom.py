@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import AliasChoices, ConfigDict, Field, field_validator
 
-from harness.data.records import Text
+from harness.data.records import Text, field_name, spelling
+from harness.data.rows import cell_text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
 from harness.task import Contrast
 
@@ -41,6 +42,8 @@ class Message(Fields):
 
 
 class CustomRecord(DialogueRecord):
+    model_config = ConfigDict(extra="allow")
+
     id: Text | None = Field(
         default=None,
         validation_alias=AliasChoices("dialogue_id", "dialog_id", "conversation_id", "id"),
@@ -84,7 +87,23 @@ class CustomRecord(DialogueRecord):
             tuple(turns),
             Brief(persona=tuple(persona), fields={"persona": persona}),
             open_ended=turns[-1].speaker == "user",
+            group=self._group(),
+            extras=self._extras(),
         )
+
+    def _extras(self) -> dict[str, Any]:
+        """The other fields. A key that a template could not write, as `Case no`, is `case_no`."""
+        others = (self.model_extra or {}).items()
+        return {key if key.isidentifier() else field_name(key): value for key, value in others}
+
+    def _group(self) -> str | None:
+        """It is read from the other fields, so that templates and metrics have it too."""
+        for key, value in (self.model_extra or {}).items():
+            if spelling(key) == "group":
+                if (group := cell_text(value)) is None:
+                    raise ValueError("group: expected text or a number")
+                return group or None
+        return None
 
 
 CUSTOM = FileTask(

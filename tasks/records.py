@@ -10,12 +10,12 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, model_validator
 from pydantic.fields import FieldInfo
 
 from harness.data.files import read_text
-from harness.data.records import blame, field_name, json_records, repeated
+from harness.data.records import blame, json_records, repeated, spelling
 from harness.dialogue import Dialogue
 
 
 class Fields(BaseModel):
-    """Part of a record. Keys may be in any letter case, ids may be numbers, null is absent."""
+    """Part of a record. Keys may be in any spelling, ids may be numbers, null is absent."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
@@ -31,14 +31,16 @@ class Fields(BaseModel):
 @lru_cache(maxsize=256)
 def _folded(model: type[Fields], keys: tuple[str, ...]) -> list[str]:
     """Refuses keys whose values would be lost in silence. Records may have others of their own."""
-    folded = [field_name(key) for key in keys]
+    spellings = {name: _spellings(name, field) for name, field in model.model_fields.items()}
+    known = {spelling(name): name for names in spellings.values() for name in names}
+    folded = [known.get(spelling(key), key) for key in keys]
     if twice := repeated(folded):
         raise ValueError(f"an object has {twice!r} twice")
-    spellings = {name: _spellings(name, field) for name, field in model.model_fields.items()}
-    strangers = set(folded).difference(*spellings.values())
+    strangers = {spelling(key): key for key in keys if spelling(key) not in known}
     for name, names in spellings.items():
-        if not set(names) & set(folded) and (slips := get_close_matches(name, strangers, 1, 0.9)):
-            raise ValueError(f"{slips[0]!r} is not read. Write {name!r}")
+        slips = get_close_matches(spelling(name), strangers, 1, 0.9)
+        if slips and not set(names) & set(folded):
+            raise ValueError(f"{strangers[slips[0]]!r} is not read. Write {name!r}")
     return folded
 
 

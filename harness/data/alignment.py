@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.data.naming import name_rounds
 from harness.data.rows import Prediction, letters, query
 from harness.data.world_logs import identify
 from harness.dialogue import Round, RoundKey, describe
@@ -24,11 +25,13 @@ def align(rows: Sequence[Prediction], dataset: Dataset, path: Path) -> dict[Roun
     filled = [row for row in rows if not row.blank]
     if filled and filled[0].episode is not None:
         filled = identify(filled, dataset.everything, path)
-    elif _id_names_dialogues(filled, everything):
-        filled = [row._replace(dialogue=row.id) for row in filled]
+    else:
+        filled = name_rounds(filled, dataset, everything, path)
     if any(row.dialogue is not None for row in filled):
         pairs = _by_id(filled, everything, path)
     else:
+        numbered = iter(filled)
+        rows = [row if row.blank else next(numbered) for row in rows]
         pairs = _by_order(rows, everything, len(dataset.rounds), path)
     for round_, row in pairs:
         _cross_check(round_, row, path)
@@ -44,25 +47,14 @@ def align(rows: Sequence[Prediction], dataset: Dataset, path: Path) -> dict[Roun
     return {round_.key: replies[round_.key] for round_ in dataset.rounds}
 
 
-def _id_names_dialogues(rows: Sequence[Prediction], rounds: Sequence[Round]) -> bool:
-    """A column `id` does if it has only the data's ids, and cannot be counting the rows."""
-    if not rows or any(row.id is None or row.dialogue is not None for row in rows):
-        return False
-    lengths = Counter(round_.dialogue.id for round_ in rounds)
-    ids, given = _spellings(set(lengths)), {row.id for row in rows}
-    return given <= ids.keys() and (
-        len(given) < len(rows) or all(lengths[ids[id_]] == 1 for id_ in given)
-    )
-
-
 def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> Pairs:
     by_key = {round_.key: round_ for round_ in rounds}
-    ids = _spellings({round_.dialogue.id for round_ in rounds})
+    ids = {round_.dialogue.id for round_ in rounds}
     offset = _round_offset(rows)
     seen: Counter[str] = Counter()
     pairs: dict[RoundKey, tuple[Round, Prediction]] = {}
     for row in rows:
-        if row.dialogue not in ids:
+        if (dialogue := row.dialogue) is None or dialogue not in ids:
             problem = (
                 f"the data has no dialogue {row.dialogue[:80]!r}"
                 if row.dialogue
@@ -72,7 +64,6 @@ def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> P
                 f"{path}, line {row.line}: {problem}. "
                 f"The data's first is {rounds[0].dialogue.id!r}."
             )
-        dialogue = ids[row.dialogue]
         seen[dialogue] += 1
         key = dialogue, seen[dialogue] if row.round is None else row.round + offset
         if key not in by_key:
@@ -85,19 +76,6 @@ def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> P
             )
         pairs[key] = by_key[key], row
     return list(pairs.values())
-
-
-def _spellings(ids: set[str]) -> dict[str | None, str]:
-    """Each id as it is, and as a spreadsheet saves it (0171 as 171 or 171.0) if that is clear."""
-    short = {id_: id_.lstrip("0") or "0" for id_ in ids if id_.isdigit()}
-    counts = Counter(short.values())
-    spellings: dict[str | None, str] = {
-        number + ending: id_
-        for id_, number in short.items()
-        if counts[number] == 1
-        for ending in ("", ".0")
-    }
-    return spellings | {id_: id_ for id_ in ids}
 
 
 def _round_offset(rows: Sequence[Prediction]) -> int:

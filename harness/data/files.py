@@ -11,7 +11,25 @@ MAX_LINE_CHARS = 4_000_000
 MAX_TEXT_CHARS = 50_000
 MAX_TURNS = 2_000
 
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_DOCUMENTS = (".docx", ".doc", ".odt", ".pages")
+_EXPORT = "Export it as JSON Lines"
+_BINARY = {
+    (b"\x1f\x8b",): "compressed with gzip. Unpack it first",
+    (b"BZh",): "compressed with bzip2. Unpack it first",
+    (b"\xfd7zXZ",): "compressed with xz. Unpack it first",
+    (b"\x28\xb5\x2f\xfd",): "compressed with Zstandard. Unpack it first",
+    (b"PK\x03\x04",): "a zip archive. Unpack it, and name the file inside",
+    (b"7z\xbc\xaf", b"Rar!"): "an archive. Unpack it, and name the file inside",
+    (b"PAR1",): f"a Parquet file. {_EXPORT}",
+    (b"ARROW1", b"\xff\xff\xff\xff"): f"an Arrow file. {_EXPORT}",
+    (b"SQLite format",): f"a SQLite database. {_EXPORT}",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): f"a Python pickle. {_EXPORT}",
+    (b"\x93NUMPY",): f"a NumPy array. {_EXPORT}",
+    (b"%PDF",): "a PDF document. Save its text as plain text",
+    (b"\x89PNG", b"\xff\xd8\xff"): "an image. Save the text that it holds as plain text",
+}
+"""How files begin that were never text, with what to tell their owner."""
 
 
 def is_on_disk(name: str) -> bool:
@@ -33,12 +51,24 @@ def read_text(path: Path) -> str:
         raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
     if text.startswith("{\\rtf"):
         raise InputError(f"{path} is rich text. Save it as plain text.")
+    if text.startswith("version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer. Fetch the file with: git lfs pull")
     return text.replace("\n\ufeff", "\n")  # files that were joined each bring their mark
 
 
 def _not_text(path: Path, line: int) -> InputError:
+    """The error for a file that did not decode, which says what the file is if that shows."""
     if path.suffix.lower() in _WORKBOOKS:
         return InputError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
+    if path.suffix.lower() in _DOCUMENTS:
+        return InputError(f"{path} is a word processor's document. Save it as plain text.")
+    if path.suffix.lower() == ".tar":
+        return InputError(f"{path} is an archive. Unpack it, and name the file inside.")
+    if path.is_file():  # a pipe cannot be read again
+        with path.open("rb") as file:
+            start = file.read(16)
+        if kind := next((kind for marks, kind in _BINARY.items() if start.startswith(marks)), None):
+            return InputError(f"{path} is {kind}.")
     return InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.")
 
 

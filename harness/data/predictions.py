@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.data import world_logs
-from harness.data.files import canonical, clean_text, read_text, split_lines
+from harness.data.files import clean_text, read_text, split_lines
 from harness.data.plain import require_plain
-from harness.data.records import blame, field_name, find_header, json_records, table_records
-from harness.data.rows import Prediction
+from harness.data.records import blame, find_header, json_records, spelling, table_records
+from harness.data.rows import Prediction, cell_text, whole_number
 
 COLUMNS = {
     "reply": (
@@ -25,13 +25,10 @@ COLUMNS = {
     ),
     "reference": ("reference", "gold_response", "gold", "ref"),
     "query": ("query",),
-    "id": ("id",),
 }  # fmt: skip
+_SPELLINGS = {field: list(map(spelling, names)) for field, names in COLUMNS.items()}
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*"(?:[^"\\]|\\.)*"\s*[,\]]')
-# Spreadsheets and data frames write 3 as 3.0 or 3E+00. But 3.000 may be three thousand.
-_WHOLE = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
-_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0?\d")
 _CELL_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!|N/A)|Err:5\d\d")
 
 
@@ -62,7 +59,8 @@ def _has_header(text: str, path: Path) -> bool:
     if not (found := find_header(lines, path, COLUMNS["reply"])):
         return False
     line, delimiter, header = found
-    known = sum(any(name in names for name in header) for names in COLUMNS.values())
+    known = sum(any(spelling(name) in names for name in header) for names in _SPELLINGS.values())
+    known += any(name == "id" or name.endswith("_id") for name in header)
     return known > 1 or (line == 1 and delimiter == "\t")
 
 
@@ -86,18 +84,19 @@ def _parse(path: Path, line: int, record: Any) -> Prediction:
             return Prediction(line, clean_text(record))
         if not isinstance(record, dict):
             raise ValueError("expected a reply, or an object that holds one")
-        found = {field: _sole(record[key]) for field, key in _columns(tuple(record)).items()}
+        columns, unread = _columns(tuple(record))
+        found = {field: _sole(record[key]) for field, key in columns.items()}
         if not isinstance(reply := found["reply"], str):
             raise ValueError(f"the reply must be text, not {json.dumps(reply)[:40]}")
         round_ = found.get("round")
         return Prediction(
             line,
             clean_text(reply),
-            _name(found.get("dialogue")),
-            None if round_ is None else _whole_number(round_),
+            cell_text(found.get("dialogue")),
+            None if round_ is None else whole_number(round_),
             _text(found.get("reference")),
             _text(found.get("query")),
-            _name(found.get("id")),
+            {key: record[key] for key in unread} if unread else None,
         )
 
 
@@ -110,30 +109,16 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _name(value: object) -> str | None:
-    """Under `dialog`, some tools save the history and not an id."""
-    return canonical(str(value)).strip() if isinstance(value, str | int | float) else None
-
-
 @lru_cache(maxsize=16)
-def _columns(keys: tuple[str, ...]) -> dict[str, str]:
-    """Which key holds each field that the record has."""
+def _columns(keys: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
+    """Which key holds each field that the record has, and the other keys."""
     found = {}
-    for field, names in COLUMNS.items():
-        matches = [key for key in keys if field_name(key) in names]
+    for field, names in _SPELLINGS.items():
+        matches = [key for key in keys if spelling(key) in names]
         if len(matches) > 1 and field == "reply":
             raise ValueError(f"{' and '.join(matches)} could each be the reply; keep only one")
         if matches:
-            found[field] = min(matches, key=lambda key: names.index(field_name(key)))
+            found[field] = min(matches, key=lambda key: names.index(spelling(key)))
     if "reply" not in found:
         raise ValueError(f"no reply here; name it one of: {', '.join(COLUMNS['reply'])}")
-    return found
-
-
-def _whole_number(value: object) -> int:
-    text = str(value).strip()
-    if match := _WHOLE.fullmatch(text):
-        return int(match[1])
-    if _EXPONENT.fullmatch(text) and float(text).is_integer():
-        return int(float(text))
-    raise ValueError(f"the round must be a whole number, not {value!r}")
+    return found, [key for key in keys if key not in found.values()]

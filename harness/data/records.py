@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationError
 
 from harness.data.files import MAX_LINE_CHARS, clean_text, split_lines
-from harness.errors import InputError, explain
+from harness.errors import TOO_DEEP, InputError, explain
 
 Text = Annotated[str, AfterValidator(clean_text)]
 
@@ -37,6 +37,8 @@ class blame:
         if isinstance(error, ValueError):
             problem = explain(error) if isinstance(error, ValidationError) else error
             raise InputError(f"{self.path}, line {self.line}: {problem}.") from None
+        if isinstance(error, RecursionError):
+            raise InputError(f"{self.path}, line {self.line}: {TOO_DEEP}.") from None
 
 
 class _RepeatedKey(Exception):
@@ -51,6 +53,12 @@ def repeated(names: Iterable[str]) -> str | None:
 def field_name(name: str) -> str:
     """A column or key without its letter case and separators: `Dialogue ID` is `dialogue_id`."""
     return "_".join(name.lower().replace("-", " ").replace("_", " ").split())
+
+
+@lru_cache(maxsize=1024)
+def spelling(name: str) -> str:
+    """What all spellings of a name share: `systemPrompt` and `System prompt` give one result."""
+    return field_name(name).replace("_", "")
 
 
 def json_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
@@ -82,8 +90,10 @@ def json_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         raise InputError(f"{path}, line {line}: not valid JSON: {error.msg} ({place}).") from None
     except _RepeatedKey as error:
         raise InputError(f"{path}, line {line}: an object has {error.args[0]!r} twice.") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path}, line {line}: JSON that is too deep or too long.") from None
+    except RecursionError:
+        raise InputError(f"{path}, line {line}: {TOO_DEEP}.") from None
+    except ValueError:
+        raise InputError(f"{path}, line {line}: a number has too many digits.") from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -160,13 +170,14 @@ def find_header(
 ) -> tuple[int, str, list[str]] | None:
     """The header's line, the delimiter and the columns."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
+    wanted = set(map(spelling, key_columns))
     usual = "," if path.suffix.lower() == ".csv" else "\t"
     for number, line in enumerate(lines[:_TITLE_ROWS], start=1):
         # The delimiter that makes the most columns is the real one.
         for delimiter in sorted(dict.fromkeys(usual + "\t;,|"), key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             header = [field_name(cell) for cell in cells]
-            if any(name in key_columns for name in header):
+            if any(spelling(name) in wanted for name in header):
                 return number, delimiter, header
     return None
 

@@ -1,11 +1,15 @@
 """One saved reply, and how what it echoes of the data is compared with the data."""
 
-import unicodedata
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
+from harness.data.files import canonical
+from harness.data.typesetting import untypeset
 from harness.dialogue import Round
 
-_TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+# Spreadsheets and data frames write 3 as 3.0 or 3E+00. But 3.000 may be three thousand.
+_WHOLE = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0?\d")
 
 
 class Prediction(NamedTuple):
@@ -15,14 +19,31 @@ class Prediction(NamedTuple):
     round: int | None = None
     reference: str | None = None
     query: str | None = None
-    id: str | None = None
-    """From a column that may name the dialogue, or only number the rows."""
+    others: dict[str, Any] | None = None
+    """The row's other columns, which may name its dialogue and its round."""
     blank: bool = False
     """A row with nothing in it: either an empty reply or mere spacing."""
     episode: int | None = None
     """In a world log, which episode the row is of."""
     shown: str = ""
     """In a world log, the teacher's text: any context, and then the query."""
+
+
+def cell_text(value: object) -> str | None:
+    """A value that could be an id, as text. A list could not: some tools save a history there."""
+    if isinstance(value, str):
+        return canonical(value).strip()
+    return str(value) if isinstance(value, int | float) else None
+
+
+def whole_number(value: object) -> int:
+    """A round's number, however a spreadsheet wrote it. Else a ValueError."""
+    text = str(value).strip()
+    if match := _WHOLE.fullmatch(text):
+        return int(match[1])
+    if _EXPONENT.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
+    raise ValueError(f"the round must be a whole number, not {value!r}")
 
 
 def query(round_: Round) -> str | None:
@@ -33,6 +54,4 @@ def query(round_: Round) -> str | None:
 
 def letters(text: str) -> str:
     """Other tools re-space, lower-case, normalise and typeset what they echo."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPESET)
-    return "".join(text.lower().split())
+    return "".join(untypeset(text).lower().split()).replace("--", "-")

@@ -163,7 +163,7 @@ def test_a_bad_template_is_named(template, message):
 @pytest.mark.parametrize(
     ("task", "content", "message"),
     [
-        ("light_seen", [first("light.jsonl"), {"dialog_id": 2}], "line 2: agents: Field required"),
+        ("light_seen", [first("light.jsonl"), {"dialog_id": 2}], "line 2: agents: required"),
         ("light_seen", [first("light.jsonl", character=["x"])], "line 1: 1 speakers for 8"),
         ("light_seen", [first("light.jsonl", character=["x"] * 8)], "line 1: the speaker 'x'"),
         ("topdial", [first("topdial.jsonl", target=["Chat", "x"])], "line 1: the act 'Chat'"),

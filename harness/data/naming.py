@@ -1,0 +1,249 @@
+"""Finds the columns of saved replies that hold dialogue ids and rounds, by what is in them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.data.records import spelling
+from harness.data.rows import Prediction, cell_text, whole_number
+from harness.dialogue import Dialogue, Round
+from harness.errors import InputError
+from harness.task import Dataset
+
+# A column's content decides. Its name counts only where small numbers could be either thing.
+_NUMBER = "(?:id|uid|uuid|key|no|nr|num|number|idx|index)?"
+_DIALOGUE = re.compile(f"(?:conv|convo|conversation|session|dialog|dialogue|chat|thread){_NUMBER}")
+_ROUND = re.compile(f"(?:step|turn|round|exchange|message|msg|seq|sequence){_NUMBER}")
+_ID_AND_ROUND = re.compile(r"(.+?)[-_:/#| ]{1,3}(?:(?:turn|round|step|t|r)[-_ ]?)?(\d{1,9})")
+
+_KEY = re.compile(f"{_DIALOGUE.pattern}|.*(?:id|key|name|number|index|idx)")
+_TOKEN = re.compile(r"\S{0,100}")
+
+Column = list[str]
+Ids = Mapping[str, str]
+"""For each way to write an id, the id."""
+
+
+def name_rounds(
+    rows: Sequence[Prediction], dataset: Dataset, rounds: Sequence[Round], path: Path
+) -> list[Prediction]:
+    """The rows, each with its dialogue's id and its round's number if any column gives them.
+
+    No row is blank, and `rounds` are all the data's, whatever its limit. A file that could be read
+    in two ways is an `InputError`.
+    """
+    named = list(rows)
+    if not any(row.others or row.dialogue is not None for row in rows):
+        return named
+    lengths = Counter(round_.dialogue.id for round_ in rounds)
+    ids = _spellings({id_: id_ for id_ in lengths})
+    has_ids = any(row.dialogue in ids for row in rows)
+    has_rounds = any(row.round is not None for row in rows)
+    columns = {} if has_ids and has_rounds else _other_columns(rows)
+    if has_ids:
+        named = [_with_id(row, ids.get(row.dialogue or "", row.dialogue)) for row in rows]
+    else:
+        if rows[0].dialogue and _TOKEN.fullmatch(rows[0].dialogue):
+            # These are meant as ids, so no other column may overrule them.
+            candidates = {"dialogue_id": [row.dialogue or "" for row in rows]}
+        else:
+            candidates = columns = columns | _split_keys(columns, ids)
+        if found := _sole(_id_columns(candidates, dataset, ids, lengths, path), _DIALOGUE, path):
+            columns.pop(found[0], None)
+            named = [row._replace(dialogue=id_) for row, id_ in zip(rows, found[1], strict=True)]
+        else:
+            _require_order(columns, lengths, path)
+    if not has_rounds and (found := _sole(_round_columns(columns, named, lengths), _ROUND, path)):
+        named = [row._replace(round=n) for row, n in zip(named, found[1], strict=True)]
+    return named
+
+
+def _with_id(row: Prediction, id_: str | None) -> Prediction:
+    return row if row.dialogue == id_ else row._replace(dialogue=id_)
+
+
+def _other_columns(rows: Sequence[Prediction]) -> dict[str, Column]:
+    """The unread columns that could name a row, such as `meta.session` inside an object."""
+    records = [row.others or {} for row in rows]
+    columns = {}
+    for key in records[0] | records[-1]:
+        values = [record.get(key) for record in records]
+        if isinstance(values[0], dict):
+            objects = [value if isinstance(value, dict) else {} for value in values]
+            for name in values[0]:
+                columns[f"{key}.{name}"] = [cell_text(inner.get(name)) or "" for inner in objects]
+        else:
+            columns[key] = [cell_text(value) or "" for value in values]
+    return columns
+
+
+def _flat(record: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            inner = ((name, cell_text(item)) for name, item in value.items())
+            yield from ((f"{key}.{name}", text) for name, text in inner if text)
+        elif text := cell_text(value):
+            yield key, text
+
+
+def _bare(name: str) -> str:
+    return spelling(name.rpartition(".")[2])
+
+
+def _spellings(ids: Ids) -> Ids:
+    """Each id as it is and, where that is clear, in another case or as 171.0 for 0171."""
+    plain = {key: (key.lstrip("0") or "0") if key.isdigit() else key.lower() for key in ids}
+    counts = Counter(plain.values())
+    spellings = {
+        written: ids[key]
+        for key, form in plain.items()
+        if counts[form] == 1
+        for written in (form, f"{form}.0" if key.isdigit() else form.upper())
+    }
+    return spellings | dict(ids)
+
+
+def _split_keys(columns: Mapping[str, Column], ids: Ids) -> dict[str, Column]:
+    """A column of keys such as `a1_2`, as one column of ids and one of rounds."""
+    for name, cells in columns.items():
+        first = len(cells[0]) < 200 and _ID_AND_ROUND.fullmatch(cells[0])
+        if first and first[1] in ids and cells[0] not in ids:
+            keys = [key for cell in cells if (key := _ID_AND_ROUND.fullmatch(cell))]
+            if len(keys) == len(cells) == len(set(cells)):
+                return {f"{name}.id": [k[1] for k in keys], f"{name}.round": [k[2] for k in keys]}
+    return {}
+
+
+def _id_fields(dialogues: Sequence[Dialogue]) -> dict[str, Ids]:
+    """The data's other fields that tell its dialogues apart, such as a log's `session_id`."""
+    fields: dict[str, dict[str, str]] = {}
+    for dialogue in dialogues:
+        for name, text in _flat(dialogue.extras):
+            fields.setdefault(_bare(name), {})[text] = dialogue.id
+    return {
+        name: _spellings(ids)
+        for name, ids in fields.items()
+        if len(ids) == len(dialogues) and _KEY.fullmatch(name)
+    }
+
+
+def _id_columns(
+    columns: Mapping[str, Column], dataset: Dataset, own: Ids, lengths: Counter[str], path: Path
+) -> dict[str, Column]:
+    """The columns that hold ids, in the data's spelling. A cell that is no id stays as it is."""
+    fields = _id_fields(dataset.everything)
+    others = [ids for name, ids in fields.items() if _DIALOGUE.fullmatch(name)]
+    found = {}
+    for name, cells in columns.items():
+        bare, counts = _bare(name), Counter(cells)
+        if _ROUND.fullmatch(bare) and all(map(_is_number, counts)):
+            continue
+        for ids in (fields.get(bare, {}), own, *others):
+            if _holds_ids(bare, counts, ids, lengths, len(dataset.dialogues)):
+                given = [ids.get(cell, cell) for cell in cells]
+                told = _DIALOGUE.fullmatch(bare) or bare in ("id", *fields)
+                if told or not _counts_up(cells, lengths):
+                    found[name] = given
+                elif given != list(lengths.elements())[: len(given)]:
+                    raise InputError(
+                        f"{path}: the column {name!r} may hold the dialogues' ids, or only count. "
+                        "Name it dialogue_id, or remove it."
+                    )
+                break
+    return found
+
+
+def _require_order(columns: Mapping[str, Column], lengths: Counter[str], path: Path) -> None:
+    """Rows may carry ids of their own, such as a server's sessions, if they fit the order."""
+    for name, cells in columns.items():
+        labels = list(dict.fromkeys(cells))
+        if not (_DIALOGUE.fullmatch(_bare(name)) and labels[1:] and _TOKEN.fullmatch(labels[0])):
+            continue
+        pairs = set(zip(cells, lengths.elements(), strict=False))
+        numbered = all(label.isdecimal() and len(label) < 8 for label in labels)
+        if not len(pairs) == len(labels) == len({id_ for _, id_ in pairs}) or (
+            numbered and labels != sorted(labels, key=int)
+        ):
+            raise InputError(
+                f"{path}: the column {name!r} neither holds the data's ids, of which the first is "
+                f"{next(iter(lengths))!r}, nor follows the data's order. A row is missing, extra "
+                "or out of order, or the file was made for other data."
+            )
+
+
+def _is_number(cell: str) -> bool:
+    return cell.removesuffix(".0").isdigit()
+
+
+def _holds_ids(
+    name: str, counts: Counter[str], ids: Ids, lengths: Mapping[str, int], used: int
+) -> bool:
+    """Whether the cells are meant as ids. A few wrong ones are then reported by their line."""
+    known = {cell: count for cell, count in counts.items() if cell in ids}
+    whole = sum(count == lengths[ids[cell]] for cell, count in known.items())
+    if len(counts) > 1 and not all(map(_is_number, known)):
+        return 2 * sum(known.values()) >= counts.total()
+    # Ratings, seeds and row numbers are small numbers too, but they do not come once a round.
+    named = name == "id" or bool(_DIALOGUE.fullmatch(name))
+    repeats = 1 < len(counts) < counts.total()
+    return len(known) == len(counts) and (2 * whole > used or (named and repeats))
+
+
+def _counts_up(cells: Column, lengths: Mapping[str, int]) -> bool:
+    """Whether the cells are what numbering the rows, or the rounds in order, would give."""
+    rounds = [n for length in lengths.values() for n in range(length)][: len(cells)]
+    return any(
+        cells == [str(n + start) for n in numbers]
+        for numbers in (range(len(cells)), rounds)
+        for start in (0, 1)
+    )
+
+
+def _round_columns(
+    columns: Mapping[str, Column], rows: Sequence[Prediction], lengths: Mapping[str, int]
+) -> dict[str, list[int]]:
+    """The columns that hold rounds, counted from 1."""
+    found = {}
+    for name, cells in columns.items():
+        try:
+            values = {cell: whole_number(cell) for cell in set(cells)}
+        except ValueError:
+            continue
+        if len(values) > 1:
+            offset = int(0 in values.values())
+            numbers = [values[cell] + offset for cell in cells]
+            if _holds_rounds(_bare(name), numbers, rows, lengths):
+                found[name] = numbers
+    return found
+
+
+def _holds_rounds(
+    name: str, numbers: Sequence[int], rows: Sequence[Prediction], lengths: Mapping[str, int]
+) -> bool:
+    """Whether the numbers are the rounds, or are named so and contradict the order of the rows."""
+    named = bool(_ROUND.fullmatch(name))
+    if rows[0].dialogue is None:
+        expected = [n for length in lengths.values() for n in range(1, length + 1)][: len(rows)]
+        return sorted(numbers) == sorted(expected) or (named and max(numbers) <= max(expected))
+    by_dialogue: dict[str | None, list[int]] = {}
+    for row, number in zip(rows, numbers, strict=True):
+        by_dialogue.setdefault(row.dialogue, []).append(number)
+    series = by_dialogue.values()
+    if all(sorted(given) == list(range(1, len(given) + 1)) for given in series):
+        return True
+    return named and any(given != sorted(set(given)) for given in series)
+
+
+def _sole(
+    found: Mapping[str, list[Any]], usual: re.Pattern[str], path: Path
+) -> tuple[str, list[Any]] | None:
+    """The one reading that the columns give. Of several, one under a usual name wins."""
+    names = [name for name in found if usual.fullmatch(_bare(name))] or list(found)
+    if other := next((name for name in names if found[name] != found[names[0]]), None):
+        raise InputError(
+            f"{path}: the columns {names[0]!r} and {other!r} could each say where a reply belongs. "
+            "Name the dialogue's column dialogue_id, and the round's column round."
+        )
+    return (names[0], found[names[0]]) if names else None

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING
@@ -10,7 +11,8 @@ from harness import registry
 from harness.classifier import ClassifierOptions, Kind
 from harness.data.files import read_text
 from harness.dialogue import Dialogue
-from harness.errors import InputError
+from harness.errors import InputError, NotApplicable
+from harness.hashing import fingerprint
 from harness.options import ScoringOptions
 from harness.progress import Progress
 from harness.provider import Job
@@ -33,6 +35,8 @@ BASE = "google-bert/bert-base-uncased"
 SCHEDULE = Schedule(learning_rate=2e-5, batch_size=32, epochs=3, warmup=500)
 _NOUN = "estimator"
 _SEEN = "seen.json"
+_FEW_DIALOGUES = 200
+_NEGATIVES_NEED = "dialogues of three rounds or more, or of several personas or instructions"
 
 
 class Seen(Record):
@@ -48,7 +52,7 @@ class Seen(Record):
 
 def contrast_of(name: str, task: Task) -> Contrast:
     if not isinstance(task, Estimable):
-        raise InputError(f"The task {name} does not define an estimator's input and negatives.")
+        raise NotApplicable(f"The task {name} does not define an estimator's input and negatives.")
     return task.contrast
 
 
@@ -62,7 +66,7 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
     if with_tests:
         kin = [other for other in registry.TASKS.all().values() if other.family == task.family]
         sets += [other.load(options, "test") for other in kin]
-    dialogues = _distinct(sets, without=replace(held_out, limit=None))
+    dialogues = _distinct(sets, without=held_out)
     taught, count = list(dialogues.values()), options.negatives
     examples = list(contrast_examples(contrast, taught, count, Random(schedule.seed)))
     # The held-out examples do not depend on --seed, so that two trainings can be compared.
@@ -73,7 +77,10 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
     )
     if not (examples and valid):
         part = "held-out" if examples else "training"
-        raise InputError(f"The {part} dialogues give no negatives. Use more, and more varied ones.")
+        raise InputError(
+            f"The {part} dialogues give no negatives: replies that would be out of character. "
+            f"Those come from {_NEGATIVES_NEED}. Add some."
+        )
     if len(instructions := {*sets[0].instruction_hashes.values()}) == 1:
         log.warning("With one persona, the estimator learns only to tell the agent from the user.")
     seen = Seen(dialogues=list(dialogues), instructions=sorted(instructions))
@@ -101,8 +108,8 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
     if not (folder := options.estimator):
         variants = [_variant(s, p) for s in (job.options.sample, False) for p in (paper, False)]
         places = (Checkpoint.named(family, NAME, variant) for variant in variants)
-        if not (folder := next((place.path for place in places if place.finished), None)):
-            raise InputError(f"there is no estimator yet. Train one with: {_command(job, paper)}")
+        if not (folder := next((place.path for place in places if _was_trained(place)), None)):
+            raise NotApplicable(f"there is no estimator yet. {_advice(job, paper)}")
     found = trained.verified(folder, NAME, _NOUN)
     recipe = found.manifest.recipe
     if recipe.family != family:
@@ -131,14 +138,56 @@ def count_seen(checkpoint: Checkpoint, dataset: Dataset) -> int:
 def _require_same_project(found: Checkpoint, job: Job) -> None:
     """Any file is `custom` data, so the estimator at hand may be about something else entirely."""
     if not {*Seen.by(found).instructions} & {*job.dataset.instruction_hashes.values()}:
-        raise InputError(
+        raise NotApplicable(
             "the estimator was trained on dialogues with other instructions. If it suits these "
-            f"too, pass --estimator {found.path}; else train one with: {_command(job, False)}"
+            f"too, pass --estimator {shlex.quote(str(found.path))}. {_advice(job, taken=True)}"
         )
 
 
+def _was_trained(place: Checkpoint) -> bool:
+    """A trained folder that has lost its manifest is damaged, and must not pass for absent."""
+    return place.finished or ((place.path / _SEEN).exists() and not place.started)
+
+
+def _advice(job: Job, paper: bool = False, taken: bool = False) -> str:
+    """How to get an estimator. `taken` says that another one has the default folder."""
+    if job.options.data and not _can_train(job):
+        return (
+            f"This data is too little to train one, which takes {_NEGATIVES_NEED}. "
+            "A model can rate the replies without any training: see --judge."
+        )
+    if not taken:
+        return f"Train one with: {_command(job, paper)}"
+    name = fingerprint(sorted({*job.dataset.instruction_hashes.values()}))[:8]
+    folder = Checkpoint.named(job.task.family, NAME, name).path
+    return (
+        f"Else pass --estimator {shlex.quote(str(folder))} after training it with: "
+        f"{_command(job, paper)} {shlex.join(['--out', str(folder)])}"
+    )
+
+
+def _can_train(job: Job) -> bool:
+    """Whether both splits give negatives. A large file is judged by its start, not read again."""
+    contrast, known = contrast_of(job.name, job.task), job.dataset.everything
+
+    def gives(dialogues: Sequence[Dialogue], reserve: Sequence[Dialogue] = ()) -> bool:
+        return any(contrast_examples(contrast, dialogues, 2, Random(0), reserve=reserve))
+
+    if job.dataset.origin != "custom":
+        return True  # the data set has training files of its own
+    if len(known) > _FEW_DIALOGUES:
+        return gives(known[:_FEW_DIALOGUES])
+    options = job.options.model_copy(update={"limit": None})
+    try:
+        training, held_out = job.task.load(options, "train"), job.task.load(options, "valid")
+    except InputError:
+        return False
+    taught = list(_distinct([training], without=held_out).values())
+    return gives(taught) and gives(held_out.dialogues, taught)
+
+
 def _distinct(sets: list[Dataset], without: Dataset) -> dict[str, Dialogue]:
-    barred = set(without.dialogue_hashes.values())
+    barred = set(replace(without, limit=None).dialogue_hashes.values())
     hashed = {s.dialogue_hashes[d.id]: d for s in sets for d in s.dialogues}
     return {digest: dialogue for digest, dialogue in hashed.items() if digest not in barred}
 
@@ -150,8 +199,14 @@ def _variant(sample: bool, with_tests: bool) -> str | None:
 
 def _command(job: Job, paper: bool) -> str:
     words = ["harness", "train-estimator", "--task", job.name]
-    words += ["--data", str(job.options.data)] if job.options.data else []
-    return shlex.join(words + ["--sample"] * job.options.sample + ["--protocol", "paper"] * paper)
+    for option in ("data", "instructions"):
+        if path := getattr(job.options, option):
+            words += [f"--{option}", str(path)]
+    if job.options.sample:
+        words.append("--sample")
+    if paper:
+        words += ["--protocol", "paper"]
+    return shlex.join(words)
 
 
 KIND = Kind(train, open_estimator)

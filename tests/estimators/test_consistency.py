@@ -1,3 +1,5 @@
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -5,9 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import api
+from harness import api, registry
+from harness.errors import InputError, NotApplicable
 from harness.estimators import memo
+from harness.estimators.consistency import NAME
 from harness.estimators.predictor import Predictor
+from harness.options import RunOptions
+from harness.provider import Job
+from harness.training.checkpoint import Checkpoint
 
 from .conftest import chat, train, verdicts, write_lines
 from .encoders import plain_probabilities
@@ -136,3 +143,52 @@ def test_an_unfit_estimator_stops_the_run_before_it_starts(
     outcome = cli(f"run --model gold {arguments}")
     assert (outcome.code, message in outcome.err) == (2, True), outcome.err
     assert not Path("runs").exists()
+
+
+def suggested(outcome):
+    """The arguments of the training command that a run printed, if it printed one."""
+    found = re.search(r"with: harness (train-estimator .*)", outcome.err)
+    return found and shlex.split(found[1])
+
+
+@pytest.mark.parametrize(
+    ("personas", "rounds", "count"), [(1, 1, 1), (1, 1, 2), (2, 1, 2), (1, 2, 30), (1, 1, 300)]
+)
+def test_no_training_is_suggested_for_data_without_negatives(cli, personas, rounds, count):
+    talks = [
+        chat(*(f"line {n} {i}" for i in range(2 * rounds)), instruction=f"be {n % personas}")
+        for n in range(count)
+    ]
+    write_lines("few.jsonl", talks)
+    outcome = cli("run --task custom --model gold --data few.jsonl")
+    trained = cli("train-estimator --task custom --data few.jsonl --base absent/encoder/folder")
+    assert outcome.code == 0
+    assert bool(suggested(outcome)) == ("absent/encoder" in trained.err)
+    assert suggested(outcome) or "too little to train" in outcome.err
+
+
+def test_the_suggested_training_works_and_keeps_another_projects_estimator(cli, encoder):
+    quick = ["--base", encoder, "--max-steps", 1]
+    Path("sheet.jinja").write_text("Act as told: {{ persona | join(' ') }}")
+    run = "run --task custom --model gold --json --instructions sheet.jinja --data"
+    for name in ("my cook", "sailor"):
+        talks = [chat("hi", f"{name} {n}", persona=[f"i am {name} {n}."]) for n in range(6)]
+        write_lines(f"{name}.jsonl", talks)
+    assert cli("", *suggested(cli(run, "my cook.jsonl")), *quick).code == 0
+    command = suggested(cli(run, "sailor.jsonl"))
+    assert cli("", *command, *quick).code == 0
+    assert "consistency" in cli(run, "sailor.jsonl", "--estimator", command[-1]).json["metrics"]
+    assert "consistency" in cli(run, "my cook.jsonl").json["metrics"]
+
+
+@pytest.mark.parametrize("lost", ["model.safetensors", "manifest.json"])
+def test_an_absent_estimator_does_not_apply_and_a_damaged_one_is_an_error(estimator, lost):
+    task, options = registry.TASKS.get("custom"), RunOptions(sample=True)
+    job, metric = Job("custom", task, task.load(options), options), registry.METRICS.get(NAME)
+    with pytest.raises(NotApplicable):
+        metric.prepare(job, options)
+    folder = shutil.copytree(estimator, Checkpoint.named("custom", NAME, "sample").path)
+    (folder / lost).unlink()
+    with pytest.raises(InputError, match=lost) as caught:
+        metric.prepare(job, options)
+    assert not isinstance(caught.value, NotApplicable)

@@ -10,7 +10,7 @@ from harness.runner import locate
 from harness.store.reader import SAMPLES, Run
 from harness.store.sample import Sample
 from harness.usage import Usage
-from harness.work import lacks_likelihoods, lacks_reply, lacks_verdict
+from harness.work import corrections, lacks_likelihoods, lacks_reply, lacks_verdict
 
 _TURN_TO_COME = "word " * 30
 
@@ -26,6 +26,9 @@ def forecast(plan: Plan, options: OutputOptions, source: dict[str, str]) -> dict
     ]
     if started:
         take_up(plan, Run(path), cases, options)
+    for _, sample in cases:
+        if corrections(sample):
+            sample.verdicts = None
     usage = {}
     if user := plan.simulator:
         cases = played(cases, _TURN_TO_COME)

@@ -42,6 +42,15 @@ class Reply(NamedTuple):
     failure: str | None = None
     """Why no reply came, such as a content filter. The text is then not to be scored."""
     usage: Usage | None = None
+    reasoning: str | None = None
+    """What the model thought first. A provider may instead leave it in the text, in its markers."""
+
+
+@dataclass(frozen=True, slots=True)
+class StructuredRequest(Request):
+    """Asks for a JSON object. A provider that cannot enforce one answers it like any request."""
+
+    schema: dict[str, JsonValue] = field(kw_only=True)
 
 
 class Unanswered(RunError):

@@ -7,14 +7,19 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
-from harness.dialogue import describe
-from harness.errors import RunError
+from harness import registry
+from harness.dialogue import RoundKey, describe
+from harness.errors import InputError, RunError
 from harness.interactive.converse import Conversations
 from harness.interactive.stage import played
 from harness.metric import Case, RemoteScorer, Scorer
 from harness.plan import Plan
 from harness.progress import Progress
 from harness.provider import Likelihoods, LikelihoodScorer, Question, Ranker, Remote, Replier, Reply
+from harness.reasoning import replies, separate, without_reasoning
+from harness.served import Verdict, from_one_judge
+from harness.store.reader import Run
+from harness.store.sample import Sample
 from harness.store.writer import RunWriter
 from harness.usage import Usage
 
@@ -35,6 +40,21 @@ def lacks_verdict(key: str, case: Case) -> bool:
     return case.sample.failure is None and (verdict is None or verdict.get("retry") is True)
 
 
+def corrections(sample: Sample) -> dict[str, object]:
+    """The fields that change in a stored sample whose turns still hold their reasoning."""
+    fields: dict[str, object] = {}
+    if sample.user and sample.user_reasoning is None:
+        user, reasoning = separate(sample.user)
+        if reasoning is not None:
+            fields |= {"user": user, "user_reasoning": reasoning}
+    if sample.response and sample.reasoning is None:
+        reply = without_reasoning(Reply(sample.response))
+        if reply.reasoning is not None:
+            response = None if reply.failure else reply.text
+            fields |= {"response": response, "reasoning": reply.reasoning, "failure": reply.failure}
+    return fields
+
+
 class Worker:
     """Runs a plan's stages, storing each result as it arrives."""
 
@@ -45,6 +65,7 @@ class Worker:
 
     def complete(self) -> None:
         plan = self.plan
+        self._correct_stored()
         scorers = {name: m.scorer for name, (_, m) in plan.metrics.items() if m.scorer}
         for scorer in scorers.values():
             lacks = partial(lacks_verdict, scorer.key)
@@ -54,6 +75,31 @@ class Worker:
             self._ask_model()
         for name, scorer in scorers.items():
             self._judge(name, scorer)
+
+    def _correct_stored(self) -> None:
+        changes = [(sample, fields) for _, sample in self.cases if (fields := corrections(sample))]
+        if not changes:
+            return
+        self._refuse_stale_metrics()
+        changed = {sample.dialogue_id for sample, _ in changes} if self.plan.simulator else ()
+        keys = {sample.key for sample, _ in changes}
+        for _, sample in self.cases:  # in a simulation, later verdicts saw the turn as history
+            if sample.verdicts and (sample.key in keys or sample.dialogue_id in changed):
+                outdated = {f"{key}, with reasoning": v for key, v in sample.verdicts.items()}
+                self.writer.record(sample, verdicts=outdated)
+        for sample, fields in changes:
+            self.writer.record(sample, **fields)
+        log.warning("Reasoning was taken out of %d stored turns before scoring.", len(changes))
+
+    def _refuse_stale_metrics(self) -> None:
+        """Results that were measured on the reasoning must not stand beside the new ones."""
+        run, known = Run(self.writer.path), registry.METRICS.all()
+        kept = run.results.metrics.keys() - self.plan.metrics.keys() if run.finished else ()
+        if stale := sorted(name for name in kept if name in known and known[name].needs == "reply"):
+            raise InputError(
+                f"The replies in {run.path} hold reasoning, which its results for "
+                f"{', '.join(stale)} took in. Measure those again too, or choose another --out."
+            )
 
     def _ask_model(self) -> None:
         plan, provider = self.plan, self.plan.provider
@@ -72,7 +118,7 @@ class Worker:
         for case, reply in self._stage(
             "Replies",
             lacks_reply,
-            lambda todo: provider.reply([c.round.request() for c in todo], self.plan.decoding),
+            lambda todo: replies(provider, [c.round.request() for c in todo], self.plan.decoding),
         ):
             self._record_reply(case, reply)
 
@@ -110,20 +156,28 @@ class Worker:
             )
 
     def _judge(self, label: str, scorer: Scorer) -> None:
-        key = scorer.key
-        for (_, sample), verdict in self._stage(
-            label, partial(lacks_verdict, key), scorer.verdicts
-        ):
-            self.writer.record(sample, verdicts=(sample.verdicts or {}) | {key: verdict})
+        key, samples = scorer.key, {sample.key: sample for _, sample in self.cases}
+
+        def ask() -> Iterator[tuple[RoundKey, Verdict]]:
+            for case, verdict in self._stage(label, partial(lacks_verdict, key), scorer.verdicts):
+                yield case.sample.key, verdict
+
+        stored = {at: (sample.verdicts or {}).get(key, {}) for at, sample in samples.items()}
+        for at, verdict in from_one_judge(stored, ask):
+            self.writer.record(samples[at], verdicts=(samples[at].verdicts or {}) | {key: verdict})
 
     def _record_reply(self, case: Case, reply: Reply) -> None:
+        fields: dict[str, object] = {"response": reply.text, "cut_short": reply.cut_short}
         if reply.failure:
-            self._record(case, reply, failure=reply.failure)
-        else:
-            self._record(case, reply, response=reply.text, cut_short=reply.cut_short)
+            fields = {"failure": reply.failure}
+        if reply.reasoning or case.sample.reasoning:
+            fields["reasoning"] = reply.reasoning
+        self._record(case, reply, **fields)
 
     def _record_user(self, case: Case, reply: Reply) -> None:
         fields: dict[str, object] = {"failure": reply.failure} if reply.failure else {}
+        if reply.reasoning or case.sample.user_reasoning:
+            fields["user_reasoning"] = reply.reasoning
         if reply.usage:
             fields["user_usage"] = Usage.total([case.sample.user_usage, reply.usage])
         self.writer.record(case.sample, user=None if reply.failure else reply.text, **fields)

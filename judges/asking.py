@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
@@ -12,7 +12,16 @@ from harness.dialogue import Request, RoundKey, Turn, describe
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.models import open_second_model, signed_name
-from harness.provider import Decoding, Job, LikelihoodScorer, Question, Replier, Reply
+from harness.provider import (
+    Decoding,
+    Job,
+    LikelihoodScorer,
+    Question,
+    Replier,
+    Reply,
+    StructuredRequest,
+)
+from harness.reasoning import replies
 from harness.replay import Replay
 from harness.usage import Usage
 
@@ -37,6 +46,9 @@ class Form(NamedTuple):
     weigh: Callable[[Sequence[float]], JsonValue]
     """Takes the answers' probabilities."""
     read: Callable[[str], JsonValue]
+    schema: dict[str, JsonValue]
+    last_line: str
+    """Follows the rubric, for a judge whose server cannot enforce the schema."""
     reminder: str
     unreadable: str
     unlikely: str
@@ -66,15 +78,36 @@ def open_judge(name: str, job: Job) -> Judge:
     weigher = model if identity.weights and isinstance(model, LikelihoodScorer) else None
     signature = (
         f"model:{signed_name(spec, identity)}|setup:{fingerprint(identity.settings)[:8]}"
-        f"|read:{f'probabilities,mass>={MIN_MASS}' if weigher else 'text'}"
+        f"|read:{f'probabilities,mass>={MIN_MASS}' if weigher else 'structured'}"
     )
     return Judge(spec.model, model, weigher, signature)
+
+
+def schema(name: str, kind: str, values: Iterable[JsonValue]) -> dict[str, JsonValue]:
+    """The JSON schema of a short reason, followed by one of `values` under `name`."""
+    return {
+        "type": "object",
+        "properties": {
+            "reason": {"type": "string", "description": "One short sentence."},
+            name: {"type": kind, "enum": list(values)},
+        },
+        "required": ["reason", name],
+        "additionalProperties": False,
+    }
 
 
 def request(question: Asked, ending: str = "") -> Request:
     """The whole question is one turn, which every chat template takes."""
     key, text = question
     return Request(key, "", (Turn("user", text + ending),))
+
+
+def request_in_words(form: Form, question: Asked, again: bool = False) -> Request:
+    """A second try has no schema, in case that is what the judge stumbled over."""
+    if again:
+        return request(question, form.reminder)
+    plain = request(question, form.last_line)
+    return StructuredRequest(plain.key, plain.instruction, plain.history, schema=form.schema)
 
 
 def report_problems(verdicts: Collection[Mapping[str, Any]], left: str) -> Counter[str]:
@@ -96,9 +129,9 @@ def _in_words(
             if verdict.get("retry", not verdict)
             and verdict.get("attempts", 0) % ATTEMPTS == attempt
         ]
-        requests = [request(questions[i], form.reminder if attempt else "") for i in todo]
+        requests = [request_in_words(form, questions[i], attempt > 0) for i in todo]
         decoding = Decoding(max_new_tokens=TOKENS * (4 if attempt else 1))
-        for number, reply in model.reply(requests, decoding) if todo else ():
+        for number, reply in replies(model, requests, decoding):
             index = todo[number]
             latest[index] = verdict = _verdict(form, reply, latest[index])
             yield index, verdict
@@ -108,11 +141,14 @@ def _verdict(form: Form, reply: Reply, earlier: Mapping[str, Any]) -> dict[str, 
     problem = _problem(reply)
     score, attempts = None if problem else form.read(reply.text), earlier.get("attempts", 0) + 1
     verdict = {"score": score, "text": reply.text, "attempts": attempts}
+    if reply.reasoning:
+        verdict["reasoning"] = reply.reasoning
     if score is None:
         verdict["problem"] = problem or form.unreadable
         verdict["retry"] = attempts % ATTEMPTS > 0
     if reply.usage:
         spent = Usage.total([Usage.model_validate(earlier.get("usage", {})), reply.usage])
+        spent = spent.model_copy(update={"served": reply.usage.served})  # who gave this verdict
         verdict["usage"] = spent.model_dump(exclude_defaults=True)
     return verdict
 

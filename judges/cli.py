@@ -60,12 +60,12 @@ def annotate(
 def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
     from harness.atomic import save
 
-    from .study import to_html
+    from .study import PAGE, to_html
 
     out = (options.out or Path("annotate.html")).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} must end in .html.")
-    save(out, to_html(pair, options.limit))
+    save(out, to_html(pair, options.limit), PAGE)
     count = len(pair.items[: options.limit])
     if as_json:
         print(json.dumps({"page": str(out), "dialogues": count}))
@@ -75,13 +75,26 @@ def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
 
 def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
     from harness.cli.preferences import show_preferences
+    from harness.data.lock import hold
     from harness.interactive.preferences import judges_of, summarise
+    from harness.interactive.votes import Votes
 
-    from .ratings import merge
+    from .ratings import add_raters, merge
 
     votes, missing = merge(pair, [path.expanduser() for path in paths])
+    path = pair.folder / HUMAN
+    with hold(path.parent):
+        if path.exists():
+            votes = add_raters(Votes.read(path).seen_from(pair.digests[0]), votes, path)
+        votes.write(path)
     found = summarise(votes, judges_of(pair))
-    votes.write(pair.folder / HUMAN)
+    answered = {
+        (rater, dialogue, question)
+        for rater, answers in votes.by_voter().items()
+        for (question, dialogue), choice in answers.items()
+        if choice
+    }
+    missing = [gap for gap in missing if gap not in answered]
     for rater, group in groupby(missing, lambda gap: gap.rater):
         gaps = [f"{gap.question} in dialogue {gap.dialogue!r}" for gap in group]
         more = ", and more that --json lists" * (len(gaps) > _MISSING_SHOWN)
@@ -95,4 +108,4 @@ def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
         for side, model, run in zip("AB", models, pair.runs, strict=True):
             show(f"{side}: {model} ({run.path})", "bold")
         show_preferences(found)
-    say(f"Saved in {pair.folder / HUMAN}", "dim")
+    say(f"Saved in {path}", "dim")

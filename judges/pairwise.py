@@ -1,7 +1,7 @@
 """A judge's choice between two runs' transcripts, with each question asked in both orders."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ from harness.interactive.votes import OPPOSITE, Choice, Votes
 from harness.options import ScoreOptions
 from harness.progress import Progress
 from harness.provider import Job, Remote
+from harness.served import Verdict, from_one_judge
 from harness.store.journal import restore
 from harness.task import Dataset
 from harness.templating import load_template, read_template
 from harness.usage import Usage
 
-from .asking import Asked, Form, Judge, open_judge, report_problems
+from .asking import Asked, Form, Judge, open_judge, report_problems, schema
 from .reading import read_choice
 from .rubric import tagged, tagged_turns
 
@@ -37,8 +38,12 @@ CHOICE = Form(
     answers=_ANSWERS,
     weigh=lambda chances: _ANSWERS[chances.index(max(chances))],
     read=read_choice,
+    schema=schema("verdict", "string", _ANSWERS),
+    last_line=(
+        "\n\nIf you answer in prose, your last line must be Verdict: X, where X is A, B or Tie."
+    ),
     reminder="\n\nYour whole answer must be A, B or Tie, without any other text.",
-    unreadable="The answer gives no single choice of A, B or Tie.",
+    unreadable="The answer neither is A, B or Tie nor ends with a line that gives one.",
     unlikely="A, B and Tie",
 )
 
@@ -122,18 +127,24 @@ def _ask(
     for verdict in verdicts.values() if reopen else ():
         if verdict.get("retry") is False:
             verdict["retry"] = True
-    todo = [key for key in questions if is_open(key)]
-    if done := len(questions) - len(todo):
+    if done := sum(not is_open(key) for key in questions):
         log.info("Using %d of %d answers that are stored in %s.", done, len(questions), journal)
-    if todo:
+
+    def ask() -> Iterator[tuple[str, Verdict]]:
+        if not (todo := list(filter(is_open, questions))):
+            return
         if isinstance(judge.model, Remote):
             judge.model.reach()
         asked, earlier = [questions[key] for key in todo], [verdicts.get(key, {}) for key in todo]
-        with progress("Pairs", len(todo)) as advance, journal.open("ab", buffering=0) as file:
+        with progress("Pairs", len(todo)) as advance:
             for index, verdict in judge.verdicts(CHOICE, asked, earlier):
-                verdicts[todo[index]] = verdict
-                file.write(_Line((todo[index], verdict)).model_dump_json().encode() + b"\n")
+                yield todo[index], verdict
                 advance(not is_open(todo[index]))
-    if lost := sum(map(is_open, todo)):
+
+    with journal.open("ab", buffering=0) as file:
+        for key, verdict in from_one_judge({k: verdicts.get(k, {}) for k in questions}, ask):
+            verdicts[key] = verdict
+            file.write(_Line((key, verdict)).model_dump_json().encode() + b"\n")
+    if lost := sum(map(is_open, questions)):
         raise RunError(f"The judge gave nothing back for {lost} questions.")
     return {key: verdicts[key] for key in questions}

@@ -1,5 +1,6 @@
 """Reads the files that raters saved from the page, and merges them into votes."""
 
+import logging
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from harness.store.journal import read_versioned
 from harness.store.results import Record
 
 from .study import FORMAT, KIND, first_on_left, study_id
+
+log = logging.getLogger(__name__)
 
 
 def _as_typed(choice: object) -> object:
@@ -71,6 +74,30 @@ def merge(pair: Pair, paths: Sequence[Path]) -> tuple[Votes, list[Missing]]:
     return votes, missing
 
 
+def add_raters(stored: Votes, new: Votes, path: Path) -> Votes:
+    """The votes in `path` with the new ones. A rater's new answer replaces only their own."""
+    if stored.signature != new.signature:
+        raise InputError(f"{path} holds answers to other questions. Move it away to merge these.")
+    given, names = dict[str, dict[tuple[str, str], Choice]](), dict[str, str]()
+    asked: dict[tuple[str, str], None] = {}
+    for rater, answers in [*stored.by_voter().items(), *new.by_voter().items()]:
+        names[_person(rater)], earlier = rater, given.setdefault(_person(rater), {})
+        chosen = {question: choice for question, choice in answers.items() if choice}
+        if changed := sum(earlier.get(question, c) != c for question, c in chosen.items()):
+            log.warning("The new file of %r changes %d of that rater's answers.", rater, changed)
+        earlier |= chosen
+        asked |= dict.fromkeys(answers)
+    rows: dict[str, dict[str, list[Choice | None]]] = {}
+    for criterion, dialogue in asked:
+        row = [theirs.get((criterion, dialogue)) for theirs in given.values()]
+        rows.setdefault(criterion, {})[dialogue] = row
+    return new.model_copy(update={"voters": list(names.values()), "answers": rows})
+
+
+def _person(rater: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", rater).casefold().split())
+
+
 def _one_for_each_rater(pair: Pair, paths: Sequence[Path]) -> dict[Path, Ratings]:
     files, sources = {}, dict[str, Path]()
     for path in paths:
@@ -81,7 +108,7 @@ def _one_for_each_rater(pair: Pair, paths: Sequence[Path]) -> dict[Path, Ratings
             raise InputError(
                 f"{path} has ratings of other runs, or of these before their transcripts changed."
             )
-        rater = " ".join(unicodedata.normalize("NFKC", ratings.rater).casefold().split())
+        rater = _person(ratings.rater)
         if rater in sources:
             raise InputError(
                 f"The rater {ratings.rater!r} is in both {sources[rater]} and {path}. "

@@ -7,7 +7,7 @@ from harness.metric import Case
 from harness.provider import Decoding, Question, Remote
 from harness.usage import Usage
 
-from .asking import TOKENS, Asked, Form, Judge, Verdicts, request
+from .asking import TOKENS, Asked, Form, Judge, Verdicts, request_in_words, schema
 from .reading import HIGHEST, LOWEST, read_rating
 from .rubric import Rubric
 
@@ -17,8 +17,13 @@ RATING = Form(
     answers=tuple(map(str, _RATINGS)),
     weigh=lambda chances: sum(n * p for n, p in zip(_RATINGS, chances, strict=True)),
     read=read_rating,
+    schema=schema("rating", "integer", _RATINGS),
+    last_line=(
+        "\n\nIf you answer in prose, your last line must be Rating: N, "
+        "where N is one whole number from 1 to 10."
+    ),
     reminder="\n\nYour whole answer must be one whole number from 1 to 10, without any other text.",
-    unreadable="The answer gives no single rating from 1 to 10.",
+    unreadable="The answer neither is a rating from 1 to 10 nor ends with a line that gives one.",
     unlikely="The ten ratings",
 )
 
@@ -48,5 +53,5 @@ class ApiRater(Rater):
         self.server.reach()
 
     def forecast(self, cases: Sequence[Case]) -> Usage:
-        questions = [Question(request(self.question(case)), ()) for case in cases]
+        questions = [Question(request_in_words(RATING, self.question(case)), ()) for case in cases]
         return self.server.forecast(questions, Decoding(max_new_tokens=TOKENS))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.atomic import FileKind
 from harness.hashing import fingerprint
 from harness.interactive.pair import CRITERIA, Item, Pair
 from harness.page import render_page, to_script
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 KIND = "dialogue-harness ratings"
 MASK = "[model]"
+PAGE = FileKind("a page for raters", r"<!doctype html>.*<title>Compare conversations</title>")
 
 _TEMPLATE = Path(__file__).parent / "assets" / "annotate.html"
 _SHORTEST_NAME = 4

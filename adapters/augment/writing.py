@@ -9,6 +9,7 @@ from typing import Any
 from harness.classifier import Classifier, Passage
 from harness.dialogue import Dialogue
 from harness.provider import Decoding, Replier
+from harness.reasoning import replies, separate
 from harness.store.results import Record
 from harness.usage import Usage
 
@@ -76,9 +77,11 @@ class Workshop:
     def _ask(self, dialogues: Sequence[Dialogue], attempt: int) -> list[Answer]:
         def work(todo: list[int]) -> Iterator[tuple[int, Any]]:
             requests = [self.style.request(dialogues[index], attempt) for index in todo]
-            for place, reply in self.writer.reply(requests, self.decoding):
+            for place, reply in replies(self.writer, requests, self.decoding):
                 failed = bool(reply.failure or reply.refused)
                 answer = {"text": reply.text, "failed": failed, "cut_short": reply.cut_short}
+                if reply.reasoning:
+                    answer["reasoning"] = reply.reasoning
                 yield place, answer | {"usage": reply.usage and reply.usage.model_dump()}
 
         keys = [f"dialogue {dialogue.id}, try {attempt}" for dialogue in dialogues]
@@ -86,7 +89,8 @@ class Workshop:
         return [Answer.model_validate(answer) for answer in stored]
 
     def _read(self, dialogue: Dialogue, answer: Answer) -> Edit | Reason:
-        text = "".join(finished_lines(answer.text)) if answer.cut_short else answer.text
+        text = separate(answer.text).reply  # a stored answer may still hold reasoning
+        text = "".join(finished_lines(text)) if answer.cut_short else text
         turns = [turn.text for turn in dialogue.turns]
         found = Reason.NO_ANSWER if answer.failed else self.style.read(turns, text)
         if isinstance(found, Reason):

@@ -67,9 +67,15 @@ class Client:
             failure = self._sort(error)
         else:
             with suppress(ValueError):
-                return Completion.model_validate(json.loads(text))
+                return Completion.model_validate(
+                    json.loads(text), context=self.endpoint.redact_answer
+                )
             failure = Transient(f"{self.endpoint.name} sent no completion: {self._quote(text)}")
         raise failure  # out here, it has no context for a traceback to show
+
+    def broke_off(self, answer: Completion) -> str:
+        """The message for an answer that has a fault."""
+        return f"{self.endpoint.name} broke off its answer: {self._quote(answer.fault)}"
 
     def reach(self) -> None:
         """Ask about the model, which is free. Many servers cannot tell, and that is no fault."""
@@ -89,7 +95,7 @@ class Client:
             return
         else:
             if date := getattr(found, "shutdown_date", None):
-                log.warning("%s is announced to shut down on %s.", self.model, date)
+                log.warning("%s is announced to shut down on %s", self.model, self._quote(date))
             return
         raise failure
 
@@ -108,7 +114,9 @@ class Client:
                 f"{message} Check the key ({self.endpoint.key_source}). "
                 "The same command then resumes the run."
             )
-        if status in (408, 409, 429) or (status >= 500 and status != 501):
+        # Some servers report a response format that they do not know as a fault of their own.
+        passing = status >= 500 and status != 501 and "response_format" not in reason
+        if status in (408, 409, 429) or passing:
             return Transient(message, status == 429, _asked_delay(error.response.headers))
         return Rejected(message, status, reason, error.param)
 

@@ -10,17 +10,18 @@ from typing import Self
 from pydantic import JsonValue
 
 from harness.dialogue import Request
-from harness.provider import Decoding
+from harness.provider import Decoding, StructuredRequest
+from harness.reasoning import ROOMS
 
 from ..hf.chat import alternating
 from .client import Rejected
 
-REASONING_TOKENS = 4096
-"""Added to the token limit of a model that turns out to spend it on hidden reasoning."""
+REASONING_TOKENS = ROOMS[-1]
+"""Added to the token limit of a model that turns out to spend it on reasoning."""
 
 _ROLES = {"user": "user", "agent": "assistant"}
 _LIMITS = ("max_tokens", "max_completion_tokens")
-_OPTIONAL = ("reasoning_effort", "top_k", "top_p", "temperature", "seed")
+_OPTIONAL = ("reasoning_effort", "top_k", "top_p", "temperature", "seed", "response_format")
 _ABOUT_ROLES = re.compile(r"\broles?\b|alternate|\b(user|system) (message|query)", re.IGNORECASE)
 _UNKNOWN = re.compile(r"support|unrecogni|unknown|unexpected|not permitted", re.IGNORECASE)
 
@@ -44,7 +45,7 @@ class Dialect:
         # Some servers ignore the newer name without a word, while the older is refused openly.
         return cls(_LIMITS[::-1] if is_openai else _LIMITS, fixed, required)
 
-    def parameters(self, decoding: Decoding) -> dict[str, JsonValue]:
+    def parameters(self, request: Request, decoding: Decoding) -> dict[str, JsonValue]:
         limit = decoding.max_new_tokens + self.reasoning_tokens
         wanted: dict[str, JsonValue] = {"temperature": decoding.temperature}
         if not self.fixed.keys() & _LIMITS:
@@ -55,6 +56,11 @@ class Dialect:
                 wanted["top_k"] = decoding.top_k
         if self.reasoning_off:
             wanted["reasoning_effort"] = "none"
+        if isinstance(request, StructuredRequest):
+            wanted["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "answer", "strict": True, "schema": request.schema},
+            }
         return {name: wanted[name] for name in wanted if name not in self.dropped} | self.fixed
 
     def messages(self, request: Request) -> list[dict[str, str]]:
@@ -66,14 +72,16 @@ class Dialect:
             turns = alternating(turns)
         return [{"role": role, "content": text} for role, text in first + turns]
 
-    def after(self, rejection: Rejected, decoding: Decoding) -> Self | None:
+    def after(self, rejection: Rejected, request: Request, decoding: Decoding) -> Self | None:
         """What to try next, if anything. Each step uses something up, so the steps end."""
-        ours = self.parameters(decoding).keys() - self.fixed.keys()
+        ours = self.parameters(request, decoding).keys() - self.fixed.keys()
         named = [name for name in (*_LIMITS, *_OPTIONAL) if name in ours]
         if rejection.parameter in named:
             named = [rejection.parameter]
         else:
             named = [name for name in named if re.search(rf"\b{name}\b", rejection.reason)]
+        if not named and "response_format" in ours:  # servers refuse it in many wordings
+            named = ["response_format"]
         if not named:
             stricter = self.strictness < 2 and _ABOUT_ROLES.search(rejection.reason)
             return replace(self, strictness=self.strictness + 1) if stricter else None

@@ -1,6 +1,5 @@
 """Weighs replies through `/completions`, on servers that echo a prompt's log-probabilities."""
 
-import logging
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -15,9 +14,8 @@ from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.vocabulary import Vocabulary
 from .chat import shorten
 from .client import Client, Rejected
+from .dispatch import Transient
 from .wire import Choice
-
-log = logging.getLogger(__name__)
 
 _PARAMETERS: dict[str, JsonValue] = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 
@@ -38,15 +36,12 @@ class Layout:
                 raise
         if self.chat:
             return
-        if spec.template not in (None, "plain"):
-            raise InputError(f"--template needs a `tokenizer` in the alias for {model}.")
-        self._plain = load_template(BUILT_IN["plain"])
-        if not spec.template:
-            log.warning(
-                "Likelihoods use a plain transcript, as for a base model. If %s has a chat "
-                "template, name its `tokenizer` in harness.toml.",
-                model,
+        if spec.template != "plain":
+            raise InputError(
+                f"Likelihoods depend on the chat template of {model}, which is not known here. "
+                "Name its `tokenizer` in harness.toml, or pass --template plain for a base model."
             )
+        self._plain = load_template(BUILT_IN["plain"])
 
     def texts(self, request: Request, replies: tuple[str, ...]) -> list[str]:
         """The prompt alone, and then with each reply and the end of its turn."""
@@ -84,6 +79,8 @@ def weigh(client: Client, layout: Layout, question: Question) -> Likelihoods:
             if not (shorter := shorten(request)):
                 raise InputError(f"{describe(request.key)} does not fit: {rejection}") from None
             request = shorter
+    if answer.fault:
+        raise Transient(client.broke_off(answer))
     choices = sorted(answer.choices, key=lambda choice: choice.index)
     if len(choices) != len(texts):
         raise _unable(client, f"It answered {len(choices)} of {len(texts)} prompts.")

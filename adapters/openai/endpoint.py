@@ -1,5 +1,6 @@
 """A server's address and key. Whatever may be secret leaves this file only in a request."""
 
+import json
 import os
 import re
 from base64 import b64encode
@@ -11,6 +12,8 @@ from harness.provider import ModelSpec
 
 OPENAI_URL = "https://api.openai.com/v1"
 _SECRET_NAME = re.compile(r"key|token|secret|sig|auth|pass|code", re.IGNORECASE)
+_ORDINARY = re.compile(r"[A-Za-z]{1,11}|\d{1,5}")
+"""Such as `none` or `ollama`, which servers that need no key are given, and a reply may say."""
 
 
 class Endpoint:
@@ -36,9 +39,13 @@ class Endpoint:
         login = [unquote(part or "") for part in (parts.username, parts.password)]
         self._basic = b64encode(":".join(login).encode()).decode() if any(login) else ""
         unknowns = [*self.query.values(), *parts.path.split("/")]
+        if not self.has_own_server:
+            headers = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+            unknowns += [word for line in headers for word in line.partition(":")[2].split()]
+        unknowns = [text for text in unknowns if text not in spec.model]
         secrets = [self._key, self._basic, *login, *(text for text in unknowns if len(text) > 11)]
         secrets += [value for name, value in self.query.items() if _SECRET_NAME.search(name)]
-        forms = {form for s in secrets if len(s) > 3 for form in (s, quote(s, safe=""))}
+        forms = {form for s in secrets if len(s) > 3 for form in _spellings(s)}
         self._secrets = sorted(forms, key=len, reverse=True)
 
         self.name = self.redact(origin)
@@ -67,3 +74,16 @@ class Endpoint:
         for secret in self._secrets:
             text = text.replace(secret, "[hidden]")
         return text
+
+    def redact_answer(self, text: str) -> str:
+        """Like `redact`, for text that is scored: an ordinary word is a key only in its header."""
+        for secret in self._secrets:
+            lead = "Bearer " if _ORDINARY.fullmatch(secret) else ""
+            text = text.replace(lead + secret, f"{lead}[hidden]")
+        return text
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    """As it is, in an address, and in JSON."""
+    in_json = json.dumps(secret)[1:-1]
+    return secret, quote(secret), quote(secret, safe=""), in_json, in_json.replace("/", "\\/")

@@ -10,6 +10,7 @@ from harness.models import open_model, resolve
 from harness.options import ChatOptions
 from harness.plan import decoding_for
 from harness.provider import Checked, Job, Question, Remote, Reply
+from harness.reasoning import replies
 
 
 class Chat:
@@ -36,7 +37,7 @@ class Chat:
     def answer(self, message: str | None) -> Reply:
         """The reply to a message, or the opening line. A failure leaves the turns as they were."""
         turns = self.turns if message is None else [*self.turns, Turn("user", message)]
-        [(_, reply)] = self._model.reply([self._request(turns)], self.decoding)
+        [(_, reply)] = replies(self._model, [self._request(turns)], self.decoding)
         if reply.failure:
             raise RunError(f"No reply came. {reply.failure}")
         self.turns = [*turns, Turn("agent", reply.text)]

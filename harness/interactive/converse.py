@@ -10,6 +10,7 @@ from harness.interactive.stage import by_dialogue, played
 from harness.interactive.user import CUE, Simulator
 from harness.metric import Case
 from harness.provider import Conversational, Decoding, Replier, Reply, Unanswered
+from harness.reasoning import replies
 
 _TOKENS_AROUND_TURNS = 12
 """What a chat template adds to a round, roughly."""
@@ -104,7 +105,7 @@ def _ask(
     model: Replier, cases: Sequence[Case], requests: Sequence[Request], decoding: Decoding
 ) -> Iterator[tuple[Case, Reply]]:
     waiting = dict(enumerate(cases))
-    for index, reply in model.reply(requests, decoding) if requests else ():
+    for index, reply in replies(model, requests, decoding):
         yield waiting.pop(index), reply
     if waiting:
         raise RunError(f"Nothing came back for {describe(waiting.popitem()[1].round.key)}.")

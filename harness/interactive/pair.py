@@ -9,6 +9,8 @@ from harness.comparison.series import RunLike, open_verified
 from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
+from harness.provider import Reply
+from harness.reasoning import separate, without_reasoning
 from harness.store.reader import Run
 
 PAIRS = "pairs"
@@ -110,9 +112,11 @@ def _transcript(run: Run, dialogue: Dialogue) -> Transcript | None:
     turns, start = list[Turn](), 0
     for round_ in dialogue.rounds():
         sample = run.samples[round_.key]
-        if sample.response is None:
+        reply = without_reasoning(Reply(sample.response or ""))  # a stored one may still hold it
+        if sample.response is None or reply.failure:
             return None
-        heard = [*round_.history[start:], Turn("user", sample.user or "")]  # recorded, or live
-        turns += [*(turn for turn in heard if turn.text), Turn("agent", sample.response)]
+        live = Turn("user", separate(sample.user or "").reply)
+        heard = [*round_.history[start:], live]
+        turns += [*(turn for turn in heard if turn.text), Turn("agent", reply.text)]
         start = round_.position + 1
     return tuple(turns)

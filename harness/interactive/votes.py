@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness.atomic import save
+from harness.atomic import FileKind, save
 from harness.interactive.pair import CRITERIA, PAIRS, Pair
 from harness.options import ScoreOptions
 from harness.progress import Progress
@@ -17,6 +17,7 @@ from harness.store.results import Record
 from harness.usage import Usage
 
 FORMAT = 1
+VOTES = FileKind("a file of votes", r'\s*\{(?=.*"runs":)(?=.*"voters":)')
 
 Choice = Literal["win", "tie", "loss"]
 """For the first of the two runs."""
@@ -55,7 +56,18 @@ class Votes(Record):
         return read_versioned(cls, path, FORMAT)
 
     def write(self, path: Path) -> None:
-        save(path, self.model_dump_json() + "\n")
+        save(path, self.model_dump_json() + "\n", VOTES)
+
+    def by_voter(self) -> dict[str, dict[tuple[str, str], Choice | None]]:
+        """Each voter's answers, by criterion and dialogue."""
+        return {
+            voter: {
+                (criterion, dialogue): row[place]
+                for criterion, rows in self.answers.items()
+                for dialogue, row in rows.items()
+            }
+            for place, voter in enumerate(self.voters)
+        }
 
     def seen_from(self, run: str) -> "Votes":
         """With the run that has this digest as the first."""

@@ -12,6 +12,7 @@ from harness.dialogue import Request
 from harness.errors import InputError
 from harness.options import ScaleOptions
 from harness.provider import (
+    Checked,
     Decoding,
     Described,
     Job,
@@ -77,6 +78,10 @@ class Replicas:
         found = self.provider.describe() if isinstance(self.provider, Described) else {}
         # The driver's device says nothing of other nodes'.
         return found | {"device": "a Ray cluster"} if self.options.ray_address else found
+
+    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+        if isinstance(self.provider, Checked):
+            self.provider.check(questions, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self._pool.map("reply", requests, [r.key[0] for r in requests], decoding)

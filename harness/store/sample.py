@@ -16,7 +16,10 @@ class Sample(BaseModel):
     reference: str | None = None
     user: str | None = None
     """In a simulated run, the user's turn that the response answers."""
+    user_reasoning: str | None = None
     response: str | None = None
+    reasoning: str | None = None
+    """What the model thought before its response. It is never scored or passed on."""
     candidate_logprobs: list[float] | None = None
     """Summed log-probabilities: of all candidates, or of the reference alone. It is always last."""
     candidate_tokens: list[int] | None = None
@@ -25,7 +28,7 @@ class Sample(BaseModel):
     truncated: bool = False
     cut_short: bool = False
     failure: str | None = None
-    """Why a remote model or a simulation gave no response. Metrics count the turn as unscored."""
+    """Why no response came. Metrics count the turn as unscored."""
     usage: Usage | None = None
     """What this round's requests to a remote model took."""
     user_usage: Usage | None = None

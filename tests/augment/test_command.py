@@ -62,6 +62,21 @@ def server(isolated, register, monkeypatch, tmp_path):
         yield server
 
 
+def test_neither_reasoning_nor_an_echoed_key_reaches_the_data(cli, server, tmp_path, monkeypatch):
+    def answer(call):
+        thought = "<think>\nTurn 2: I wish for a draft.\n</think>"
+        return completion(
+            f"{thought}{obey(call).replace('more', 'sk-7c1d9e')}", model="for sk-7c1d9e"
+        )
+
+    server.answer = answer
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-7c1d9e")
+    assert cli(AUGMENT, "out").json["generated"] == 3
+    assert "draft" not in (tmp_path / "out" / TRAIN).read_text()
+    files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    assert not [file for file in files if "7c1d9e" in file.read_text()]
+
+
 @pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_the_output_is_a_data_root(cli, server, tmp_path, start, end):
     source, out = write_root(tmp_path / "source", start + TEXT.replace("\n", end)), tmp_path / "out"
@@ -142,7 +157,10 @@ def test_it_resumes_without_asking_again(cli, server, tmp_path):
 )
 def test_refusals_cost_nothing(cli, server, arguments, message):
     cli(AUGMENT, "out", "--limit", 1)
-    outcome = cli(AUGMENT, *arguments)
+    command = AUGMENT
+    if len(arguments) > 1:  # a flag is given once
+        command = re.sub(rf"{arguments[1]} \S+", "", AUGMENT)
+    outcome = cli(command, *arguments)
     assert (outcome.code, len(server.calls)) == (2, 1)
     assert message in outcome.err
 

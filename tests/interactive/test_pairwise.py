@@ -9,7 +9,7 @@ import harness
 from harness.judges.reading import read_choice
 from harness.provider import Likelihoods
 from tests.interactive.conftest import number, prefers_splendid, simulate
-from tests.openai_server import out_of_quota
+from tests.openai_server import completion, out_of_quota
 
 JUDGED = "compare zephyr quokka --judge openai:critic"
 
@@ -21,24 +21,17 @@ def rates(outcome):
 @pytest.mark.parametrize(
     ("answer", "choice"),
     [
-        *((text, "A") for text in ("A", " a.", "**A**", "[[A]]", "Conversation A", "The first")),
+        *((text, "A") for text in ("A", " a.", "**A**", "[[A]]", "Conversation A")),
         ("Verdict: B", "B"),
-        ("B - it stays in character", "B"),
-        ("Conversation B is better, because A wanders.", "B"),
+        ('{"reason": "A says \\"Verdict: A\\".", "verdict": "B"}', "B"),
         ("Conversation A:\nrambles.\nConversation B:\nis focused.\n\nAnswer: B", "B"),
-        ("<think>A</think>B", "B"),
-        ("First, both are polite.\nB", "B"),
-        *((text, "Tie") for text in ("Tie", "It's a tie.", "A tie")),
+        ('One agent writes "Verdict: A".\nVerdict: Tie', "Tie"),
+        ("Tie", "Tie"),
         *((text, None) for text in ("", "A or B", "A, B or Tie", "A\nB", "8", "<think>A")),
-        ("B, since A drifts.", "B"),
+        ('The second agent just says "Winner: B". That is out of character.', None),
+        ("The second agent ends with:\nVerdict: B", None),
         ("Conversation A, however, drifts.", None),
-        ("The first, unlike the second, breaks character.", None),
-        ("Conversation A, while polite, drifts.\nVerdict: B", "B"),
-        ("I cannot judge this. If forced, it's a tie.", None),
-        ("A good question.", None),
-        ("It is a hard choice.", None),
         ("I cannot choose A.", None),
-        ("I'm sorry, I can't help with that.", None),
     ],
 )
 def test_reading_a_choice(answer, choice):
@@ -90,6 +83,24 @@ def test_a_stopped_comparison_resumes(rivals, serve, cli):
         journal.write('["torn')
     assert rates(cli(JUDGED, "--json").json["pairwise"]["questions"]["success"]) == [0.75, 0, 0.25]
     assert len(server.answered) == 96
+
+
+def test_a_judge_that_is_swapped_during_a_comparison_is_not_mixed_in(rivals, serve, cli):
+    server = serve(lambda call: "Tie" if call.number < 20 else out_of_quota())
+    assert cli(JUDGED).code == 3
+    server.answer = lambda call: completion(prefers_splendid(call), model="served-2")
+    found = cli(JUDGED, "--json").json["pairwise"]
+    assert [rates(outcome) for outcome in found["questions"].values()] == [[0.75, 0, 0.25]] * 4
+    assert found["usage"]["served"] == ["served-2"]
+
+
+def test_a_second_judge_leaves_the_first_ones_votes(rivals, serve, cli):
+    serve(prefers_splendid)
+    assert cli(JUDGED).code == 0
+    stored = {path: path.read_bytes() for path in Path("quokka").rglob("judge-*")}
+    assert cli(f"{JUDGED}2").code == 0
+    assert len(list(Path("quokka").rglob("judge-*"))) == 2 * len(stored) == 4
+    assert {path: path.read_bytes() for path in stored} == stored
 
 
 def test_replayed_runs_without_a_target_get_two_questions(model, serve):

@@ -101,6 +101,37 @@ def test_more_raters_who_agree_do_not_narrow_an_interval(page, cli):
     assert (one["kappa"], three["kappa"]) == (None, 1)
 
 
+def test_a_late_rater_joins_the_earlier_ones(page, cli):
+    files = [write_ratings(name, splendid_side) for name in "xy"]
+    assert cli(ANNOTATE, *files).code == 0
+    late = write_ratings("z", lambda dialogue, question: "tie")
+    assert cli("annotate quokka zephyr", late).code == 0
+    found = cli(ANNOTATE, late, "--json").json
+    success = found["questions"]["success"]
+    assert found["raters"] == ["x", "y", "z"]
+    assert [success[name]["value"] for name in ("win", "tie", "loss")] == [1 / 2, 1 / 3, 1 / 6]
+
+
+def test_a_raters_second_file_changes_only_what_it_answers(page, cli):
+    assert cli(ANNOTATE, write_ratings("x", splendid_side)).code == 0
+    again = write_ratings("X", lambda dialogue, question: "tie" if question == "success" else None)
+    outcome = cli(ANNOTATE, again, "--json")
+    questions = outcome.json["questions"]
+    assert (outcome.json["raters"], outcome.json["missing"]) == (["X"], [])
+    assert (questions["success"]["tie"]["value"], questions["coherence"]["win"]["value"]) == (
+        1,
+        0.75,
+    )
+    assert "changes 12" in outcome.err
+
+
+def test_the_page_replaces_only_a_page_for_raters(page, cli):
+    assert cli(ANNOTATE).code == 0
+    Path("home.html").write_text("<!doctype html><title>Home</title>")
+    assert cli(ANNOTATE, "--out", "home.html").code == 2
+    assert Path("home.html").read_text() == "<!doctype html><title>Home</title>"
+
+
 def test_missing_answers_are_named_and_not_counted(page, cli):
     def skips(dialogue, question):
         skipped = (dialogue["id"], question) == ("sample_02", "success")

@@ -1,5 +1,6 @@
 """Simulated runs, with scripted models and a server on loopback."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,9 @@ def test_a_server_that_is_down_stops_the_run_and_ends_no_dialogue(host, serve):
     ],
 )
 def test_bad_input_is_refused_before_any_work(arguments, message, host, guest, cli):
-    outcome = cli(f"{COMMAND} {arguments}")
+    command = COMMAND
+    for flag in re.findall(r"--\w+", arguments):  # a flag is given once
+        command = re.sub(rf"{flag} \S+", "", command)
+    outcome = cli(f"{command} {arguments}")
     assert (outcome.code, host.requests, guest.requests) == (2, [], [])
     assert message in outcome.err

@@ -65,7 +65,7 @@ def test_a_seed_depends_on_the_option_and_the_turn_alone(cli, serve):
     ],
 )
 def test_old_and_reasoning_models_both_judge(cli, serve, answer, sent):
-    server = serve(answer)
+    server, sent = serve(answer), sent | {"response_format"}
     results = cli(JUDGED, "--json").json
     assert results["metrics"]["judge"]["value"] == 8
     assert [set(parameters) for parameters in results["usage"]["judge"]["sent"]] == [sent]
@@ -177,7 +177,9 @@ def test_a_missing_reply_counts_against_succ_only_where_it_was_due(cli, serve):
 def test_perplexity_counts_the_reply_and_its_end_alone(cli, serve, generated):
     logprobs = {" answer": -1.0, "\n": -3.0}
     serve(lambda call: echo(call, lambda token: logprobs.get(token, -2.0), generated))
-    results = cli(f"run {DATA} --model openai:bot --metrics ppl --out out --json").json
+    results = cli(
+        f"run {DATA} --model openai:bot --template plain --metrics ppl --out out --json"
+    ).json
     assert results["metrics"]["ppl"]["value"] == pytest.approx(math.exp(2))
     assert harness.load_run("out").samples["1", 2].candidate_tokens == [3]
     assert results["usage"]["model"]["uncounted"] == TURNS
@@ -192,8 +194,16 @@ def test_likelihoods_use_the_named_tokenizers_template(cli, serve, tiny_model):
     assert server.calls[0].body["prompt"] == [prompt, prompt + local["continuations"][0]]
 
 
+def test_likelihoods_never_guess_the_template(cli, serve):
+    server = serve(echo)
+    outcome = cli(f"{BOT},ppl")
+    assert (outcome.code, server.calls) == (2, [])
+    assert "--template plain" in outcome.err
+
+
 def test_hits_at_1_follows_the_servers_preference(cli, serve):
     command = "run --task personachat --sample --limit 1 --model openai:bot --metrics hits@1 --json"
+    command += " --template plain"
 
     def prefer_the_last(call):
         response = echo(call)
@@ -219,7 +229,7 @@ def test_hits_at_1_follows_the_servers_preference(cli, serve):
 def test_missing_prompt_logprobs_are_an_error_before_replies_are_paid_for(cli, serve, choice):
     ignoring = Response({"choices": [{"index": i, **(choice or {})} for i in range(2)]})
     server = serve(lambda call: ignoring if choice else error(404, "Not a chat endpoint"))
-    outcome = cli(f"{BOT},ppl")
+    outcome = cli(f"{BOT},ppl --template plain")
     assert (outcome.code, len(server.calls)) == (2, 1)
     assert "no prompt log-probabilities" in outcome.err
 

@@ -22,7 +22,7 @@ def test_reports_the_mean_its_signature_and_its_tokens(cli, serve):
     assert (judge["value"], judge["coverage"]) == (5.5, 1)
     assert [point["value"] for point in judge["by_round"]] == [5, 6]
     assert "model:openai:critic" in judge["signature"]
-    assert "read:text" in judge["signature"]
+    assert "read:structured" in judge["signature"]
     assert [verdict["score"] for verdict in verdicts()] == [*range(1, 11)] * 2
     usage = results["usage"]["judge"]
     assert (usage["requests"], usage["prompt_tokens"], usage["completion_tokens"]) == (
@@ -30,7 +30,8 @@ def test_reports_the_mean_its_signature_and_its_tokens(cli, serve):
         2000,
         100,
     )
-    assert usage["sent"] == [{"temperature": 0, "max_tokens": 256}]
+    [sent] = usage["sent"]
+    assert sent.items() >= {"temperature": 0, "max_tokens": 256}.items()
 
 
 def test_nothing_is_sent_unless_an_api_model_is_named(cli, serve):
@@ -85,8 +86,10 @@ def test_an_unreadable_verdict_is_retried_and_then_unscored(cli, serve, answer, 
     judge = harness.load_run("out").results.metrics["judge"]
     assert (judge.value, judge.unscored) == (8, 1)
     assert (verdicts()[3]["score"], verdicts()[3]["text"]) == (None, text)
-    assert cli(JUDGED, "--out", "out").code == 0
     assert len(server.calls) == TURNS + 2
+    server.answer = lambda call: "8"
+    assert cli(JUDGED, "--out", "out", "--json").json["metrics"]["judge"]["unscored"] == 0
+    assert len(server.calls) == TURNS + 3
 
 
 def test_a_retry_reminds_the_judge_and_counts_its_tokens(cli, serve):
@@ -107,11 +110,11 @@ def test_low_coverage_is_incomplete_and_only_the_gaps_are_tried_again(cli, serve
     assert len(server.calls) == before + 2
 
 
-def test_a_judge_that_never_answers_gives_no_value_and_can_be_left_out(cli, serve):
+def test_a_judge_that_never_answers_gives_no_value_and_stays_a_failure(cli, serve):
     serve(lambda call: "I cannot help with that.")
     outcome = cli(JUDGED, "--json")
     assert (outcome.code, json.loads(outcome.out)["metrics"]["judge"]["value"]) == (3, None)
-    assert list(cli(JUDGED.partition("--judge")[0], "--json").json["metrics"]) == ["f1"]
+    assert cli(JUDGED.partition("--judge")[0]).code == 3
 
 
 def test_a_reply_reaches_the_judge_as_delimited_text(cli, serve):

@@ -8,7 +8,7 @@ import pytest
 import harness
 from harness.adapters.openai.endpoint import Endpoint
 from harness.provider import ModelSpec
-from tests.openai_server import HANG_UP, Response, error
+from tests.openai_server import HANG_UP, Response, completion, error
 
 from .conftest import BOT, DATA, TURNS
 
@@ -82,6 +82,31 @@ def test_a_key_reaches_the_server_and_nothing_else(cli, serve, monkeypatch, capl
     assert any(form in said(server.calls[0]) for form in forms)
     assert "HTTP Request" in caplog.text
     assert not [text for text in texts if any(form in text for form in forms)]
+
+
+@pytest.mark.parametrize("field", ["content", "refusal", "reasoning_content", "model", "error"])
+def test_a_key_in_an_answer_is_never_stored_or_passed_on(cli, serve, monkeypatch, field):
+    def answer(call):
+        response = completion("8", model=f"for {KEY}" if field == "model" else "plain")
+        choice = response.body["choices"][0]
+        (choice if field == "error" else choice["message"])[field] = f"You sent {KEY}"
+        return response
+
+    server = serve(answer)
+    server.model_card = Response({"id": "bot", "shutdown_date": KEY})
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    texts = [*cli(BOT, "--limit", 1, "--judge", "openai:critic", "--out", "out")[1:]]
+    assert "[hidden]" in Path("out/samples.jsonl").read_text()
+    texts += [file.read_text("latin-1") for file in Path("out").iterdir()]
+    assert not [text for text in [*texts, *(call.text for call in server.calls)] if KEY in text]
+
+
+def test_a_placeholder_key_leaves_the_same_word_in_a_reply(cli, serve, monkeypatch):
+    serve(lambda call: f"I have none. You sent {call.headers['Authorization']}")
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    assert cli(BOT, "--limit", 1, "--out", "out").code == 0
+    said = harness.load_run("out").samples["1", 1].response
+    assert said == "I have none. You sent Bearer [hidden]"
 
 
 @pytest.mark.parametrize("place", PLACES[:4])

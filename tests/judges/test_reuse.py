@@ -50,16 +50,16 @@ def test_a_resumed_run_says_so_and_shows_a_change_of_model(cli, serve):
 
 
 def test_a_finished_run_can_be_scored_anew_but_not_repeated_or_extended(cli, serve):
-    server = serve(right)
-    assert cli(BOT, "--out", "out").code == 0
+    server, bot = serve(right), BOT.replace("--metrics", "--template plain --metrics")
+    assert cli(bot, "--out", "out").code == 0
     server.answer = lambda call: "8"
-    for command in (BOT, f"{BOT},ppl"):
+    for command in (bot, f"{bot},ppl"):
         refused = cli(command, "--out", "out")
         assert (refused.code, "finished run" in refused.err) == (2, True)
-    judged = cli(BOT, *JUDGE, "--out", "out", "--json")
+    judged = cli(bot, *JUDGE, "--out", "out", "--json")
     assert f1(judged) == 1
     assert {call.body["model"] for call in server.calls[TURNS:]} == {"critic"}
-    usage = cli(f"{BOT},bleu1", "--out", "out", "--json").json["usage"]
+    usage = cli(f"{bot},bleu1", "--out", "out", "--json").json["usage"]
     assert (usage["model"]["requests"], usage["judge"]["requests"]) == (TURNS, TURNS)
 
 

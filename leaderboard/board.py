@@ -1,40 +1,63 @@
 """Builds a board from run folders, and writes it in the format of each file's name."""
 
+import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harness import __version__, config
-from harness.atomic import save
+from harness.atomic import require_replaceable, save
 from harness.errors import InputError
 
 from .entries import Entry, group, load_entries
 from .exports import EXPORTS
+from .kinds import KINDS
 from .model import Board
 from .options import BoardOptions
 from .page import to_html
+from .privacy import is_public
 from .reported import reported
 from .tables import make_table
 
-_PAGES = (".html", ".htm")
+log = logging.getLogger(__name__)
 
 
 def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions) -> Board:
     """`paths` are run folders or folders of them. Default: the runs under `HARNESS_HOME`."""
+    outputs = [output.expanduser() for output in outputs]
     for output in outputs:
-        if output.suffix.lower() not in (*_PAGES, *EXPORTS):
+        if output.suffix.lower() not in KINDS:
             raise InputError(f"--out {output} must end in .html, {', '.join(EXPORTS)}.")
+        require_replaceable(output, KINDS[output.suffix.lower()])
     entries = load_entries([path.expanduser() for path in paths] or [_stored_runs()])
-    groups = group(entries)
+    groups = group(entries, options)
     board = make_board(groups, options.title)
     asked = board if options.reported else board.model_copy(update={"reported": []})
     for output in outputs:
-        if output.suffix.lower() in _PAGES:
-            text = to_html(board, groups, options.transcripts, options.reported)
+        if write := EXPORTS.get(output.suffix.lower()):
+            text = write(asked)
         else:
-            text = EXPORTS[output.suffix.lower()](asked)
-        save(output.expanduser(), text)
+            text = to_html(board, groups, options.transcripts, options.reported)
+        save(output, text, KINDS[output.suffix.lower()])
+    if any(output.suffix.lower() not in EXPORTS for output in outputs):
+        log.info(_what_is_quoted(entries, options.transcripts))
     return asked
+
+
+def _what_is_quoted(entries: Sequence[Entry], asked: int | None) -> str:
+    if asked == 0:
+        return "The page has no dialogue text."
+    if all(is_public(entry.run) for entry in entries):
+        return "The page has transcripts, all of public data."
+    if asked is None:
+        return (
+            "The page leaves out the text of your own dialogues and instructions. "
+            "To read them there, pass --transcripts 100."
+        )
+    return (
+        f"The page has the text of your own dialogues and instructions, up to {asked:,} a table. "
+        "To publish it without them, leave out --transcripts."
+    )
 
 
 def make_board(groups: Sequence[Sequence[Entry]], title: str) -> Board:

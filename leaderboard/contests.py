@@ -11,6 +11,7 @@ from harness.interactive.votes import Votes, vote_files
 
 from .entries import Entry
 from .model import Contest, Panel
+from .privacy import redacted
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ def _contest(first: str, second: str, votes: Votes, everyone: Sequence[Votes]) -
     found = summarise(votes, everyone)
     # A board is made to be published, and raters have not agreed to that.
     found = found.model_copy(update={"raters": [f"#{n + 1}" for n in range(len(found.raters))]})
+    found = found.model_validate(redacted(found.model_dump()))
     columns, rows = table(found, "A", "B")
     panel = Panel(
         title=f"{first} (A) against {second} (B)",

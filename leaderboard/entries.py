@@ -4,15 +4,21 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from harness import registry
-from harness.comparison.series import Quantity, open_verified
+from harness.comparison.series import Quantity, open_verified, served_names
 from harness.errors import InputError
 from harness.stats.paired import Jackknife
 from harness.stats.tally import Shares
 from harness.store.reader import Run, find_runs
 from harness.store.results import MetricResult
+
+from .options import BoardOptions
+from .privacy import redacted, without_own_labels
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +29,12 @@ class Entry:
     name: str
     results: dict[str, MetricResult]
     shares: dict[str, Shares]
-    """For each metric that scored some turn."""
+    """By cluster, for each metric that scored some turn."""
     jackknives: dict[str, Jackknife]
     submitted: str | None = None
     """For a service's job, its command. How the service keeps or reaches a model is not shown."""
+    any_judge: bool = False
+    """Whether it may be ranked with runs whose judge was served under another name."""
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
@@ -40,11 +48,29 @@ class Entry:
         every = {name: Quantity.named(name).shares(run, run.results.dialogues) for name in results}
         shares = {name: found for name, found in every.items() if found}
         jackknives = {name: Quantity.named(name).jackknife(shares[name]) for name in shares}
-        return cls(run, run.results.model, results, shares, jackknives)
+        name = run.results.model if "name" in run.manifest.options else redacted(run.results.model)
+        return cls(run, name, results, shares, jackknives)
+
+    @cached_property
+    def served(self) -> dict[str, list[str]]:
+        """For each metric that an API scored, the names that it gave for its model."""
+        return {name: names for name in self.results if (names := served_names(self.run, name))}
+
+    @cached_property
+    def publishable(self) -> dict[str, MetricResult]:
+        """The results without any text of private data."""
+        return {n: without_own_labels(self.run, n, found) for n, found in self.results.items()}
 
     @property
     def references(self) -> bool:
         return self.run.manifest.options.get("model") == "gold"
+
+    def scored_alike(self, other: "Entry", metric: str) -> bool:
+        """Whether both have scores for the same turns, in the same clusters."""
+        ours, theirs = self.run, other.run
+        return np.array_equal(ours.layout.clusters, theirs.layout.clusters) and np.array_equal(
+            ours.tally(metric).turns, theirs.tally(metric).turns
+        )
 
     def comparable(self, other: "Entry") -> bool:
         return not self.differences(other)
@@ -55,10 +81,18 @@ class Entry:
             return ["dialogues"]
         if ours.simulator != theirs.simulator:
             return ["who plays the user"]
-        return ["instructions"] * (ours.instructions != theirs.instructions) + [
+        found = ["instructions"] if ours.instructions != theirs.instructions else []
+        found += [
             f"{name} signature"
             for name, result in self.results.items()
             if result.signature != other.results.get(name, result).signature
+        ]
+        if found or self.any_judge:
+            return found
+        return [
+            f"the served name of the {name} model"
+            for name, names in self.served.items()
+            if names != other.served.get(name, names)
         ]
 
 
@@ -86,10 +120,10 @@ def _find(paths: Sequence[Path]) -> Iterator[Run]:
         yield from runs
 
 
-def group(entries: Sequence[Entry]) -> list[list[Entry]]:
+def group(entries: Sequence[Entry], options: BoardOptions) -> list[list[Entry]]:
     """By task, with the group that has most runs first."""
     groups: list[list[Entry]] = []
-    for entry in entries:
+    for entry in (_as_asked(entry, options) for entry in entries):
         home = next((g for g in groups if all(map(entry.comparable, g))), None)
         if home is None:
             groups.append([entry])
@@ -104,12 +138,17 @@ def group(entries: Sequence[Entry]) -> list[list[Entry]]:
     return [_named_apart(members) for members in sorted(groups, key=order)]
 
 
+def _as_asked(entry: Entry, options: BoardOptions) -> Entry:
+    results = entry.results if options.transcripts else entry.publishable
+    return replace(entry, results=results, any_judge=options.vary == "judge")
+
+
 def _named_apart(entries: list[Entry]) -> list[Entry]:
     """Runs of one model are told apart by the settings that differ, or else by a number."""
     named: dict[str, Entry] = {}
-    for entry in entries:
-        ours = _settings(entry)
-        twins = [_settings(other) for other in entries if other.name == entry.name]
+    settings = [_settings(entry) for entry in entries]
+    for entry, ours in zip(entries, settings, strict=True):
+        twins = [s for other, s in zip(entries, settings, strict=True) if other.name == entry.name]
         apart = [f"{k} {v}" for k, v in ours.items() if any(t.get(k) != v for t in twins)]
         name = stem = f"{entry.name} ({', '.join(apart[:2])})" if apart else entry.name
         for number in range(2, len(entries) + 2):
@@ -123,6 +162,6 @@ def _settings(entry: Entry) -> dict[str, object]:
     weights = {"hash": key.identity.weights[:6]} if key.identity.weights else {}
     return {
         **(key.decoding.model_dump() if key.decoding else {}),
-        **({} if entry.submitted else key.identity.settings),
+        **({} if entry.submitted else redacted(key.identity.settings)),
         **weights,
     }

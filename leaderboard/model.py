@@ -22,7 +22,7 @@ class Figure(Estimate):
 
 class Cell(Figure):
     rank: int | None
-    """One more than the number of runs that the paired test finds better. None if unranked."""
+    """One more than the number of runs that beat this one or a better one. None if unranked."""
     coverage: float
     drift: Figure | None
     by_round: list[RoundEstimate]
@@ -82,7 +82,7 @@ class Contest(Record):
 
 
 class Table(Record):
-    """Runs on equal dialogues, instructions, users and metric signatures."""
+    """Runs on equal dialogues, instructions, users, judges and metric signatures."""
 
     task: str
     title: str

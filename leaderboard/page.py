@@ -7,6 +7,7 @@ from harness.page import render_page, to_script
 
 from .entries import Entry
 from .model import Board
+from .privacy import dialogues_to_show
 from .transcripts import transcripts
 
 TRANSCRIPT_BYTES = 9_000_000
@@ -17,16 +18,22 @@ _SCRIPTS = ("dom", "ranking", "plot", "contests", "transcripts", "main")
 
 
 def to_html(
-    board: Board, groups: Sequence[Sequence[Entry]], most: int, reported: bool, version: str = ""
+    board: Board,
+    groups: Sequence[Sequence[Entry]],
+    asked: int | None,
+    reported: bool,
+    version: str = "",
 ) -> str:
-    """`groups` has each table's runs. `reported` shows the papers' figures from the start.
+    """`groups` has each table's runs, and `asked` is the number of dialogues to quote, if given.
 
-    A page that is served has its ETag as its `version`, and asks its server for a newer one.
+    `reported` shows the papers' figures from the start. A page that is served has its ETag as its
+    `version`, and asks its server for a newer one.
     """
     stories = []
     for table, entries in zip(board.tables, groups, strict=True):
         named = {entry.name: entry for entry in entries}
         ordered = [named[row.name] for row in table.rows]
+        most = dialogues_to_show([entry.run for entry in entries], asked)
         budget = TRANSCRIPT_BYTES // len(groups)
         stories.append(to_script(transcripts(table, ordered, most, budget) if most else None))
     return render_page(

@@ -5,12 +5,13 @@ from itertools import product
 
 from harness import registry
 from harness.comparison.reports import cells
-from harness.comparison.series import Quantity
+from harness.comparison.series import Quantity, paired
 from harness.formatting import MISSING, format_p
-from harness.stats.paired import Difference, difference
+from harness.stats.paired import Difference
 
 from .entries import Entry
 from .model import Column, Figure, Gain, Panel, Row
+from .privacy import redacted
 from .titles import title
 
 _QUALITY = {"auc": "AUC", "brier": "Brier score", "calibration_error": "Calibration error"}
@@ -23,14 +24,13 @@ def gains(entries: Sequence[Entry], columns: Sequence[Column]) -> list[Gain]:
         _tuned(entries, "ft"), _tuned(entries, "midi")
     ):
         metrics = {
-            name: difference(ft.jackknives[name], midi.jackknives[name])
+            name: change
             for name in (column.name for column in columns)
-            if name in ft.shares
-            and name in midi.shares
-            and Quantity.named(name).same_units(ft.shares[name], midi.shares[name])
+            if weights == theirs and name in ft.shares and name in midi.shares
+            if (change := paired(Quantity.named(name), ft.run, midi.run, ft.run.results.dialogues))
         }
-        if weights == theirs and metrics:
-            found.append(Gain(base=base, ft=ft.name, midi=midi.name, metrics=metrics))
+        if metrics:
+            found.append(Gain(base=redacted(base), ft=ft.name, midi=midi.name, metrics=metrics))
     return found
 
 
@@ -65,7 +65,7 @@ def _gain(gain: Gain) -> Panel:
 
     return Panel(
         title=f"MIDI's gain over FT on {gain.base.rpartition('/')[2]}",
-        note=f"Paired by dialogue: {gain.midi} less {gain.ft}.",
+        note=f"Paired on the turns that both scored: {gain.midi} less {gain.ft}.",
         columns=["Metric", "FT", "MIDI", "Difference", "95% interval", "p", "Relative"],
         rows=[row(name, change) for name, change in gain.metrics.items()],
     )
@@ -86,7 +86,7 @@ def _parts(column: Column, rows: Sequence[Row]) -> Panel | None:
     return Panel(
         title=f"{title(column.name)} {how}",
         note="With 95% intervals.",
-        columns=["Model", *(title(part, metric.parts.get(part, metric)) for part in parts)],
+        columns=["Model", *(title(part, metric.part(part)) for part in parts)],
         rows=[[name, *(text(c.parts.get(part)) for part in parts)] for name, c in measured.items()],
     )
 

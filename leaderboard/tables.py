@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harness import registry
-from harness.comparison.series import Quantity, leading_first
+from harness.comparison.series import leading_first
 from harness.formatting import MISSING, decimals, format_drift, format_interval, format_value
 from harness.metric import Metric
 from harness.store.results import MIN_COVERAGE, Estimate, MetricResult
@@ -13,9 +13,11 @@ from harness.task import ORIGINS
 
 from . import provenance
 from .contests import contests
+from .duels import Duels
 from .entries import Entry
 from .model import Cell, Column, Figure, Row, Table
 from .panels import gains, panels
+from .privacy import redacted
 from .ranking import rank
 from .titles import title
 
@@ -28,7 +30,7 @@ _ABOUT_SCORER = ("estimator", "judge", "nli")
 def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     """`others` are the board's runs outside this table."""
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
-    notes = [*_simulation(entries), *_kept_apart(entries, others)]
+    notes = [*_simulation(entries), *_judges(entries), *_kept_apart(entries, others)]
     ranks = {name: _rank(name, entries, notes) for name in names}
     ranked_by = max(names, key=lambda name: len(ranks[name]))
     sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
@@ -47,7 +49,7 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
         title=title(results.task) + ", simulated" * bool(results.user),
         origin=results.origin,
         data=_data(entries[0]),
-        user=results.user,
+        user=redacted(results.user),
         dialogues=results.dialogues,
         turns=results.turns,
         ranked_by=ranked_by,
@@ -69,10 +71,17 @@ def _data(entry: Entry) -> str:
 
 def _simulation(entries: Sequence[Entry]) -> Iterator[str]:
     if key := entries[0].run.manifest.run.simulator:
-        yield f"Each model talked with {key.user} as the user, for {key.rounds} rounds."
+        yield f"Each model talked with {redacted(key.user)} as the user, for {key.rounds} rounds."
         for entry in entries:
             if count := entry.run.results.incomplete_dialogues:
                 yield f"{count:,} of the dialogues of {entry.name} are incomplete."
+
+
+def _judges(entries: Sequence[Entry]) -> Iterator[str]:
+    for metric in dict.fromkeys(metric for entry in entries for metric in entry.served):
+        names = sorted({name for entry in entries for name in entry.served.get(metric, ())})
+        if len(names) > 1:
+            yield f"The model behind {title(metric)} varies: {', '.join(redacted(names))}."
 
 
 def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:
@@ -87,7 +96,6 @@ def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[s
 
 
 def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, int]:
-    quantity = Quantity.named(name)
     thin = [
         e.name for e in entries if name in e.results and e.results[name].coverage < MIN_COVERAGE
     ]
@@ -97,10 +105,27 @@ def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, in
             "and is not ranked there."
         )
     ranked = [e for e in entries if name in e.shares and not e.references and e.name not in thin]
-    if not all(quantity.same_units(ranked[0].shares[name], e.shares[name]) for e in ranked):
+    # One dialogue allows no test. Nor does DIST-2 of one-word replies, which is 0 of 0.
+    untestable = [e.name for e in ranked if e.jackknives[name].counted.sum() < 2]
+    if untestable:
+        notes.append(
+            f"{title(name)} rests on fewer than two independent dialogues of "
+            f"{', '.join(untestable)}, and is not ranked there."
+        )
+    ranked = [entry for entry in ranked if entry.name not in untestable]
+    duels = Duels(name, ranked)
+    if registry.METRICS.get(name).needs == "likelihood" and not all(
+        duels.difference(ranked[0].name, entry.name) for entry in ranked[1:]
+    ):
         notes.append(f"{title(name)} is not ranked, because the models' tokenizers differ.")
         return {}
-    return rank({e.name: e.jackknives[name] for e in ranked}, quantity.metric.higher_is_better)
+    ranks, flattered = rank(duels)
+    if flattered:
+        notes.append(
+            f"{title(name)} is not ranked for {', '.join(flattered)}, whose place would rest on "
+            "turns without a score. Repeat the run's command to retry them."
+        )
+    return ranks
 
 
 def _column(name: str, entries: Sequence[Entry]) -> Column:
@@ -111,13 +136,15 @@ def _column(name: str, entries: Sequence[Entry]) -> Column:
         name=name,
         title=title(name, metric),
         summary=metric.summary,
-        signature=fullest.signature,
+        signature=redacted(fullest.signature),
         higher_is_better=metric.higher_is_better,
         percent=metric.percent,
         decimals=decimals(metric),
         log=metric.scale == "log",
         ceiling=references.by_round[:MAX_ROUNDS] if references else [],
-        scorer={key: fullest.details[key] for key in _ABOUT_SCORER if key in fullest.details},
+        scorer={
+            key: redacted(fullest.details[key]) for key in _ABOUT_SCORER if key in fullest.details
+        },
     )
 
 
@@ -144,7 +171,7 @@ def _cell(result: MetricResult, metric: Metric, place: int | None) -> Cell:
         coverage=result.coverage,
         drift=slope and Figure(**vars(slope), text=format_drift(slope, metric), interval=span),
         by_round=result.by_round[:MAX_ROUNDS],
-        parts={n: _figure(part, metric.parts.get(n, metric)) for n, part in result.parts.items()},
+        parts={n: _figure(part, metric.part(n)) for n, part in result.parts.items()},
     )
 
 

@@ -16,6 +16,7 @@ _TITLES = {
     "c_score": "C-score",
     "contradiction_rate": "Contradicting turns",
     "judge": "Judge",
+    "broken": "Broken dialogues",
     "word_f1": "Word F1",
     "f1": "F1",
     "bleu1": "BLEU-1",

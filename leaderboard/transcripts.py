@@ -61,12 +61,13 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
 
 def _dialogue_scores(entry: Entry, quantity: Quantity) -> Floats:
     """Signed so that lower is worse, and NaN where the dialogue has no score."""
-    if quantity.base not in entry.shares:
-        return np.full(entry.run.results.dialogues, np.nan)
-    values = quantity.metric.reduce(entry.shares[quantity.base].parts)
-    values = np.log(values) if quantity.metric.scale == "log" else values
-    signed = values if quantity.metric.higher_is_better else -values
-    return np.where(entry.jackknives[quantity.base].counted, signed, np.nan)
+    scores = np.full(entry.run.results.dialogues, np.nan)
+    if quantity.base in entry.shares:
+        present, shares = entry.run.tally(quantity.base).shares(entry.run.layout.dialogues)
+        values = quantity.metric.reduce(shares.parts)
+        values = np.log(values) if quantity.metric.scale == "log" else values
+        scores[present] = values if quantity.metric.higher_is_better else -values
+    return scores
 
 
 def _replies(entry: Entry, chosen: list[int], shown: Sequence[Quantity]) -> dict[RoundKey, Reply]:

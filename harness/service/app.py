@@ -37,7 +37,8 @@ def create_app(catalogue: Catalogue, store: Store, token_digest: str) -> FastAPI
         lifespan=lifespan,
         telemetry={"auto_configure": False},
     )
-    app.state.service = Service(catalogue, store, pool, Boards(store, catalogue.disclosure))
+    boards = Boards(store, catalogue.disclosure, catalogue.settings.transcripts)
+    app.state.service = Service(catalogue, store, pool, boards)
     app.include_router(router)
     app.include_router(pages.router)
     app.add_middleware(Gate, token_digest, catalogue.offer, store)

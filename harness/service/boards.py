@@ -11,8 +11,6 @@ from harness.service.disclosure import Disclosure
 from harness.service.schema import Job
 from harness.service.store import Store
 
-MAX_RUNS = 500
-
 Format = Literal["html", "json", "csv", "md"]
 MEDIA_TYPES: dict[Format, str] = {
     "html": "text/html",
@@ -23,8 +21,13 @@ MEDIA_TYPES: dict[Format, str] = {
 
 
 class Painter(Protocol):
-    def render(self, runs: Mapping[Path, str], form: str, transcripts: bool, version: str) -> str:
-        """`runs` has each folder's command, the newest first. The page watches for a new ETag."""
+    def render(
+        self, runs: Mapping[Path, str], form: str, transcripts: int | None, version: str
+    ) -> str:
+        """`runs` has each folder's command, the newest first. The page watches for a new ETag.
+
+        `transcripts` is the most dialogues to quote. None quotes public data only.
+        """
 
 
 Censor = Callable[[Any], Any]
@@ -36,18 +39,19 @@ BOARDS: Registry[Callable[[Censor], Painter]] = Registry("leaderboard", "harness
 class Boards:
     """Not for several threads at once."""
 
-    def __init__(self, store: Store, disclosure: Disclosure) -> None:
-        self.store, self.hidden = store, disclosure.hidden
+    def __init__(self, store: Store, disclosure: Disclosure, transcripts: int | None) -> None:
+        self.store, self.hidden, self.transcripts = store, disclosure.hidden, transcripts
         self._painter = BOARDS.get("live")(disclosure.json)
-        self._kept: dict[tuple[Format, bool], tuple[str, str]] = {}
+        self._kept: dict[tuple[Format, int | None], tuple[str, str]] = {}
 
     def get(self, form: Format, trusted: bool) -> tuple[str, str]:
         """Its version, and its text."""
-        transcripts = form == "html" and trusted and not self.hidden
-        jobs = self.store.jobs("done", MAX_RUNS)
-        version = f'"{fingerprint([[job.id for job in jobs], form, transcripts])}"'
+        transcripts = self.transcripts if trusted and not self.hidden else 0
+        done = self.store.done()
+        version = f'"{fingerprint([sorted(done), form, transcripts])}"'
         kept = self._kept.get((form, transcripts))
         if not kept or kept[0] != version:
+            jobs = self.store.jobs("done", limit=-1)
             runs = {self.store.run_folder(job.id): _command(job) for job in jobs}
             text = self._painter.render(runs, form, transcripts, version)
             kept = self._kept[form, transcripts] = version, text

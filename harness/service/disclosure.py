@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from harness.service.redaction import STEP, redact_prose
+
 M = TypeVar("M", bound=BaseModel)
 
 DECIMALS = 4
@@ -16,10 +18,6 @@ _BREAKDOWNS = ("by_round", "ceiling", "parts", "details", "changed", "panels", "
 _VERBATIM = ("name", "model", "models", "baseline", "dialogue_id", "command")
 _SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted")
 
-_STEP = r"[^\s/\\'\"`,;:|()]+"
-_ADDRESS = re.compile(r"\b[a-z][a-z0-9+]{1,9}://[^\s'\"`]*[^\s'\"`.,:;)]")
-_PATH = re.compile(rf"(?<![\w/.~])(?:~|\.\.?|[A-Z]:)?(?:[/\\]{_STEP})+[/\\](?={_STEP})")
-
 
 class Disclosure:
     def __init__(self, hidden: bool, places: Iterable[str]) -> None:
@@ -27,15 +25,14 @@ class Disclosure:
         self.hidden = hidden
         known = sorted({place.rstrip("/\\") for place in places} - {""}, key=len, reverse=True)
         alternatives = "|".join(map(re.escape, known)) or "(?!)"
-        self._places = re.compile(rf"(?<![\w/])(?:{alternatives})(?![\w-])(?:[/\\]{_STEP})*")
+        self._places = re.compile(rf"(?<![\w/])(?:{alternatives})(?![\w-])(?:[/\\]{STEP})*")
 
     def text(self, text: str) -> str:
         """With paths cut to their last part, and without the addresses of other servers."""
-        if "/" not in text and "\\" not in text and text.isascii():
+        if "/" not in text and "\\" not in text and ":" not in text and text.isascii():
             return text  # nearly all of a board or of samples
-        text = _ADDRESS.sub("[address]", text)
         text = self._places.sub(lambda found: re.split(r"[/\\]", found[0])[-1], text)
-        return _PATH.sub("", text).encode(errors="replace").decode()
+        return redact_prose(text).encode(errors="replace").decode()
 
     def number(self, number: float) -> float:
         return round(number, DECIMALS) if self.hidden else number

@@ -33,6 +33,11 @@ class ServeOptions(Settings):
     public_leaderboard: bool = Field(
         False, description="Show the leaderboard, without transcripts, to those without the token."
     )
+    transcripts: int | None = Field(
+        None,
+        ge=0,
+        description="Most dialogues in a board table. Default: 100 of public data, 0 of yours.",
+    )
     hidden_test: bool = Field(
         False, description="Hand out one round of each dialogue, and show totals only."
     )

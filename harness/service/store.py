@@ -133,9 +133,14 @@ class Store:
         raise Refusal(404, f"There is no job {job}.")
 
     def jobs(self, state: State | None, limit: int, offset: int = 0) -> list[Job]:
-        """The newest first."""
+        """The newest first. A `limit` of -1 is none."""
         where = "WHERE state = coalesce(?, state) ORDER BY number DESC LIMIT ? OFFSET ?"
         return self._select(where, state, limit, offset)
+
+    def done(self) -> list[str]:
+        """The ids of the jobs that are done."""
+        with closing(self._connect()) as db:
+            return [row[0] for row in db.execute("SELECT id FROM jobs WHERE state = 'done'")]
 
     def upload(self, job: Job) -> Upload | None:
         with closing(self._connect()) as db:

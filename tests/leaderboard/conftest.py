@@ -24,6 +24,11 @@ class Rater:
 
 
 @pytest.fixture
+def tables(cli):
+    return lambda *arguments: cli("leaderboard --json", *arguments).json["tables"]
+
+
+@pytest.fixture
 def scorers(register):
     """`consistency`, `c_score` and `judge`, with their real scales but no model behind them."""
     quality = {"base": "tiny-bert", "auc": 0.91, "brier": 0.08, "calibration_error": 0.03}

@@ -11,16 +11,9 @@ from markdown_it import MarkdownIt
 
 import harness
 from harness.leaderboard import page
-from harness.leaderboard.ranking import rank
 from tests.comparison.runs import DAMAGE, Scripted, edit, noisy, score, write_data
-from tests.comparison.test_paired import means
 
 LOSS = np.linspace(2, 3, 30)
-
-
-@pytest.fixture
-def tables(cli):
-    return lambda *arguments: cli("leaderboard --json", *arguments).json["tables"]
 
 
 def ranks(table, metric="f1"):
@@ -50,13 +43,6 @@ def test_overlapping_intervals_can_still_be_separated(tables):
     [table] = tables()
     best, other = (row["cells"]["f1"] for row in table["rows"])
     assert (ranks(table), best["low"] < other["high"]) == ({"b": 1, "a": 2}, True)
-
-
-def test_equal_models_are_seldom_ranked_apart():
-    boards = np.random.default_rng(0).random((400, 8, 50))
-    found = (rank({str(i): means(row) for i, row in enumerate(runs)}, True) for runs in boards)
-    rate = np.mean([max(places.values()) > 1 for places in found])
-    assert rate < 0.05 + 2 * np.sqrt(0.05 * 0.95 / len(boards))
 
 
 def test_perplexity_ranks_lowest_first_and_only_over_equal_tokens(tables, register):
@@ -152,14 +138,6 @@ def test_the_command_repeats_the_run(cli, tables):
     assert cli("", *arguments, "--json").json == run.results.model_dump(mode="json")
 
 
-def test_the_home_folder_is_not_published(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    score("runs/a", noisy(0), data=tmp_path / write_data())
-    cli("leaderboard")
-    assert str(tmp_path) not in Path("board.html").read_text()
-    assert "~/data.jsonl" in Path("board.html").read_text()
-
-
 @pytest.mark.parametrize("damage", [*DAMAGE, "unfinished"])
 def test_a_damaged_run_is_named_and_skipped(cli, damage):
     score("runs/good", noisy(0))
@@ -249,7 +227,7 @@ def test_transcripts_are_capped_and_keep_the_least_consistent(cli, scorers, monk
     assert len(story["dialogues"][0]["rounds"][0]["replies"][0][0]) == 1000
 
     monkeypatch.setattr(page, "TRANSCRIPT_BYTES", 8000)
-    cli("leaderboard")
+    cli("leaderboard --transcripts 100")
     [story] = stories()
     assert 6000 < len(json.dumps(story["dialogues"], separators=",:")) < 8100
     assert story["note"].startswith(f"{len(story['dialogues'])} of 30")

@@ -20,7 +20,7 @@ def visit(browser, cli):
     problems, pages = [], []
 
     def open_board(*arguments, **context):
-        assert cli("leaderboard", *arguments).code == 0
+        assert cli("leaderboard --transcripts 100", *arguments).code == 0
         address = Path("board.html").resolve().as_uri()
         page = browser.new_page(offline=True, **context)
         pages.append(page)

@@ -1,0 +1,52 @@
+"""What a board keeps to itself. It is made to be published, so the default is to say less."""
+
+import json
+from typing import Any, TypeVar
+
+from harness import registry
+from harness.data.files import read_text
+from harness.service.redaction import redact_setting
+from harness.store.reader import DIALOGUES, Run
+from harness.store.results import MetricResult
+
+T = TypeVar("T")
+
+DEFAULT_TRANSCRIPTS = 100
+
+_PUBLIC_ORIGINS = ("official", "unverified", "sample")
+_OWN_WORDING = {"instructions", "user_instructions"}
+
+
+def is_public(run: Run) -> bool:
+    """Whether its dialogues are a published set's, with the task's own instructions."""
+    return run.results.origin in _PUBLIC_ORIGINS and not _OWN_WORDING & run.manifest.options.keys()
+
+
+def dialogues_to_show(runs: list[Run], asked: int | None) -> int:
+    """The most dialogues that these runs' table may quote. `asked` is `--transcripts`."""
+    if asked is not None:
+        return asked
+    return DEFAULT_TRANSCRIPTS if all(map(is_public, runs)) else 0
+
+
+def without_own_labels(run: Run, metric: str, result: MetricResult) -> MetricResult:
+    """The result without the parts that are named after a value in private data, as domains are."""
+    labels = result.parts.keys() - registry.METRICS.get(metric).parts.keys()
+    if not labels or run.results.origin in _PUBLIC_ORIGINS:
+        return result
+    data = read_text(run.path / DIALOGUES).casefold()
+    own = {name for name in labels if f":{json.dumps(name, ensure_ascii=False)}".casefold() in data}
+    parts = {name: part for name, part in result.parts.items() if name not in own}
+    return result.model_copy(update={"parts": parts})
+
+
+def redacted(value: T, name: str = "") -> T:
+    """A setting, or lists and tables of them, without addresses and private paths."""
+    found: Any = value
+    if isinstance(value, dict):
+        found = {redacted(key): redacted(item, key) for key, item in value.items()}
+    elif isinstance(value, list):
+        found = [redacted(item, name) for item in value]
+    elif isinstance(value, str):
+        found = redact_setting(value, name)
+    return found  # type: ignore[no-any-return]

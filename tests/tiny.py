@@ -1,8 +1,10 @@
 """Tiny models with random weights, and a tokenizer for them."""
 
+import json
 from functools import cache
 from importlib.resources import files
 
+import sentencepiece
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
@@ -72,3 +74,26 @@ def save_model(folder, architecture="llama", template=CHATML, adds_start=False, 
     make_model(architecture, **overrides).save_pretrained(folder)
     make_tokenizer(template, adds_start).save_pretrained(folder)
     return folder
+
+
+def save_sentencepiece(folder, trainer=None, **settings):
+    """Train a SentencePiece model as Llama's was, and save it as Vicuna's is. Gives the model."""
+    text = (files("harness.tasks") / "samples/personachat_original.txt").read_text()
+    with (folder / "tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(text.replace("|", "\n").splitlines()),
+            model_writer=file,
+            model_type="bpe",
+            vocab_size=VOCABULARY,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            minloglevel=2,
+            **{"remove_extra_whitespaces": False} | (trainer or {}),
+        )
+    tokens = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+    usual = {
+        name: {"__type": "AddedToken", "content": token, "normalized": True}
+        for name, token in tokens.items()
+    } | {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
+    (folder / "tokenizer_config.json").write_text(json.dumps(usual | settings))
+    return sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"))

@@ -14,6 +14,7 @@ from harness.dialogue import Turn
 from harness.errors import InputError, unknown
 from harness.templating import read_template
 
+from . import thoughts
 from .vocabulary import Vocabulary
 
 BUILT_IN = {
@@ -29,12 +30,19 @@ Messages = list[tuple[str, str]]
 
 
 class ChatFormat:
-    def __init__(self, vocabulary: Vocabulary, template: str | None) -> None:
+    def __init__(self, vocabulary: Vocabulary, template: str | None, stock: bool = False) -> None:
+        """With `stock`, a reply comes straight after the template's generation prompt."""
         self.vocabulary, self._start_token = vocabulary, vocabulary.start_token
         self.name, source = _choose(vocabulary, template)
         self.source = _TODAY.sub(lambda call: repr(_FIXED_DAY.strftime(call[2])), source)
+        self.header = ""
+        """What must stand between the template's generation prompt and a reply."""
+        self.thought = ""
+        """The opening of the thought, if the generation prompt ends inside one."""
         try:
             self._read_turn_ends()
+            if not stock:
+                self._read_finished_reply()
         except (TemplateError, ValueError, TypeError) as error:
             raise InputError(
                 f"The {self.name} chat template cannot lay out a conversation: {error}. "
@@ -46,8 +54,11 @@ class ChatFormat:
             for roles in ((), ("assistant", "assistant"), ("user", "user"))
         )
 
-    def prompt(self, instruction: str, history: Sequence[Turn]) -> str:
-        """The text up to where the agent's reply begins, with the speakers' text quoted."""
+    def prompt(self, instruction: str, history: Sequence[Turn], may_think: bool = False) -> str:
+        """The text up to where the agent's reply begins, with the speakers' text quoted.
+
+        With `may_think`, a thought that the template opens is left for the model to finish.
+        """
         messages = [(_ROLES[speaker], self._content(text)) for speaker, text in history]
         instruction = self.vocabulary.quote(instruction)
         if instruction and not self._takes_system:
@@ -56,7 +67,17 @@ class ChatFormat:
             messages = alternating(messages)
         if instruction and self._takes_system:
             messages.insert(0, ("system", instruction))
-        return self._render(messages)
+        return self._render(messages) + ("" if may_think and self.thought else self.header)
+
+    @property
+    def is_amended(self) -> bool:
+        """Whether a reply is laid out otherwise than with `stock`."""
+        return bool(self.header) or self.end_of_turn != self.end_of_past_turn
+
+    def fix_reply(self, lead: str, end: str) -> None:
+        """Put each reply between `lead` and `end`, whatever the template says."""
+        self.lead, self.header, self.thought = lead, "", ""
+        self.end_of_turn = self.end_of_past_turn = end
 
     def continuation(self, reply: str) -> str:
         """What follows the prompt if the agent says `reply` and ends its turn."""
@@ -89,9 +110,27 @@ class ChatFormat:
                 self.stop_texts.append(marker)
         else:
             self.end_of_turn = "\n" if "\n" in text else self.vocabulary.tokenizer.eos_token
-            self.stop_texts += (
-                ["\n"] if self.name == "plain" else [text.rstrip()] * bool(text.strip())
-            )
+            if marker := "\n" if self.name == "plain" else text.rstrip():
+                self.stop_texts.append(marker)
+        self.end_of_past_turn = self.end_of_turn
+
+    def _read_finished_reply(self) -> None:
+        """A generation prompt may stop short of the reply, and a last turn may end otherwise."""
+        asked = self._render([("user", "Q1Q")]).partition("Q1Q")[2]
+        finished = self._render([("user", "Q1Q"), ("assistant", "A1A")], generation_prompt=False)
+        before, shown, after = finished.partition("Q1Q")[2].partition("A1A")
+        self.thought, closing = thoughts.left_open(asked, self.vocabulary)
+        rest = before.removeprefix(asked)
+        if shown and before.startswith(asked) and rest.strip() and closing.strip() in rest:
+            self.header = rest.rstrip(" ")  # a space merges with the reply's first word
+            self.lead = rest.removeprefix(self.header)
+        else:
+            self.header = closing
+        special = self.vocabulary.special
+        if (end := special.match(after)) and special.fullmatch(self.end_of_turn):
+            self.end_of_turn = end[0]
+            self.stop_tokens.append(end[0])
+        self.stop_tokens = [token for token in self.stop_tokens if token not in self.header]
 
     def _shows(self, *roles: str) -> bool:
         """Whether the template takes turns in this order, and leaves none of them out."""
@@ -102,12 +141,12 @@ class ChatFormat:
             return False
         return all(content in text for _, content in messages)
 
-    def _render(self, messages: Messages) -> str:
+    def _render(self, messages: Messages, generation_prompt: bool = True) -> str:
         return str(
             self.vocabulary.tokenizer.apply_chat_template(
                 [{"role": role, "content": content} for role, content in messages],
                 chat_template=self.source,
-                add_generation_prompt=True,
+                add_generation_prompt=generation_prompt,
                 tokenize=False,
                 start_token=self._start_token,
                 enable_thinking=False,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.dialogue import Turn, describe
+from harness.dialogue import Request, Turn, describe
 from harness.errors import InputError
 from harness.provider import Question
 
@@ -30,7 +30,8 @@ class Encoder:
     def fit(self, question: Question, max_new_tokens: int) -> Encoded:
         """Drop the oldest turns until there is room for a reply and for each continuation.
 
-        Leaving the same room for scoring and for generation gives both the same prompt.
+        Leaving the same room for scoring and for generation gives both the same prompt. Rather
+        than cost the turn that it answers, a long reply gets less, down to a quarter of the window.
         """
         request, replies = question
         history = request.history
@@ -44,18 +45,24 @@ class Encoder:
 
         encoded = attempt(0)
         if length(encoded) > self.window:
+            spare = self.window - len(attempt(max(0, len(history) - 1)).prompt)
+            if spare >= self.window // 4:
+                max_new_tokens = min(max_new_tokens, spare)
             fewest = bisect_left(
                 range(len(history)), True, key=lambda n: length(attempt(n)) <= self.window
             )
             encoded = attempt(fewest)
-        if length(encoded) > self.window:
+        self._require_room(request, len(encoded.prompt), length(encoded) - len(encoded.prompt))
+        return encoded
+
+    def _require_room(self, request: Request, prompt: int, reply: int) -> None:
+        if prompt + reply > self.window:
             raise InputError(
-                f"In {describe(request.key)}, the instruction ({len(encoded.prompt)} tokens) and "
-                f"the reply (up to {length(encoded) - len(encoded.prompt)}) do not fit the "
+                f"In {describe(request.key)}, the instruction ({prompt} tokens) and "
+                f"the reply (up to {reply}) do not fit the "
                 f"model's window of {self.window}, even without any history. Shorten the "
                 "instruction, lower --max-new-tokens, or use a model with a longer window."
             )
-        return encoded
 
     def check(self, questions: Sequence[Question], max_new_tokens: int) -> None:
         """Refuse what cannot fit, without tokenising every candidate of every round."""
@@ -64,6 +71,7 @@ class Encoder:
             bare = replace(request, history=())
             if request.instruction not in rooms:
                 prompt = self.fit(Question(bare, ()), max_new_tokens).prompt
+                self._require_room(request, len(prompt), max_new_tokens)
                 rooms[request.instruction] = self.window - len(prompt)
             # No tokenizer makes more tokens than there are bytes, give or take the turn's ends.
             room = rooms[request.instruction] - 4
@@ -77,7 +85,7 @@ class Encoder:
 
         Nothing merges across a special token, so only the prompt's tail takes part.
         """
-        text = self.chat.prompt(instruction, history)
+        text = self.chat.prompt(instruction, history, may_think=not replies)
         if not replies:
             return Encoded(text, tokens(self.vocabulary.encode([text])[0]), [], truncated)
         tail = text[max((m.start() for m in self.vocabulary.special.finditer(text)), default=0) :]
@@ -98,10 +106,7 @@ class SeparateEncoder(Encoder):
 
     def __init__(self, chat: ChatFormat, window: int) -> None:
         super().__init__(chat, window)
-        chat.lead, chat.end_of_turn = (
-            self.vocabulary.start_token,
-            chat.vocabulary.tokenizer.eos_token,
-        )
+        chat.fix_reply(self.vocabulary.start_token, self.vocabulary.tokenizer.eos_token)
 
     def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool

@@ -9,9 +9,10 @@ from harness.dialogue import Request
 from harness.hashing import fingerprint
 from harness.provider import Decoding, ModelSpec, Prompt, Question
 
+from ..engine import Generation, Sampler
 from . import paper
 from .encoding import Encoded, Encoder
-from .stopping import Stops
+from .stopping import TurnStops
 
 
 def seed_of(request: Request, decoding: Decoding) -> int:
@@ -27,14 +28,18 @@ class Prompting(ABC):
 
     @property
     @abstractmethod
-    def stops(self) -> Stops: ...
+    def stops(self) -> TurnStops: ...
 
     def prompt_settings(self) -> dict[str, JsonValue]:
         """Its part of the model's identity."""
+        chat = self.encoder.chat
+        layout = [chat.source, sorted(self.stops.ids)]
+        if chat.is_amended:
+            layout += [chat.header, chat.end_of_turn]
         return {
             "protocol": self.spec.protocol,
             "tokenizer": self.encoder.vocabulary.fingerprint(),
-            "template": fingerprint([self.encoder.chat.source, sorted(self.stops.ids)]),
+            "template": fingerprint(layout),
             "context_window": self.encoder.window,
         }
 
@@ -51,6 +56,12 @@ class Prompting(ABC):
         shown = self.shown(question.request)
         encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
         return encoded._replace(truncated=encoded.truncated or shown != question.request)
+
+    def generation(self, encoded: Encoded, decoding: Decoding) -> Generation:
+        """How to draw the reply to this prompt, within what it leaves of the window."""
+        limit = min(decoding.max_new_tokens, self.encoder.window - len(encoded.prompt))
+        sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
+        return Generation(limit, sampler, self.stops.reached)
 
     def prompt(self, question: Question, decoding: Decoding) -> Prompt:
         encoded = self.encode(question, decoding)

@@ -4,7 +4,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -19,13 +20,13 @@ from harness.local.footprint import Footprint
 from harness.local.loading import Loader
 from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Question, Reply
 
-from ..engine import Continuation, Engine, Generation, Memory, Sampler, Seeded
+from ..engine import Continuation, Engine, Generation, Memory, Seeded
 from . import paper
 from .chat import ChatFormat
 from .encoding import Encoder, SeparateEncoder
 from .loading import choose_window, load_config, load_end_ids, load_model, measure, quantization
 from .prompting import Prompting, seed_of
-from .stopping import Stops
+from .stopping import TurnStops
 from .vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -75,13 +76,13 @@ class LocalModel(Prompting):
 
     @cached_property
     def encoder(self) -> Encoder:
-        tokenizer = self.load_tokenizer()
-        window = choose_window(self.spec.context_window, self.config, tokenizer)
-        return self.make_encoder(ChatFormat(Vocabulary(tokenizer), self.spec.template), window)
+        chat = self.make_chat()
+        window = choose_window(self.spec.context_window, self.config, chat.vocabulary.tokenizer)
+        return self.make_encoder(chat, window)
 
     @cached_property
-    def stops(self) -> Stops:
-        return Stops.of(self.encoder.chat, load_end_ids(self.loader, self.config))
+    def stops(self) -> TurnStops:
+        return TurnStops(self.encoder.chat, load_end_ids(self.loader, self.config))
 
     @cached_property
     def engine(self) -> Engine:
@@ -89,6 +90,9 @@ class LocalModel(Prompting):
 
     def load_tokenizer(self) -> Any:
         return self.loader.tokenizer()
+
+    def make_chat(self) -> ChatFormat:
+        return ChatFormat(Vocabulary(self.load_tokenizer()), self.spec.template)
 
     def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
         return (SeparateEncoder if self.config.is_encoder_decoder else Encoder)(chat, window)
@@ -139,16 +143,20 @@ class LocalModel(Prompting):
     ) -> Iterator[tuple[int, Reply]]:
         truncated: dict[int, bool] = {}
 
-        def prompts() -> Iterator[Seeded]:
+        def prompts() -> Iterator[tuple[Generation, Seeded]]:
             for index, request in enumerate(requests):
                 encoded = self.encode(Question(request, ()), decoding)
                 truncated[index] = encoded.truncated
-                yield Seeded(encoded.prompt, seed_of(request, decoding), memory(request))
+                seeded = Seeded(encoded.prompt, seed_of(request, decoding), memory(request))
+                yield self.generation(encoded, decoding), seeded
 
-        sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
-        generation = Generation(decoding.max_new_tokens, sampler, self.stops.reached)
-        for index, ids in self.engine.generate(prompts(), generation):
-            yield index, self.stops.reply(ids, truncated.pop(index))
+        done = 0
+        # There is one group, unless a prompt leaves its reply less room than was asked for.
+        for generation, group in groupby(prompts(), itemgetter(0)):
+            first = done
+            for place, ids in self.engine.generate(map(itemgetter(1), group), generation):
+                done += 1
+                yield first + place, self.stops.reply(ids, truncated.pop(first + place))
 
     def likelihoods(
         self, questions: Sequence[Question], decoding: Decoding

@@ -40,9 +40,12 @@ class Vocabulary:
         encoded = self._tokenize(texts)
         return [self._quoted(t) if _GUARD in t else i for t, i in zip(texts, encoded, strict=True)]
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], special: bool = False) -> str:
+        """The text of `ids`, in which special tokens are spelt out only with `special`."""
         return str(
-            self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            self.tokenizer.decode(
+                ids, skip_special_tokens=not special, clean_up_tokenization_spaces=False
+            )
         )
 
     def _quoted(self, text: str) -> list[int]:

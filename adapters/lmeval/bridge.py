@@ -13,7 +13,6 @@ from harness.dialogue import Request
 from harness.errors import InputError
 from harness.provider import Decoding, Likelihoods, Question, Reply
 
-from ..engine import Generation, Sampler
 from ..hf.prompting import Prompting, seed_of
 from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
 from .model import EngineLM
@@ -55,25 +54,28 @@ class Bridge:
             return Ask("generate_until", [arguments], lambda found: _untokenised(layout, *found))
 
         encoded, stops = layout.encode(Question(request, ()), decoding), layout.stops
-        vocabulary, ids = stops.vocabulary, sorted(stops.ids)
+        vocabulary = stops.vocabulary
         prompt = TokenisedPrompt.of(vocabulary.unquote(encoded.text), encoded.prompt)
-        sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
-        prompt.generation = Generation(decoding.max_new_tokens, sampler, stops.reached)
+        prompt.generation = layout.generation(encoded, decoding)
+        limit = settings["max_gen_toks"] = prompt.generation.max_new_tokens
         prompt.seed = seed_of(request, decoding)
-        until = [*(t for t, i in vocabulary.special_ids.items() if i in stops.ids), *stops.texts]
-        settings["until"] = list(until)
+        # lm-eval would stop inside a thought too, so then the reply is cut here, afterwards.
+        ends, texts = (stops.end_ids, ()) if stops.thought else (stops.ids, stops.texts)
+        settings["until"] = [*(t for t, i in vocabulary.special_ids.items() if i in ends), *texts]
         if self.seeds_each_reply:
-            settings["stop_token_ids"] = ids
+            settings["stop_token_ids"] = sorted(
+                stops.end_ids if isinstance(self.lm, HFLM) else ends
+            )
         if self._takes_seed and decoding.temperature:
             settings["seed"] = c_int64(prompt.seed).value  # vLLM refuses a larger one
 
         def read(found: Sequence[str]) -> Reply:
             if prompt.reply:
                 return stops.reply(prompt.reply, encoded.truncated)
-            text = vocabulary.special.sub("", postprocess_generated_text(found[0], until, None))
+            text, stopped = stops.trim(found[0])
             # lm-eval does not say why a reply ended.
-            [tokens] = vocabulary.encode([text])
-            return Reply(text.strip(), encoded.truncated, len(tokens) >= decoding.max_new_tokens)
+            [tokens] = vocabulary.encode([found[0]])
+            return Reply(text, encoded.truncated, len(tokens) >= limit and not stopped)
 
         return Ask("generate_until", [(prompt, settings)], read)
 

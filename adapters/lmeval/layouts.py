@@ -14,13 +14,14 @@ from harness.dialogue import Request
 from harness.errors import InputError
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
+from harness.local.pipeline import is_rebuilt, restored
 from harness.provider import Decoding, ModelSpec, Prompt, Question
 
 from ..hf.chat import ChatFormat
 from ..hf.encoding import Encoder, SeparateEncoder
 from ..hf.prompting import Prompting
 from ..hf.provider import LocalModel
-from ..hf.stopping import Stops
+from ..hf.stopping import TurnStops
 from ..hf.vocabulary import Vocabulary
 from ..openai.dialect import Dialect
 from ..openai.echo import Layout as Transcript
@@ -86,14 +87,24 @@ class Loaded(Prompting):
     def encoder(self) -> Encoder:
         lm, spec = self.lm, self.spec
         of_alias = lm.local.spec.template if isinstance(lm, EngineLM) else None
-        chat = ChatFormat(Vocabulary(lm.tokenizer), spec.template or of_alias)
+        chat = ChatFormat(Vocabulary(_tokenizer(lm)), spec.template or of_alias)
         window = min(spec.context_window or lm.max_length, lm.max_length - spare_tokens(type(lm)))
         return (SeparateEncoder if lm.backend == "seq2seq" else Encoder)(chat, window)
 
     @cached_property
-    def stops(self) -> Stops:
+    def stops(self) -> TurnStops:
         ids = self.lm.end_ids if isinstance(self.lm, EngineLM) else _end_ids(self.lm)
-        return Stops.of(self.encoder.chat, ids)
+        return TurnStops(self.encoder.chat, ids)
+
+
+def _tokenizer(lm: Any) -> Any:
+    """The tokenizer as our own provider has it. lm-eval's other tasks keep the model's."""
+    if isinstance(lm, EngineLM):
+        return lm.local.load_tokenizer()
+    if not is_rebuilt(lm.tokenizer):
+        return lm.tokenizer
+    name, revision = lm.tokenizer.name_or_path, getattr(lm, "revision", None)
+    return restored(lm.tokenizer, ModelFiles(name, revision, marker="tokenizer_config.json"))
 
 
 def _end_ids(lm: Any) -> list[int | None]:

@@ -28,6 +28,7 @@ from ..hf.loading import choose_window, load_end_ids
 from ..hf.provider import LocalModel
 from ..hf.stopping import Stops
 from ..hf.vocabulary import Vocabulary
+from .tokenised import TokenisedPrompt
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             options["context_window"] = options.pop("max_length")
         name = options.pop("pretrained")
         self.local = local = LocalModel(resolve(name, ModelSpec.parse(options | {"model": name})))
-        self.tokenizer, self._device = local.load_tokenizer(), local.device
+        self.tokenizer, self._device = local.loader.stock_tokenizer(), local.device
         self.backend = "seq2seq" if local.config.is_encoder_decoder else "causal"
         self.max_length = choose_window(local.spec.context_window, local.config, self.tokenizer)
         self.end_ids = [*load_end_ids(local.loader, local.config), self.eot_token_id]
@@ -149,7 +150,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         return totals
 
     def generate_until(self, requests: Sequence[Any], **_: Any) -> list[str]:
-        groups: dict[_Settings, dict[int, Seeded]] = defaultdict(dict)
+        groups: dict[tuple[_Settings, Generation | None], dict[int, Seeded]] = defaultdict(dict)
         repeats: Counter[str] = Counter()
         for index, request in enumerate(requests):
             context, given = request.args
@@ -157,12 +158,15 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             place = fingerprint([torch.initial_seed(), request.task_name, request.doc_id, context])
             repeats[place] += 1
             seed = given.pop("seed", int(place, 16) + repeats[place]) % (1 << 64)
-            groups[_read_settings(given)][index] = Seeded(tokens(self._prompt(context)), seed)
+            own = context.generation if isinstance(context, TokenisedPrompt) else None
+            groups[_read_settings(given), own][index] = Seeded(tokens(self._prompt(context)), seed)
         found = [""] * len(requests)
         with progress("Replies", len(requests)) as advance:
-            for settings, prompts in groups.items():
+            for (settings, own), prompts in groups.items():
                 indices = list(prompts)
-                for slot, text in self._generate(list(prompts.values()), settings):
+                for slot, ids, text in self._generate(list(prompts.values()), settings, own):
+                    if own:
+                        requests[indices[slot]].args[0].reply = ids
                     found[indices[slot]] = text
                     self.cache_hook.add_partial(
                         "generate_until", requests[indices[slot]].args, text
@@ -186,7 +190,10 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             yield Continuation(tokens(kept + continuation), len(kept))
         _warn_of_cuts(cut)
 
-    def _generate(self, prompts: list[Seeded], settings: _Settings) -> Iterator[tuple[int, str]]:
+    def _generate(
+        self, prompts: list[Seeded], settings: _Settings, own: Generation | None
+    ) -> Iterator[tuple[int, list[int], str]]:
+        """Each reply's ids and text. `own` is how one of our tasks wants its replies drawn."""
         if (room := self._room(settings.max_gen_toks)) < 1:
             raise InputError(f"max_gen_toks must be under the model's {self.max_length} tokens.")
         _warn_of_cuts(sum(len(prompt.tokens) > room for prompt in prompts))
@@ -197,10 +204,10 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         sampler = Sampler(settings.temperature, max(0, settings.top_k), settings.top_p)
         for index, reply in self.local.engine.generate(
             (prompt._replace(tokens=prompt.tokens[-room:]) for prompt in prompts),
-            Generation(settings.max_gen_toks, sampler, stops.reached),
+            own or Generation(settings.max_gen_toks, sampler, stops.reached),
         ):
-            text = vocabulary.decode(reply[:-1] if reply[-1] in stops.ids else reply)
-            yield index, postprocess_generated_text(text, texts, None)
+            text = vocabulary.decode(reply[:-1] if reply[-1] in stops.ids else reply, bool(own))
+            yield index, reply, postprocess_generated_text(text, texts, None)
 
     def _room(self, following: int) -> int:
         """How many tokens of a context fit. An encoder has its window to itself."""

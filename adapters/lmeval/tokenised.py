@@ -31,7 +31,7 @@ class Tokenised(str):
 
 
 class TokenisedPrompt(Tokenised):
-    """For lm-eval's `hf` models, also how to draw the reply, and afterwards its ids."""
+    """For `hf` models and our engine, also how to draw the reply, and afterwards its ids."""
 
     seed: int
     generation: Generation
@@ -91,19 +91,29 @@ class _Steering:
             return self._generate(context, *args, **kwargs)
         model, generation = self.lm.model, batch[0].generation
         replies = Replies([Seeded(prompt.ids, prompt.seed) for prompt in batch], generation)
+        ends = kwargs["stop_token_ids"]
+
+        def choose(so_far: Tensor, logits: Tensor) -> Tensor:
+            over = torch.tensor(replies.over, device=logits.device)
+            forced = replies.choose(so_far, logits)
+            if ends:  # an end token is how `hf` learns that our rule has ended a reply
+                forced[over] = -torch.inf
+                forced[over, ends[0]] = 0
+            return forced
+
         stored = model.generation_config
         model.generation_config = GenerationConfig(
             max_new_tokens=generation.max_new_tokens,
-            eos_token_id=kwargs["stop_token_ids"] or None,
+            eos_token_id=ends or None,
             decoder_start_token_id=stored.decoder_start_token_id,
         )
         try:
             output = self._generate(
                 context,
                 max_length=None,
-                stop=kwargs["stop"],
+                stop=[],
                 attention_mask=kwargs["attention_mask"],
-                logits_processor=LogitsProcessorList([replies.choose]),
+                logits_processor=LogitsProcessorList([choose]),
             )
         finally:
             model.generation_config = stored

@@ -42,7 +42,7 @@ class Layout(Settings):
     @classmethod
     def _from_template(cls, chat: ChatFormat) -> "Layout | None":
         turns = [Turn("user", "U0U"), Turn("agent", "A0A"), Turn("user", "U0U")]
-        end, special = re.escape(chat.end_of_turn), chat.vocabulary.special
+        end, special = re.escape(chat.end_of_past_turn), chat.vocabulary.special
         found = re.match(
             rf"(?P<instruction>.+)I0I{end}(?P<gap>\s*)(?P<user>.+)U0U{end}(?P=gap)"
             rf"(?P<agent>.+)A0A{end}(?P=gap)(?P=user)U0U{end}(?P=gap)(?P=agent)",
@@ -50,8 +50,12 @@ class Layout(Settings):
             re.DOTALL,
         )
         if found and all(special.match(found[role]) for role in ("instruction", "user", "agent")):
-            return cls(end=chat.end_of_turn, **found.groupdict())
+            return cls(end=chat.end_of_past_turn, **found.groupdict())
         return None
+
+    @property
+    def is_the_authors(self) -> bool:
+        return self.user == self.agent
 
     def header(self, role: Role) -> str:
         return str(getattr(self, role.name.lower()))
@@ -61,7 +65,8 @@ class SpanEncoder(Encoder):
     def __init__(self, chat: ChatFormat, window: int, layout: Layout) -> None:
         super().__init__(chat, window)
         self.layout = layout
-        chat.lead, chat.end_of_turn, chat.stop_texts = "", layout.end, []
+        chat.fix_reply("", layout.end)
+        chat.stop_texts = []
         chat.stop_tokens = self.vocabulary.special.findall(layout.end + layout.user + layout.agent)
         self._gap, *headers = self.vocabulary.encode([layout.gap, *map(layout.header, Role)])
         self._headers = {role: tokens(ids, role) for role, ids in zip(Role, headers, strict=True)}

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from torch.nn.attention import sdpa_kernel
 
 from harness.hashing import fingerprint
+from harness.local.pipeline import split_alike
 from harness.progress import Progress
 from harness.provider import ModelSpec
 from harness.task import Dataset
@@ -30,7 +31,7 @@ from .lora import add_adapters, save_adapters
 from .loss import make_network, summed_loss
 from .settings import MIDI_ONLY, SCHEDULE, WINDOW, Method, Tuning
 from .spans import SpanEncoder
-from .tuned import TEMPLATE, Untrained
+from .tuned import AMENDED, TEMPLATE, Untrained
 
 log = logging.getLogger(__name__)
 
@@ -113,5 +114,8 @@ def _settings(base: Trainee, tuning: Tuning) -> dict[str, JsonValue]:
     if isinstance(encoder, SpanEncoder):
         own = tuning.model_dump() | {"layout": encoder.layout.model_dump()}
     settings = base.identity().settings
+    tokenizers = encoder.vocabulary.tokenizer, base.loader.stock_tokenizer()
+    if encoder.chat.is_amended or not split_alike(*tokenizers):
+        own[AMENDED] = True
     named = template and (template if template in BUILT_IN else TEMPLATE)
     return own | settings | {"template": named, "template_hash": settings["template"]}

@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.hashing import fingerprint, fingerprint_files
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
+from harness.local.pipeline import marking_every_piece
 from harness.options import ModelOptions
 from harness.provider import Identity, ModelSpec
 from harness.task import Dataset
@@ -22,6 +23,7 @@ from ..hf import ALIASES
 from ..hf.chat import ChatFormat
 from ..hf.encoding import Encoder
 from ..hf.provider import LocalModel
+from ..hf.vocabulary import Vocabulary
 from . import PEFT_CONFIG, SEEN
 from .inference import load_adapters
 from .roles import AGENT, USER, Gates
@@ -32,6 +34,8 @@ log = logging.getLogger(__name__)
 
 TEMPLATE = "template.jinja"
 """A checkpoint's copy of the user's own chat template."""
+AMENDED = "amended_tokens"
+"""The recipe's setting which says that training's tokens were not those of `stock_chat`."""
 
 
 class Untrained(LocalModel):
@@ -40,6 +44,19 @@ class Untrained(LocalModel):
     def __init__(self, spec: ModelSpec, method: Method, layout: Layout | None = None) -> None:
         super().__init__(spec)
         self.method, self.layout = method, layout
+
+    def make_chat(self) -> ChatFormat:
+        chat = super().make_chat()
+        if self.method == "midi" and (self.layout or Layout.of(chat)).is_the_authors:
+            # They tokenise each utterance on its own, whatever the base's makers did.
+            tokenizer = marking_every_piece(chat.vocabulary.tokenizer)
+            chat = ChatFormat(Vocabulary(tokenizer), self.spec.template)
+        chat.thought = ""  # references have no thoughts, so a tuned model is not asked for one
+        return chat
+
+    def stock_chat(self) -> ChatFormat:
+        """The format with transformers' own tokens, and the bare generation prompt."""
+        return ChatFormat(Vocabulary(self.loader.stock_tokenizer()), self.spec.template, stock=True)
 
     def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
         require_architecture(self.method, self.spec.model, self.config)
@@ -75,6 +92,10 @@ class Trained(Untrained):
             super().__init__(spec, "midi", Layout.model_validate(self.settings["layout"]))
         else:
             super().__init__(spec, "ft")
+
+    def make_chat(self) -> ChatFormat:
+        """The tokens of its training, which are transformers' own unless the recipe says not."""
+        return super().make_chat() if self.settings.get(AMENDED) else self.stock_chat()
 
     def identity(self) -> Identity:
         base = super().identity()

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from harness.errors import HarnessError, InputError
 from harness.local.files import ModelFiles
+from harness.local.pipeline import is_rebuilt, restored
 
 
 class Loader:
@@ -27,6 +28,13 @@ class Loader:
             return AutoConfig.from_pretrained(self.files.name, **self.arguments)
 
     def tokenizer(self) -> Any:
+        """The tokenizer that gives the tokens on which the model was trained."""
+        tokenizer = self.stock_tokenizer()
+        with self.loading("tokenizer"):
+            return restored(tokenizer, self.files) if is_rebuilt(tokenizer) else tokenizer
+
+    def stock_tokenizer(self) -> Any:
+        """The tokenizer as transformers builds it."""
         with self.loading("tokenizer"):
             tokenizer = AutoTokenizer.from_pretrained(self.files.name, **self.arguments)
         # Without its files, transformers may build a tokenizer that has only special tokens.

@@ -76,12 +76,12 @@ def test_the_command_line(cli, tiny_model):
     )
     outcome = cli(
         "lm-eval --model hf --tasks harness_light_seen,short --apply_chat_template --sample -b 4 "
-        "--metrics f1,dist1,ppl --limit 3 --seed 7 --gen_kwargs max_gen_toks=5 temperature=0.9 "
+        "--metrics f1,dist1,ppl --limit 3 --seed 7 --gen_kwargs max_gen_toks=40 temperature=0.9 "
         "--include_path own --device cpu --output_path out --log_samples --model_args",
         f"pretrained={tiny_model}",
     )
     assert outcome.code == 0, outcome.err
-    options = {"limit": 3, "seed": 7, "max_new_tokens": 5, "temperature": 0.9, "device": "cpu"}
+    options = {"limit": 3, "seed": 7, "max_new_tokens": 40, "temperature": 0.9, "device": "cpu"}
     run = harness.run("light_seen", tiny_model, sample=True, metrics="f1,dist1,ppl", **options)
     results = json.loads(next(Path("out").rglob("results_*.json")).read_text())["results"]
     assert_same_scores(run, scores := results["harness_light_seen"])

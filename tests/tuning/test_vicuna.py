@@ -1,10 +1,8 @@
 """The papers' 7B path, on a tiny Llama that is saved as Vicuna is."""
 
 import json
-from importlib.resources import files
 
 import pytest
-import sentencepiece
 import torch
 from transformers import LlamaConfig
 
@@ -13,7 +11,7 @@ from harness.adapters.hf.provider import LocalModel
 from harness.adapters.tuning.trainer import Trainee
 from harness.local import footprint
 from harness.provider import ModelSpec
-from tests.tiny import VOCABULARY, make_model
+from tests.tiny import make_model, save_sentencepiece
 
 from .conftest import QUICK_FLAGS, RUN
 
@@ -22,20 +20,7 @@ from .conftest import QUICK_FLAGS, RUN
 def saved_vicuna(tmp_path_factory):
     """Sharded float16 `.bin` weights, a sentencepiece model, and no chat template."""
     folder = tmp_path_factory.mktemp("vicuna")
-    text = (files("harness.tasks") / "samples/personachat_original.txt").read_text()
-    with (folder / "tokenizer.model").open("wb") as file:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(text.replace("|", "\n").splitlines()),
-            model_writer=file,
-            model_type="bpe",
-            vocab_size=VOCABULARY,
-            byte_fallback=True,
-            normalization_rule_name="identity",
-            minloglevel=2,
-        )
-    tokens = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-    settings = tokens | {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    save_sentencepiece(folder)
     model = make_model(max_position_embeddings=2048).half()
     model.config.dtype = torch.float16
     model.config.save_pretrained(folder)

@@ -1,6 +1,7 @@
 """`harness check`."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import typer
 from harness.cli.console import say, show, show_table
 from harness.cli.flags import JsonFlag, command
 from harness.comparison.options import CheckOptions
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
 
 _OUTCOMES = {"pass": (0, "green"), "fail": (1, "red"), "inconclusive": (3, "yellow")}
 
@@ -22,6 +23,10 @@ def check(
     update: Annotated[
         bool, typer.Option("--update", help="Write the run as the baseline file, and stop.")
     ] = False,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Let --update drop the file's task, metrics or dialogues."),
+    ] = False,
     junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML to this file.")] = None,
     markdown: Annotated[
         Path | None, typer.Option(help="Also write Markdown. GITHUB_STEP_SUMMARY is appended to.")
@@ -29,21 +34,32 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
-    from harness.atomic import save
+    from harness.atomic import require_replaceable, save
     from harness.comparison import check as gate
     from harness.comparison import reports
+    from harness.comparison.update import update as write_baseline
+
+    if update:
+        written = write_baseline(run, baseline.expanduser(), options.metrics, replace)
+        say(f"Saved {', '.join(written.metrics)} of {written.model} as the baseline in {baseline}.")
+        return
+    if replace:
+        raise InputError("--replace is for --update.")
+    junit, markdown = (path and path.expanduser() for path in (junit, markdown))
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    append = bool(markdown and summary and Path(summary).resolve() == markdown.resolve())
+    _require_apart([baseline.expanduser(), junit, markdown])
+    if junit:
+        require_replaceable(junit, reports.JUNIT)
+    if markdown and not append:
+        require_replaceable(markdown, reports.MARKDOWN)
 
     def write(xml: str, text: str) -> None:
         if junit:
-            save(junit.expanduser(), xml)
+            save(junit, xml, reports.JUNIT)
         if markdown:
-            summary = os.environ.get("GITHUB_STEP_SUMMARY")
-            save(markdown.expanduser(), text, append=bool(summary and Path(summary) == markdown))
+            save(markdown, text, reports.MARKDOWN, append=append)
 
-    if update:
-        written = gate.update(run, baseline.expanduser(), options.metrics)
-        say(f"Saved {', '.join(written.metrics)} of {written.model} as the baseline in {baseline}.")
-        return
     try:
         report = gate.check(run, baseline, **CheckOptions.given_in(options))
     except HarnessError as error:
@@ -60,3 +76,10 @@ def check(
             show("\n" + "\n".join(remarks))
     write(reports.junit(report), reports.markdown(report))
     raise typer.Exit(status)
+
+
+def _require_apart(paths: Sequence[Path | None]) -> None:
+    """A path that is named twice may hold nothing yet, and so pass for either kind of file."""
+    files = [path.resolve() for path in paths if path and path.parent != Path("/dev")]
+    if len(set(files)) < len(files):
+        raise InputError("--baseline, --junit and --markdown each need a file of their own.")

@@ -78,14 +78,14 @@ def _show_tables(found: "Comparison") -> None:
 
 
 def _show_turns(found: "Comparison") -> None:
-    from harness import registry
+    from harness.comparison.series import Quantity
     from harness.formatting import clip, format_value, one_line
 
-    metric = registry.METRICS.get(found.by)
+    source = Quantity.named(found.by).source
     if found.changed:
-        show(f"\nThe turns whose {found.by} changed most", "bold")
+        show(f"\nThe turns whose {source.name} changed most", "bold")
     for turn in found.changed:
-        before, after = (format_value(value, metric) for value in turn.values)
+        before, after = (format_value(value, source.metric) for value in turn.values)
         show(f"\nDialogue {one_line(turn.dialogue_id)}, round {turn.round}: {before} to {after}")
         texts = (turn.user, turn.reference, *turn.responses)
         for who, text in zip(("User", "Reference", "A", "B"), texts, strict=True):

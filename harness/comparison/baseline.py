@@ -1,47 +1,85 @@
-"""The baseline file: each dialogue's statistics and hashes, and none of its text."""
+"""The baseline file: each dialogue's hashes and each turn's statistics, and no text."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
-from harness.atomic import save
-from harness.comparison.scope import Scope
-from harness.comparison.series import Quantity
+from harness.atomic import FileKind, save
+from harness.comparison.scope import Scope, Scoring
+from harness.comparison.series import (
+    DRIFT,
+    Incomparable,
+    Quantity,
+    Series,
+    Side,
+    mask,
+    shared_layout,
+)
+from harness.comparison.sums import DECIMALS, REWRITE, Sums, snap, sum_dialogues
 from harness.data.files import read_text
 from harness.errors import InputError
-from harness.stats.tally import Shares
+from harness.stats.layout import Layout
+from harness.stats.tally import Floats, Tally
 from harness.store.journal import read_versioned
 from harness.store.reader import Run
 from harness.store.results import Record
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 had only `dialogues` and `total`, no parts, and each drift as a series of its own."""
 KIND = "dialogue-harness baseline"
+BASELINE = FileKind("a baseline file", rf'\s*\{{.*?"kind"\s*:\s*"{KIND}"')
 
-# Keeps the file small. A run is rounded alike, so that it equals its own baseline exactly.
-_DECIMALS = 6
+Cell = float | list[float] | None
+"""A turn's statistics. A number alone stands for (number, 1), and None for a turn without any."""
 
 
-class Series(Record):
-    """A metric's value or drift."""
+class Entry(Record):
+    """What the file keeps of a metric or a part: either `turns`, or `dialogues` and `moments`."""
 
     signature: str
+    served: list[str] | None = None
+    """The names that an API gave for the scorer."""
     value: float
     """For people who read the file or its diff."""
-    dialogues: list[list[float]]
-    """What each dialogue's removal would take from the total."""
+    unscored: list[int] | None = None
+    """The places, among all turns, of those that should have counted and got no score."""
+    turns: list[list[Cell]] | None = None
+    """A list for each dialogue."""
+    dialogues: list[list[float]] | None = None
+    moments: list[list[float]] | None = None
+    """With `dialogues`, as `sum_dialogues` gives them."""
     total: list[float] | None = None
     """Given only where it is not the dialogues' sum, as for DIST."""
 
-    def shares(self, count: int) -> Shares | None:
-        """Over the first `count` dialogues. None if the statistics cannot be cut to those."""
-        parts = np.array(self.dialogues[:count])
-        if self.total is not None:
-            return Shares(np.array(self.total), parts) if count == len(self.dialogues) else None
-        return Shares(parts.sum(axis=0), parts) if parts.any() else None
+    @classmethod
+    def of(cls, run: Run, quantity: Quantity) -> Self | None:
+        """None if no turn counts."""
+        series = Series.of(run, quantity, run.layout)
+        if not (shares := series.shares(quantity, series.scored)):
+            return None
+        signature, served = Scoring.of(run, quantity.base)
+        value = round(quantity.value(shares), DECIMALS)
+        entry = cls(signature=signature, served=served or None, value=value)
+        if series.tally.items is not None:
+            rows, moments = (a.round(DECIMALS) for a in sum_dialogues(series, quantity.metric))
+            sums = {"dialogues": rows, "moments": moments, "total": shares.total}
+            return entry.model_copy(update={name: array.tolist() for name, array in sums.items()})
+        unscored = None if quantity.part else np.flatnonzero(series.unscored).tolist() or None
+        return entry.model_copy(update={"unscored": unscored, "turns": _cells(series)})
+
+    def tally(self, layout: Layout) -> Tally:
+        """From `turns`, for the dialogues of `layout`."""
+        sizes = np.bincount(layout.dialogues).tolist()
+        dialogues = (self.turns or [])[: len(sizes)]
+        if list(map(len, dialogues)) != sizes:
+            raise InputError("The baseline is damaged: its dialogues have the wrong turns.")
+        return Tally.of(map(_row, chain.from_iterable(dialogues)))
 
 
 class Baseline(Record):
@@ -49,43 +87,42 @@ class Baseline(Record):
     format: int = FORMAT
     model: str
     scope: Scope
+    clusters: list[int] | None = None
+    """Each dialogue's cluster, unless each is its own."""
     metrics: list[str]
-    series: dict[str, Series]
+    series: dict[str, Entry]
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        sizes = {len(self.scope.dialogues), len(self.scope.instructions)}
-        for name, series in self.series.items():
-            sizes.add(len(series.dialogues))
-            rows = series.dialogues + ([series.total] if series.total else [])
-            if len(set(map(len, rows))) != 1 or not rows[0]:
+        columns = [self.scope.dialogues, self.scope.instructions, self.clusters]
+        sizes = {len(column) for column in columns if column is not None}
+        for name, entry in self.series.items():
+            sizes |= {len(entry.turns or entry.dialogues or ())}
+            sizes |= {len(entry.moments)} if entry.moments else set()
+            cells = chain(*entry.turns or (), entry.dialogues or (), [entry.total])
+            widths = {len(row) for row in map(_row, cells) if row is not None}
+            if len(widths) != 1 or 0 in widths or any(len(m) != 2 for m in entry.moments or ()):
                 raise ValueError(f"the rows of {name} differ in length")
         if len(sizes) != 1 or not self.scope.dialogues or not self.metrics:
             raise ValueError("it does not have one entry for each dialogue")
         return self
 
     @classmethod
-    def of(cls, run: Run, count: int | None = None, metrics: Sequence[str] = ()) -> Self:
-        """Of the whole run, or of its first `count` dialogues, or of some of its metrics."""
-        scope = Scope.of(run.manifest)
+    def of(cls, run: Run, metrics: Sequence[str] = ()) -> Self:
+        """Of all the run's metrics, or those named, with their parts."""
+        metrics = list(metrics or run.results.metrics)
         series = {}
-        results = {name: run.results.metrics[name] for name in metrics or run.results.metrics}
-        for name, result in results.items():
-            value = Quantity.named(name)
-            for quantity in (value, value._replace(drift=True)):
-                if shares := quantity.shares(run, count or len(scope.dialogues)):
-                    adds = quantity.drift or run.tally(name).items is None
-                    series[quantity.name] = Series(
-                        signature=result.signature,
-                        value=round(quantity.jackknife(shares).value, _DECIMALS),
-                        dialogues=shares.parts.round(_DECIMALS).tolist(),
-                        total=None if adds else shares.total.tolist(),
-                    )
-        cut = {"dialogues": scope.dialogues[:count], "instructions": scope.instructions[:count]}
+        for metric in metrics:
+            parts = (f"{metric}.{part}" for part in run.results.metrics[metric].parts)
+            for name in (metric, *parts):
+                if name in run.tallies and (entry := Entry.of(run, Quantity.named(name))):
+                    series[name] = entry
+        clusters = run.layout.dialogue_clusters.tolist()
         return cls(
             model=run.results.model,
-            scope=scope.model_copy(update=cut),
-            metrics=list(results),
+            scope=Scope.of(run.manifest),
+            clusters=clusters if len(set(clusters)) < len(clusters) else None,
+            metrics=metrics,
             series=series,
         )
 
@@ -95,20 +132,96 @@ class Baseline(Record):
             raise InputError(f"There is no baseline at {path}. Write one with --update.")
         if KIND not in read_text(path):
             raise InputError(f"{path} is not a baseline. Name a run folder, or a file of --update.")
-        return read_versioned(cls, path, FORMAT)
+        stored = read_versioned(cls, path, FORMAT)
+        return stored._upgraded() if stored.format == 1 else stored
+
+    def _upgraded(self) -> Self:
+        """In format 1, the rows of `METRIC_drift` were the metric's moments."""
+        series = {}
+        for name, entry in self.series.items():
+            if name in self.metrics:
+                drift = self.series.get(name + DRIFT)
+                moments = drift.dialogues if drift else None
+                series[name] = entry.model_copy(update={"moments": moments})
+        return self.model_copy(update={"format": FORMAT, "series": series})
 
     def write(self, path: Path) -> None:
-        if path.is_dir() or (path.exists() and (old := read_text(path)) and KIND not in old):
-            raise InputError(f"{path} is not a baseline file, so --update leaves it as it is.")
-        save(path, _dump(self.model_dump(exclude_none=True)) + "\n")
+        save(path, _dump(self.model_dump(exclude_none=True)) + "\n", BASELINE)
+
+    def scoring(self, metric: str) -> Scoring | None:
+        entry = self.series.get(metric)
+        return Scoring(entry.signature, entry.served or []) if entry else None
+
+    def layout(self, run: Run, dialogues: int) -> Layout:
+        """That of the run's first `dialogues`, with this file's clusters if they are fewer."""
+        layout = shared_layout([run], dialogues)
+        stored = np.array(self.clusters or range(len(self.scope.dialogues)))[layout.dialogues]
+        return layout._replace(clusters=stored) if stored.max() < layout.clusters.max() else layout
+
+    def side(self, quantity: Quantity, run: Series) -> Side:
+        """This file's statistics for the turns of `run`. Raises `Incomparable`."""
+        source, layout = quantity.source, run.layout
+        if not (entry := self.series.get(source.name)):
+            raise Incomparable(f"the baseline file does not have this part: {REWRITE}")
+        if not len(run.tally.turns):
+            raise Incomparable("the run scored no turn of it")
+        if entry.turns is None:
+            return self._sums(entry, quantity, run)
+        tally, whole, turns = entry.tally(layout), self.series[source.base], len(layout.rounds)
+        scored = whole.tally(layout).turns if source.part else tally.turns
+        if len(tally.turns):
+            _require_width(tally.rows, source, run)
+            exact = np.zeros((turns, tally.rows.shape[1]))
+            exact[run.tally.turns] = run.tally.rows
+            tally = Tally(tally.turns, snap(tally.rows, exact[tally.turns]))
+        unscored = np.array(whole.unscored or (), np.int64)
+        return Series(tally, layout, mask(scored, turns), mask(unscored, turns))
+
+    def _sums(self, entry: Entry, quantity: Quantity, run: Series) -> Sums:
+        clusters = run.layout.dialogue_clusters.tolist()
+        count, stored = len(clusters), len(self.scope.dialogues)
+        rows = np.array(entry.dialogues)[:count]
+        _require_width(rows, quantity, run)
+        moments = np.array(entry.moments)[:count] if entry.moments else np.zeros((count, 2))
+        sums = Sums.of(rows, moments, run, quantity.source.metric)
+        if entry.total is None or quantity.drift:
+            return sums
+        if count < stored:
+            raise Incomparable(f"the baseline file has it only for all {stored:,} dialogues")
+        if clusters != (self.clusters or list(range(stored))):
+            raise Incomparable(f"the baseline file has it for other clusters: {REWRITE}")
+        return replace(sums, total=np.array(entry.total))
 
 
-def _dump(value: object, indent: str = "") -> str:
-    """JSON with a line for each field, so that a diff shows which values moved."""
+def _require_width(rows: Floats, quantity: Quantity, run: Series) -> None:
+    if rows.shape[1] != run.tally.rows.shape[1]:
+        raise InputError(f"The baseline is damaged: {quantity.name} has the wrong statistics.")
+
+
+def _row(cell: Cell) -> list[float] | None:
+    return cell if cell is None or isinstance(cell, list) else [cell, 1.0]
+
+
+def _cells(series: Series) -> list[list[Cell]]:
+    rows = series.tally.rows.round(DECIMALS)
+    is_mean = rows.shape[1] == 2 and np.all(rows[:, 1] == 1)
+    counted = dict(
+        zip(series.tally.turns.tolist(), (rows[:, 0] if is_mean else rows).tolist(), strict=True)
+    )
+    edges = [0, *np.bincount(series.layout.dialogues).cumsum().tolist()]
+    return [[counted.get(turn) for turn in range(start, end)] for start, end in pairwise(edges)]
+
+
+def _dump(value: object, indent: str = "", key: str = "") -> str:
+    """JSON with a line for each field and each dialogue's turns, which makes a diff readable."""
+    inner = indent + "  "
     if isinstance(value, dict):
-        inner = indent + "  "
-        fields = (f"{inner}{json.dumps(key)}: {_dump(item, inner)}" for key, item in value.items())
+        fields = (f"{inner}{json.dumps(k)}: {_dump(item, inner, k)}" for k, item in value.items())
         return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
+    if isinstance(value, list) and key == "turns":
+        return "[\n" + ",\n".join(inner + _dump(item) for item in value) + f"\n{indent}]"
     if isinstance(value, list):
         return "[" + ",".join(map(_dump, value)) + "]"
-    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float):
+        return repr(value + 0.0).removesuffix(".0")
+    return json.dumps(value)

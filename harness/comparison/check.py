@@ -1,34 +1,41 @@
 """The regression check: a run against a baseline, and against floors and ceilings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from harness.comparison.baseline import Baseline
+from harness.comparison.limits import against_limits, retry_advice, thin_coverage
 from harness.comparison.options import EVERY, CheckOptions
-from harness.comparison.scope import Scope, overlap, require_same_signature
-from harness.comparison.series import DRIFT, Quantity, RunLike, open_verified
-from harness.comparison.verdict import Decision, Gate, Verdict, decide, tolerance_for
+from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
+from harness.comparison.series import (
+    Incomparable,
+    Quantity,
+    RunLike,
+    Series,
+    Side,
+    open_verified,
+    pair,
+    shared_layout,
+)
+from harness.comparison.sums import REWRITE, Sums
+from harness.comparison.unscored import excess_at_worst
+from harness.comparison.verdict import (
+    Decision,
+    Finding,
+    Gate,
+    Verdict,
+    decide,
+    passes,
+    tolerance_for,
+    worst_of,
+)
 from harness.errors import InputError, RunError
-from harness.formatting import format_change, format_value
-from harness.stats.paired import Difference, difference
+from harness.stats.layout import Layout
+from harness.stats.paired import missable_share
 from harness.store.reader import Run
-from harness.store.results import MIN_COVERAGE, Record
-
-
-class Finding(Record):
-    """One line of a check."""
-
-    name: str
-    """A metric or drift, followed by ` floor`, ` ceiling` or ` coverage` for those checks."""
-    verdict: Verdict
-    reason: str
-    difference: Difference | None = None
-    """The run less the baseline."""
-    tolerance: float | None = None
-    p: float | None = None
-    """Corrected for the number of metrics."""
-    dialogues_needed: int | None = None
+from harness.store.results import Record
 
 
 class Report(Record):
@@ -41,112 +48,208 @@ class Report(Record):
     findings: list[Finding]
 
 
+class Reference(NamedTuple):
+    """What a run is held against, whether that is a run folder or a baseline file."""
+
+    model: str
+    scope: Scope
+    metrics: list[str]
+    scoring: Callable[[str], Scoring | None]
+    layout: Callable[[Run, int], Layout]
+    """Of so many of a run's dialogues."""
+    side: Callable[[Quantity, Series], Side]
+
+    @classmethod
+    def open(cls, source: RunLike) -> Self:
+        if not isinstance(source, Run) and not (path := Path(source).expanduser()).is_dir():
+            file = Baseline.read(path)
+            return cls(file.model, file.scope, file.metrics, file.scoring, file.layout, file.side)
+        folder = open_verified(source)
+        if not folder.results.complete:
+            raise InputError(f"The run in {folder.path} is incomplete, so it cannot be a baseline.")
+
+        def side(quantity: Quantity, run: Series) -> Side:
+            if not quantity.is_in(folder):
+                raise Incomparable("the baseline has no statistics for it: score it again")
+            return Series.of(folder, quantity, run.layout)
+
+        return cls(
+            folder.results.model,
+            Scope.of(folder.manifest),
+            list(folder.results.metrics),
+            lambda name: Scoring.of(folder, name) if name in folder.results.metrics else None,
+            lambda run, dialogues: shared_layout([folder, run], dialogues),
+            side,
+        )
+
+
+class Trial(NamedTuple):
+    """One quantity's gate, before its p-value is corrected for the others."""
+
+    gate: Gate
+    hidden: int = 0
+    """The run's excess of unscored turns, if it would not pass with them at their worst."""
+    estimated: bool = False
+    """Whether the baseline's value is only the best that its file allows."""
+
+
 def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
     """`baseline` is a run or a baseline file. Keywords are the command line's options."""
-    ours = _open(run)
+    ours = open_finished(run)
     options = CheckOptions.parse(keywords).over_config(ours.results.task)
-    theirs = _open_baseline(baseline)
-    scope = Scope.of(theirs.manifest) if isinstance(theirs, Run) else theirs.scope
-    count, notes = overlap(scope, Scope.of(ours.manifest), options.vary is not None)
-    before = Baseline.of(theirs, count) if isinstance(theirs, Run) else theirs
+    theirs = Reference.open(baseline)
+    count, notes = overlap(theirs.scope, Scope.of(ours.manifest), "instructions" in options.varied)
+    quantities = _gated(theirs.metrics, options)
+    for name in dict.fromkeys(quantity.base for quantity in quantities):
+        if name in ours.results.metrics and (stored := theirs.scoring(name)):
+            notes += require_same_scoring(name, stored, Scoring.of(ours, name), options.varied)
+    layout = theirs.layout(ours, count)
     findings = [
-        *_against_baseline(before, Baseline.of(ours, count), options),
-        *_against_limits(ours, options),
-        *_thin_coverage(ours),
+        *_fewer_dialogues(count, len(theirs.scope.dialogues)),
+        *_against_baseline(quantities, theirs, ours, layout, options),
+        *against_limits(ours, options),
+        *thin_coverage(ours),
     ]
-    verdicts = {finding.verdict for finding in findings}
-    worst_first: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+    if not findings:
+        raise InputError(
+            f"The baseline has only {', '.join(theirs.metrics)}, which check does not gate by "
+            "default. Name what to gate with --metrics."
+        )
+    verdict = worst_of(finding.verdict for finding in findings)
+    notes += ours.results.interval_notes
+    if not options.metrics:
+        notes += _not_gated(list(ours.results.metrics), theirs.metrics, quantities)
+    if verdict == "pass":
+        clusters = int(layout.clusters.max()) + 1
+        notes.append(
+            f"A set of {clusters:,} independent dialogues can miss a fault that shows in up to "
+            f"{missable_share(clusters):.1%} of dialogues."
+        )
     return Report(
         task=ours.results.task,
         model=ours.results.model,
-        baseline=before.model,
+        baseline=theirs.model,
         dialogues=count,
-        verdict=next(verdict for verdict in worst_first if verdict in verdicts),
+        verdict=verdict,
         notes=notes,
         findings=findings,
     )
 
 
-def update(run: RunLike, path: Path, metrics: Sequence[str] | None = None) -> Baseline:
-    """Write the run's baseline file, with all its metrics or those named."""
-    ours = _open(run)
-    if not ours.results.complete:
-        raise RunError(f"The run in {ours.path} is incomplete, so it cannot be a baseline.")
-    names = list(dict.fromkeys(Quantity.named(name).base for name in metrics or ()))
-    if missing := [name for name in names if name not in ours.results.metrics]:
-        raise InputError(f"The run in {ours.path} did not measure {missing[0]}.")
-    baseline = Baseline.of(ours, metrics=names)
-    baseline.write(path)
-    return baseline
-
-
-def _open(run: RunLike) -> Run:
+def open_finished(run: RunLike) -> Run:
+    """A verified run. An unfinished one is work that did not end, and not bad input."""
     run = run if isinstance(run, Run) else Run(Path(run).expanduser())
     if run.manifest and not run.finished:
         raise RunError(f"The run in {run.path} is unfinished. Repeat its command to resume.")
     return open_verified(run)
 
 
-def _open_baseline(source: RunLike) -> Run | Baseline:
-    if not isinstance(source, Run) and not (path := Path(source).expanduser()).is_dir():
-        return Baseline.read(path)
-    run = open_verified(source)
-    if not run.results.complete:
-        raise InputError(f"The run in {run.path} is incomplete, so it cannot be a baseline.")
-    return run
+def _gated(stored: Sequence[str], options: CheckOptions) -> list[Quantity]:
+    """What --metrics names, or else the baseline's gated metrics and whatever has a tolerance."""
+    named = [Quantity.named(name) for name in options.tolerance or () if name != EVERY]
+    if options.metrics:
+        chosen = [Quantity.named(name) for name in options.metrics]
+    else:
+        chosen = [quantity for quantity in map(Quantity.named, stored) if quantity.metric.gated]
+        chosen += [quantity for quantity in named if quantity.base in stored]
+    return list({q.name: q for quantity in chosen for q in quantity.with_broken()}.values())
 
 
-def _against_baseline(before: Baseline, after: Baseline, options: CheckOptions) -> list[Finding]:
-    tolerances = options.tolerance or {}
-    named = [Quantity.named(name) for name in tolerances if name != EVERY]
-    drifts = [q.name for q in named if q.drift and q.base in before.metrics]
-    gates, findings = {}, {}
-    names = dict.fromkeys(options.metrics or [*before.metrics, *drifts])
-    for name in names:
-        quantity = Quantity.named(name)
-        found = _pair(quantity, before, after)
-        if isinstance(found, str):
-            findings[name] = Finding(name=name, verdict="inconclusive", reason=found)
-            continue
-        tolerance = tolerance_for(quantity, before.series[quantity.base].value, tolerances)
-        gates[name] = Gate(found, tolerance, quantity.metric.higher_is_better)
-    for (name, gate), decision in zip(gates.items(), decide(list(gates.values())), strict=True):
-        findings[name] = _finding(name, gate, decision, len(after.scope.dialogues))
-    return [findings[name] for name in names]
+def _not_gated(
+    measured: Sequence[str], stored: Sequence[str], gated: Sequence[Quantity]
+) -> Iterator[str]:
+    if new := [name for name in measured if name not in stored]:
+        yield f"Not in the baseline, and so not gated: {', '.join(new)}."
+    if idle := [name for name in stored if all(name != quantity.name for quantity in gated)]:
+        yield f"Gated only when named in --metrics or --tolerance: {', '.join(idle)}."
 
 
-def _pair(quantity: Quantity, before: Baseline, after: Baseline) -> Difference | str:
-    """Or the reason why there is no difference to give."""
-    count, shares = len(after.scope.dialogues), []
-    for who, side in (("run", after), ("baseline", before)):
-        if quantity.base not in side.metrics:
-            return f"the {who} did not measure it"
-    for name in dict.fromkeys([quantity.base, quantity.name]):
-        old, new = before.series.get(name), after.series.get(name)
-        if old and new:
-            require_same_signature(quantity.base, old.signature, new.signature)
-        theirs, ours = old and old.shares(count), new and new.shares(count)
-        if old and old.total and not theirs:
-            return f"the baseline file has it only for all {len(old.dialogues):,} dialogues"
-        if not (theirs and ours):
-            return f"too few turns were scored to give {'a drift' if DRIFT in name else 'a value'}"
-        if theirs.total.shape != ours.total.shape:
-            raise InputError(f"The baseline is damaged: {name} has the wrong statistics.")
-        shares.append((theirs, ours))
-    if not quantity._replace(drift=False).same_units(*shares[0]):
-        return "the models split the references into different tokens, so check word_ppl"
-    return difference(*map(quantity.jackknife, shares[-1]))
+def _fewer_dialogues(count: int, stored: int) -> Iterator[Finding]:
+    if count < stored:
+        reason = (
+            f"the run has only {count:,} of the baseline's {stored:,}. Run them all, or write a "
+            "baseline with the same --limit"
+        )
+        yield Finding(name="dialogues", verdict="inconclusive", reason=reason)
 
 
-def _finding(name: str, gate: Gate, decision: Decision, dialogues: int) -> Finding:
-    # Some metrics count in only a share of the dialogues, as Succ. does.
-    needed = decision.needed and math.ceil(decision.needed * dialogues / gate.difference.dialogues)
+def _against_baseline(
+    quantities: Sequence[Quantity],
+    theirs: Reference,
+    ours: Run,
+    layout: Layout,
+    options: CheckOptions,
+) -> list[Finding]:
+    trials, findings = {}, {}
+    for quantity in quantities:
+        name = quantity.name
+        try:
+            if not quantity.is_in(ours):
+                raise Incomparable("the run did not measure it")
+            if not theirs.scoring(quantity.base):
+                raise Incomparable("the baseline did not measure it")
+            after = Series.of(ours, quantity, layout)
+            before = theirs.side(quantity, after)
+            trials[name] = try_gate(quantity, before, after, options.tolerance or {})
+        except Incomparable as reason:
+            findings[name] = Finding(name=name, verdict="inconclusive", reason=str(reason))
+    dialogues = int(layout.dialogues.max()) + 1
+    for (name, trial), decision in zip(trials.items(), settle(list(trials.values())), strict=True):
+        findings[name] = _finding(name, trial, decision, dialogues, ours)
+    return [findings[quantity.name] for quantity in quantities]
+
+
+def try_gate(
+    quantity: Quantity, before: Side, after: Series, tolerances: Mapping[str, float]
+) -> Trial:
+    """Pairs the two sides, and tries the worst case of the run's excess of unscored turns."""
+    found = pair(quantity, before, after)
+    level = pair(quantity.level, before, after) if quantity.drift else found
+    tolerance = tolerance_for(quantity, level.first, tolerances)
+    gate = Gate(found, tolerance, quantity.metric.higher_is_better)
+    excess, at_worst = excess_at_worst(quantity, before, after)
+    if excess and passes(gate._replace(difference=pair(quantity, before, at_worst))):
+        excess = 0
+    return Trial(gate, excess, quantity.counts_broken and isinstance(before, Sums))
+
+
+def settle(trials: Sequence[Trial]) -> list[Decision]:
+    """Unscored turns can hide a drop but not feign one, and an estimated baseline the reverse."""
+    decisions = decide([trial.gate for trial in trials])
+    return [
+        Decision("inconclusive", decision.p)
+        if (trial.hidden and decision.verdict == "pass")
+        or (trial.estimated and decision.verdict == "fail")
+        else decision
+        for trial, decision in zip(trials, decisions, strict=True)
+    ]
+
+
+def _finding(name: str, trial: Trial, decision: Decision, dialogues: int, run: Run) -> Finding:
+    gate, needed = trial.gate, None
     if decision.verdict == "pass":
         reason = "a drop beyond the tolerance is ruled out"
+        if gate.unharmed:
+            reason = "no dialogue got worse"
+        elif gate.difference.error == 0:
+            reason = "every dialogue moved alike, and none beyond the tolerance"
     elif decision.verdict == "fail":
         reason = "significantly worse, and beyond the tolerance"
+    elif trial.estimated and not passes(gate):
+        reason = f"the baseline file has only each dialogue's sum, and not its turns: {REWRITE}"
+    elif trial.hidden:
+        reason = (
+            f"the run left {trial.hidden:,} more turns unscored than the baseline, and does not "
+            f"pass with those at their worst. {retry_advice(run)}"
+        )
+    elif decision.needed:
+        # Some metrics count in only a share of the dialogues, as Succ. does.
+        needed = math.ceil(decision.needed * dialogues / gate.difference.dialogues)
+        reason = f"about {needed:,} dialogues would decide"
     else:
-        reason = f"about {needed:,} dialogues would decide" if needed else "needs more dialogues"
+        reason = "needs more dialogues that differ from each other"
+    if trial.estimated:
+        return Finding(name=name, verdict=decision.verdict, reason=reason)
     return Finding(
         name=name,
         verdict=decision.verdict,
@@ -156,33 +259,3 @@ def _finding(name: str, gate: Gate, decision: Decision, dialogues: int) -> Findi
         p=decision.p,
         dialogues_needed=needed,
     )
-
-
-def _against_limits(run: Run, options: CheckOptions) -> Iterator[Finding]:
-    for kind, limits in (("floor", options.floor), ("ceiling", options.ceiling)):
-        for name, limit in (limits or {}).items():
-            if name == EVERY:
-                raise InputError(f"A {kind} needs its metric's name, as in f1={limit:g}.")
-            base, metric, drift = Quantity.named(name)
-            if not (drift or metric.bounds[0] <= limit <= metric.bounds[1]):
-                raise InputError(
-                    f"The {kind} of {limit:g} is outside what {name} can be. "
-                    "Values are fractions, as in results.json: 0.2 is an F1 of 20."
-                )
-            result = run.results.metrics.get(base)
-            found = result and (result.drift if drift else result)
-            verdict: Verdict = "inconclusive"
-            reason = "the run did not measure it"
-            if found and found.value is not None:
-                write = format_change if drift else format_value
-                broken = found.value < limit if kind == "floor" else found.value > limit
-                verdict, does = ("fail", "breaks") if broken else ("pass", "keeps")
-                reason = f"{write(found.value, metric)} {does} the {kind} of {write(limit, metric)}"
-            yield Finding(name=f"{name} {kind}", verdict=verdict, reason=reason)
-
-
-def _thin_coverage(run: Run) -> Iterator[Finding]:
-    for name, result in run.results.metrics.items():
-        if result.coverage < MIN_COVERAGE:
-            reason = f"the run is incomplete: only {result.coverage:.1%} of turns were scored"
-            yield Finding(name=f"{name} coverage", verdict="inconclusive", reason=reason)

@@ -1,20 +1,32 @@
 """What changed between two runs: by metric, by round and by turn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from harness import registry
 from harness.comparison.options import CompareOptions, JudgeOptions
-from harness.comparison.scope import Scope, overlap, require_same_signature
-from harness.comparison.series import Quantity, RunLike, leading_first, open_verified
+from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
+from harness.comparison.series import (
+    Incomparable,
+    Quantity,
+    RunLike,
+    Series,
+    leading_first,
+    open_verified,
+    pair,
+    shared_layout,
+)
 from harness.errors import InputError
 from harness.interactive.pair import Pair
 from harness.interactive.preferences import Preferences, summarise
 from harness.interactive.votes import JUDGES
 from harness.options import ScoreOptions
 from harness.progress import Progress, silent
-from harness.stats.paired import Difference, difference
+from harness.stats.layout import Layout
+from harness.stats.paired import Difference
 from harness.store.reader import Run
 from harness.store.results import Record
 
@@ -61,34 +73,47 @@ def compare(
     if options.rubric and not options.judge:
         raise InputError("--rubric is for a judge: name one with --judge.")
     a, b = open_verified(first), open_verified(second)
-    count, notes = overlap(Scope.of(a.manifest), Scope.of(b.manifest), options.vary is not None)
+    vary_instructions = "instructions" in options.varied
+    count, notes = overlap(Scope.of(a.manifest), Scope.of(b.manifest), vary_instructions)
+    layout = shared_layout([a, b], count)
+    named = [Quantity.named(name).level for name in options.metrics or _common_metrics(a, b, notes)]
+    bases = list(dict.fromkeys(quantity.base for quantity in named))
+    for quantity in named:
+        for run in (a, b):
+            if not quantity.is_in(run):
+                raise InputError(f"The run in {run.path} did not measure {quantity.name}.")
+    for name in bases:
+        notes += require_same_scoring(
+            name, Scoring.of(a, name), Scoring.of(b, name), options.varied
+        )
     metrics = {}
-    for name in options.metrics or _common_metrics(a, b, notes):
-        found = _compare_metric(a, b, Quantity.named(name)._replace(drift=False), count)
-        if isinstance(found, MetricDifference):
-            metrics[Quantity.named(name).base] = found
-        elif options.metrics:
-            raise InputError(f"Cannot compare {name}: {found}.")
-        else:
-            notes.append(f"{name} is left out: {found}.")
+    for quantity in chain.from_iterable(map(Quantity.with_broken, named)):
+        try:
+            metrics[quantity.name] = _compare_metric(a, b, quantity, layout)
+        except Incomparable as reason:
+            if options.metrics:
+                raise InputError(f"Cannot compare {quantity.name}: {reason}.") from None
+            notes.append(f"{quantity.name} is left out: {reason}.")
     if not metrics:
         raise InputError(" ".join(["The runs have no metric that can be compared.", *notes]))
     notes += [
-        f"{name} scored only {run.results.metrics[name].coverage:.1%} of the turns in {run.path}."
+        f"{name} scored only {run.results.metrics[name].coverage:.1%} of the turns in {run.path}. "
+        "The others are left out of both runs."
         for run in (a, b)
-        for name in metrics
+        for name in bases
         if run.results.metrics[name].unscored
     ]
+    notes += min(a.results, b.results, key=lambda results: results.dialogues).interval_notes
     by = options.by or leading_first(metrics)[0]
     if by not in metrics:
         raise InputError(f"--by must be one of the compared metrics: {', '.join(metrics)}.")
     pairwise = None
     if options.judge:
-        pair = Pair.of(a, b, options.vary is not None)
+        transcripts = Pair.of(a, b, vary_instructions)
         asked = ScoreOptions(**JudgeOptions.given_in(options), sample=a.results.origin == "sample")
-        pairwise = summarise(JUDGES.get("pairwise")(pair, asked, progress))
-        notes += [note for note in pair.notes if note not in notes]
-    turns = int((a.layout.dialogues < count).sum())
+        pairwise = summarise(JUDGES.get("pairwise")(transcripts, asked, progress))
+        notes += [note for note in transcripts.notes if note not in notes]
+    turns = len(layout.rounds)
     return Comparison(
         task=a.results.task,
         models=(a.results.model, b.results.model),
@@ -97,7 +122,7 @@ def compare(
         notes=notes,
         metrics=metrics,
         by=by,
-        changed=_most_changed((a, b), Quantity.named(by), turns, options.turns),
+        changed=_most_changed((a, b), Quantity.named(by).source, turns, options.turns),
         pairwise=pairwise,
     )
 
@@ -112,29 +137,19 @@ def _common_metrics(a: Run, b: Run, notes: list[str]) -> list[str]:
     return [name for name in common if name in known]
 
 
-def _compare_metric(a: Run, b: Run, quantity: Quantity, count: int) -> MetricDifference | str:
-    """Or the reason why there is no difference to give."""
-
-    def paired(what: Quantity, round_: int | None = None) -> Difference | None:
-        ours, theirs = (what.shares(run, count, round_) for run in (a, b))
-        return ours and theirs and difference(what.jackknife(ours), what.jackknife(theirs))
-
-    ours, theirs = (quantity.shares(run, count) for run in (a, b))
-    signatures = [run.results.metrics[quantity.base].signature for run in (a, b)]
-    require_same_signature(quantity.base, *signatures)
-    if not (ours and theirs):
-        return "one of the runs has no scored turn in the shared dialogues"
-    if not quantity.same_units(ours, theirs):
-        return "the models split the references into different tokens, so compare word_ppl"
-    rounds = np.unique(a.layout.rounds).tolist()
-    return MetricDifference(
-        **vars(difference(quantity.jackknife(ours), quantity.jackknife(theirs))),
-        signature=signatures[0],
-        drift=paired(quantity._replace(drift=True)),
-        by_round=[
-            RoundDifference(round=n, **vars(d)) for n in rounds if (d := paired(quantity, n))
-        ],
-    )
+def _compare_metric(a: Run, b: Run, quantity: Quantity, layout: Layout) -> MetricDifference:
+    """Raises `Incomparable` if there is no difference to give."""
+    first, second = (Series.of(run, quantity, layout) for run in (a, b))
+    found, drift, by_round = pair(quantity, first, second), None, []
+    if not quantity.counts_broken:
+        with suppress(Incomparable):
+            drift = pair(quantity._replace(drift=True), first, second)
+    for number in np.unique(layout.rounds).tolist():
+        with suppress(Incomparable):
+            change = pair(quantity, first, second, layout.rounds == number)
+            by_round.append(RoundDifference(round=number, **vars(change)))
+    signature = a.results.metrics[quantity.base].signature
+    return MetricDifference(**vars(found), signature=signature, drift=drift, by_round=by_round)
 
 
 def _most_changed(

@@ -1,9 +1,9 @@
 """The options of `compare` and `check`, and the `[check]` table of `harness.toml`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
 
 from harness import config, registry
 from harness.errors import InputError
@@ -18,7 +18,20 @@ def _split_pairs(value: object) -> object:
     if isinstance(value, str):
         pairs = (item.rpartition("=") for item in value.split(",") if item.strip())
         return {name.strip() or EVERY: number.strip() for name, _, number in pairs}
+    if isinstance(value, dict):
+        # TOML reads `judge.broken = 0.05` as a table in a table.
+        flat = {}
+        for name, item in value.items():
+            nested = isinstance(item, dict)
+            flat |= {f"{name}.{part}": n for part, n in item.items()} if nested else {name: item}
+        return flat
     return {EVERY: value} if isinstance(value, int | float) else value
+
+
+def _known_variations(names: tuple[str, ...]) -> tuple[str, ...]:
+    if unknown := set(names) - {"instructions", "judge"}:
+        raise ValueError(f"only instructions and judge can vary, not {min(unknown)}")
+    return names
 
 
 Tolerances = Annotated[dict[str, NonNegativeFloat], BeforeValidator(_split_pairs)]
@@ -29,11 +42,18 @@ class PairOptions(Settings):
     """What is compared"""
 
     metrics: Names | None = Field(
-        None, min_length=1, description="Names, separated by commas. Default: all that apply."
+        None,
+        min_length=1,
+        description="Metrics or parts, as in f1,succ.Movie. Default: all that apply.",
     )
-    vary: Literal["instructions"] | None = Field(
-        None, description="Allow the instructions to differ, as after editing a system prompt."
+    vary: Annotated[Names, AfterValidator(_known_variations)] | None = Field(
+        None,
+        description="What may differ: instructions, as after editing a system prompt, or judge.",
     )
+
+    @property
+    def varied(self) -> tuple[str, ...]:
+        return self.vary or ()
 
 
 class JudgeOptions(ApiOptions):

@@ -1,11 +1,15 @@
 """A check's report as table rows, plain text, Markdown and JUnit XML."""
 
 from collections.abc import Sequence
+from functools import partial
 from xml.etree import ElementTree
 
-from harness.comparison.check import Finding, Report
+from harness.atomic import FileKind
+from harness.comparison.check import Report
 from harness.comparison.series import Quantity
+from harness.comparison.verdict import Finding
 from harness.formatting import (
+    digits_to_tell,
     format_change,
     format_interval,
     format_p,
@@ -21,28 +25,47 @@ COLUMNS = ("Check", "Verdict", "Baseline", "Run", "Change", "95% interval", "p",
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 
+JUNIT = FileKind(
+    "a JUnit report of check",
+    r'<\?xml[^>]*>\s*<testsuites [^>]*>\s*<testsuite [^>]*name="harness[."]',
+)
+MARKDOWN = FileKind(
+    "a Markdown report of check",
+    r"### \S+ ((Pass|Fail|Inconclusive): [^\n]* against the baseline |The check could not be made)",
+)
 
-def cells(quantity: Quantity, found: Difference) -> list[str]:
-    """Both values, their difference, and its interval."""
+
+def cells(quantity: Quantity, found: Difference, more: int | None = None) -> list[str]:
+    """Both values, their difference, and its interval, with enough decimals to show a change."""
     metric, write = quantity.metric, format_change if quantity.drift else format_value
+    more = _more_digits(quantity, found) if more is None else more
     return [
-        write(found.first, metric),
-        write(found.second, metric),
-        format_change(found.value, metric),
-        format_interval(found, metric, change=True),
+        write(found.first, metric, more=more),
+        write(found.second, metric, more=more),
+        format_change(found.value, metric, more=more),
+        format_interval(found, metric, change=True, more=more),
     ]
+
+
+def _more_digits(quantity: Quantity, found: Difference, tolerance: float = 0.0) -> int:
+    """Enough to show on which side of the tolerance the change and its interval lie."""
+    limit = -tolerance if quantity.metric.higher_is_better else tolerance
+    ends = [end for end in (found.low, found.high) if end is not None]
+    pairs = [(limit, 0.0), *((change, limit) for change in (found.value, *ends))]
+    return digits_to_tell(partial(format_change, metric=quantity.metric), pairs)
 
 
 def row(finding: Finding) -> list[str]:
     if finding.difference is None:
         return [finding.name, finding.verdict] + [""] * (len(COLUMNS) - 2)
     quantity = Quantity.named(finding.name)
+    more = _more_digits(quantity, finding.difference, finding.tolerance or 0.0)
     return [
         label(finding.name, quantity.metric),
         finding.verdict,
-        *cells(quantity, finding.difference),
+        *cells(quantity, finding.difference, more),
         format_p(finding.p),
-        format_change(finding.tolerance, quantity.metric, sign=""),
+        format_change(finding.tolerance, quantity.metric, sign="", more=more),
     ]
 
 
@@ -66,12 +89,21 @@ def explain(finding: Finding) -> str:
 
 def remarks(report: Report) -> list[str]:
     """What the table's numbers do not say."""
-    reasons = [
-        f"{finding.name}: {finding.reason}."
-        for finding in report.findings
-        if finding.verdict != "pass" or finding.difference is None
-    ]
+    names: dict[str, list[str]] = {}
+    for finding in report.findings:
+        if finding.verdict != "pass" or not _interval_explains(finding):
+            names.setdefault(finding.reason, []).append(finding.name)
+    reasons = [f"{', '.join(alike)}: {reason}." for reason, alike in names.items()]
     return reasons + report.notes
+
+
+def _interval_explains(finding: Finding) -> bool:
+    """False for a pass that the reader cannot see from the interval and the tolerance."""
+    found = finding.difference
+    if found is None or found.low is None or found.high is None:
+        return False
+    drop = -found.low if Quantity.named(finding.name).metric.higher_is_better else found.high
+    return drop <= (finding.tolerance or 0.0)
 
 
 def markdown(report: Report) -> str:

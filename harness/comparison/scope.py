@@ -1,9 +1,12 @@
 """Whether two runs may be compared, and on which dialogues."""
 
+from collections.abc import Container
 from typing import NamedTuple, Self
 
+from harness.comparison.series import served_names
 from harness.errors import InputError
 from harness.store.manifest import Manifest
+from harness.store.reader import Run
 from harness.store.results import Record
 
 
@@ -28,6 +31,23 @@ class Scope(Record):
             instructions=list(manifest.data.instructions.values()),
             simulator=simulator.signature if (simulator := manifest.run.simulator) else None,
         )
+
+
+class Scoring(NamedTuple):
+    """How a metric was scored."""
+
+    signature: str
+    served: list[str]
+    """The names that an API gave for the scorer. An alias can lead to another model over time."""
+
+    @classmethod
+    def of(cls, run: Run, metric: str) -> Self:
+        return cls(run.results.metrics[metric].signature, served_names(run, metric))
+
+    @property
+    def variant(self) -> str:
+        """The signature without the judge, whose fields come before the rubric's."""
+        return self.signature.rpartition("|rubric:")[2]
 
 
 class Overlap(NamedTuple):
@@ -67,12 +87,31 @@ def overlap(first: Scope, second: Scope, vary_instructions: bool) -> Overlap:
     return Overlap(count, notes)
 
 
-def require_same_signature(metric: str, first: str, second: str) -> None:
-    if first != second:
+def require_same_scoring(
+    metric: str, first: Scoring, second: Scoring, varied: Container[str]
+) -> list[str]:
+    """Refuses scores that were not made alike. Returns notes on what was let through."""
+    advice = "Score both alike, or leave it out with --metrics."
+    if first.variant != second.variant:
         raise InputError(
-            f"The runs have different signatures for {metric}: {first} and {second}. "
-            "Score both alike, or leave it out with --metrics."
+            f"The runs have different signatures for {metric}: {first.signature} and "
+            f"{second.signature}. {advice}"
         )
+    if first.signature != second.signature:
+        judges = f"the signatures for {metric} are {first.signature} and {second.signature}"
+    elif first.served and second.served and first.served != second.served:
+        ours, theirs = (", ".join(scoring.served) for scoring in (first, second))
+        judges = f"the server named the model behind {metric} {ours} and then {theirs}"
+    elif first.served != second.served:
+        return [f"Only one side records which model the server used for {metric}."]
+    else:
+        return []
+    if "judge" not in varied:
+        raise InputError(
+            f"The runs have different judges: {judges}. {advice} "
+            "To compare them all the same, pass --vary judge."
+        )
+    return [f"The judges vary: {judges}."]
 
 
 def _changed(first: list[str], second: list[str]) -> str | None:

@@ -80,6 +80,10 @@ class Quantity(NamedTuple):
             return [self]
         return [self, Quantity.named(f"{self.base}.{BROKEN}")]
 
+    def is_in(self, run: Run) -> bool:
+        """Whether the run has the statistics for it."""
+        return self.base in run.results.metrics and self.source.name in run.tallies
+
     def value(self, shares: Shares) -> float:
         return float(ratio(shares.total) if self.drift else self.metric.reduce(shares.total))
 

@@ -5,14 +5,14 @@ A significance test alone passes whatever it is too weak to see. Here a pass nee
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from harness.comparison.options import EVERY
 from harness.comparison.series import Quantity
 from harness.errors import InputError
-from harness.stats.interval import critical_value
 from harness.stats.paired import ALPHA, Difference, holm
+from harness.store.results import Record
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +21,40 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 _ROUNDS_TO_DRIFT = 4
 """By default, drift may use up its metric's tolerance in this many rounds."""
 
+_POWER = 0.8
+"""How often the number of dialogues that a check asks for does decide."""
+
+
+class Finding(Record):
+    """One line of a check."""
+
+    name: str
+    """A quantity, followed by ` floor`, ` ceiling` or ` coverage` for those; or `dialogues`."""
+    verdict: Verdict
+    reason: str
+    difference: Difference | None = None
+    """The run less the baseline."""
+    tolerance: float | None = None
+    p: float | None = None
+    """Corrected for the number of metrics."""
+    dialogues_needed: int | None = None
+
 
 class Gate(NamedTuple):
     difference: Difference
     tolerance: float
     higher_is_better: bool = True
+
+    def drop(self, change: float) -> float:
+        """How much worse a change makes the value."""
+        return -change if self.higher_is_better else change
+
+    @property
+    def unharmed(self) -> bool:
+        """Whether no dialogue got worse, while at least half stayed as they were."""
+        found = self.difference
+        worse = found.lower if self.higher_is_better else found.higher
+        return not worse and 2 * (found.higher + found.lower) <= found.dialogues
 
 
 class Decision(NamedTuple):
@@ -38,7 +67,9 @@ class Decision(NamedTuple):
 
 def tolerance_for(quantity: Quantity, baseline: float, given: Mapping[str, float]) -> float:
     """The user's tolerance, or else the default."""
-    tolerance = given.get(quantity.name, None if quantity.drift else given.get(EVERY))
+    # A number alone is in a metric's units. Half a point of a rating is not half the dialogues.
+    fallback = None if quantity.drift or quantity.counts_broken else given.get(EVERY)
+    tolerance = given.get(quantity.name, fallback)
     if tolerance is None:
         return default_tolerance(quantity, baseline)
     metric, (least, most) = quantity.metric, quantity.metric.bounds
@@ -58,6 +89,8 @@ def default_tolerance(quantity: Quantity, baseline: float) -> float:
     least, most = quantity.metric.bounds
     if quantity.metric.scale == "log":
         tolerance = 0.02
+    elif quantity.counts_broken:
+        tolerance = 0.01
     elif math.isfinite(most - least):
         # One point of F1 is small, but 0.01 of DIST-1 can be half of its value.
         tolerance = min(0.01 * (most - least), 0.1 * (baseline - least))
@@ -71,26 +104,52 @@ def decide(gates: Sequence[Gate]) -> list[Decision]:
     return [_decide(gate, p, len(gates)) for gate, p in zip(gates, corrected, strict=True)]
 
 
+def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=("pass", "inconclusive", "fail").index)
+
+
+def passes(gate: Gate) -> bool:
+    """Whether the interval rules out a drop beyond the tolerance, or the dialogues show none."""
+    found = gate.difference
+    if found.error is None or gate.drop(found.value) > gate.tolerance:
+        return False
+    # Without these two, a small set could pass neither an unchanged run nor a pure repair.
+    if gate.unharmed or found.error == 0:
+        return True
+    ends = (found.low, found.high)
+    return all(end is not None and gate.drop(end) <= gate.tolerance for end in ends)
+
+
 def _decide(gate: Gate, p: float | None, tests: int) -> Decision:
-    found, worse = gate.difference, -1 if gate.higher_is_better else 1
-    if p is None or found.low is None or found.high is None:
-        return Decision("inconclusive", p)
-    if max(worse * found.low, worse * found.high) <= gate.tolerance:
+    if passes(gate):
         return Decision("pass", p)
-    drop = worse * found.value
-    if drop > gate.tolerance and p < ALPHA:
+    if p is not None and p < ALPHA and gate.drop(gate.difference.value) > gate.tolerance:
         return Decision("fail", p)
-    # The interval has to shrink until it clears no change, or else the tolerance.
-    goal, alpha = (0.0, ALPHA / tests) if drop > gate.tolerance else (worse * gate.tolerance, ALPHA)
-    scale = (lambda share: math.log(max(1 + share, 1e-300))) if found.relative else float
-    return Decision("inconclusive", p, _needed(found, abs(scale(found.value) - scale(goal)), alpha))
+    return Decision("inconclusive", p, _needed(gate, tests))
 
 
-def _needed(found: Difference, distance: float, alpha: float) -> int | None:
-    """The fewest dialogues whose margin is under `distance`, in steps of about a tenth."""
-    if not (found.error and distance):
+def _needed(gate: Gate, tests: int) -> int | None:
+    """The fewest dialogues that decide with `_POWER`, in steps of about a tenth."""
+    from scipy.special import stdtrit
+
+    found = gate.difference
+    changes = found.value, gate.drop(gate.tolerance)
+    if found.relative:
+        changes = math.log1p(max(changes[0], -1 + 1e-12)), math.log1p(changes[1])
+    drop, tolerance = map(gate.drop, changes)
+    if not found.error or math.isclose(drop, tolerance, abs_tol=1e-9):
         return None
-    spread, count = found.error * math.sqrt(found.dialogues), found.dialogues + 1
-    while critical_value(count, 1 - alpha) * spread / math.sqrt(count) > distance:
+    spread = found.error * math.sqrt(found.dialogues)
+
+    def decides(count: int) -> bool:
+        error = spread / math.sqrt(count)
+        luck = stdtrit(count - 1, _POWER) * error
+        if drop > tolerance:  # a fail needs both significance and a drop beyond the tolerance
+            margin = stdtrit(count - 1, 1 - ALPHA / tests / 2) * error
+            return bool(drop - luck > max(tolerance, margin))
+        return bool(drop + luck + stdtrit(count - 1, 1 - ALPHA / 2) * error <= tolerance)
+
+    count = found.dialogues + 1
+    while not decides(count):
         count = int(float(f"{math.ceil(count * 1.1):.2g}"))
     return count

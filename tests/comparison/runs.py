@@ -9,7 +9,9 @@ import numpy as np
 
 import harness
 from harness import registry
+from harness.metric import Measure, Measurement, Metric
 from harness.provider import Backend, Identity, Likelihoods, Reply
+from harness.stats.tally import Tally
 
 WORDS = 10
 ROUNDS = 4
@@ -53,6 +55,40 @@ def score(folder, kept, *, texts=None, data=None, metrics="f1", **options):
     file.write_text("".join(json.dumps({"response": text}) + "\n" for text in lines.values()))
     options.setdefault("name", Path(folder).name)
     return harness.score("custom", file, data=data, metrics=metrics, out=folder, **options)
+
+
+def _read_ratings(cases):
+    ratings = [None if case.reply == "nan" else float(case.reply) for case in cases]
+    late = [r if c.round.number > 2 else None for r, c in zip(ratings, cases, strict=True)]
+    return Measurement(
+        Tally.of_scores(ratings), {"late": Tally.of_scores(late)}, ratings.count(None)
+    )
+
+
+RATING = Metric(
+    "A judge that reads the rating off the reply, and refuses a NaN",
+    lambda job, options: Measure("rating|v:1", _read_ratings),
+    bounds=(1.0, 10.0),
+    percent=False,
+    fatal=3.0,
+)
+
+
+def rated(folder, ratings, metrics="rating", topics=None, groups=None):
+    """A run with these ratings, a list for each dialogue. Dialogues of one topic are copies."""
+    records, answers = [], []
+    for number, talk in enumerate(ratings):
+        topic, messages = topics[number] if topics else number, []
+        for round_, rating in enumerate(talk):
+            messages.append({"role": "user", "content": f"question {topic} {round_}"})
+            messages.append({"role": "assistant", "content": "about 9.0 or so"})
+            answers.append({"response": str(float(rating))})
+        record = {"id": f"d{number}", "system": f"Be character {topic}.", "messages": messages}
+        records.append(record | ({"group": groups[number]} if groups else {}))
+    for file, lines in {"rated.jsonl": records, "answers.jsonl": answers}.items():
+        Path(file).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    options = {"data": "rated.jsonl", "metrics": metrics, "name": folder, "out": folder}
+    return harness.score("custom", "answers.jsonl", **options)
 
 
 def edit(file, change):

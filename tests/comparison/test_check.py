@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 
 import harness
+from harness.comparison.reports import row
 from harness.comparison.series import Quantity
-from harness.comparison.verdict import default_tolerance
+from harness.comparison.verdict import Finding, default_tolerance
+from harness.stats.paired import Difference
 from harness.testing import assert_no_regression
-from tests.comparison.runs import Scripted, edit, noisy, score, write_data
+from tests.comparison.runs import Scripted, edit, noisy, replies, score, write_data
 
 ROOT = Path(__file__).parents[2]
 CHECK = "check run --baseline base"
@@ -49,8 +51,7 @@ def test_three_verdicts_from_a_folder_or_a_file(cli, base, kept, code, verdict):
 def test_update_saves_only_the_metrics_that_are_named(cli, base):
     harness.run("custom", "gold", data="data.jsonl", metrics="f1,bleu1,dist1", out="three")
     assert cli("check three --baseline b.json --update --metrics dist1,f1_drift").code == 0
-    findings = cli("check three --baseline b.json --json").json["findings"]
-    assert [finding["name"] for finding in findings] == ["dist1", "f1"]
+    assert json.loads(Path("b.json").read_text())["metrics"] == ["dist1", "f1"]
     refused = cli("check three --baseline b.json --update --metrics ppl")
     assert (refused.code, "did not measure ppl" in refused.err) == (2, True)
 
@@ -61,24 +62,54 @@ def test_a_significant_drop_within_the_tolerance_passes(base):
     assert verdicts(tolerance=0.05) == verdicts(tolerance="f1=0.05") == {"f1": "pass"}
 
 
-@pytest.mark.parametrize("shift", [0, -1])
-def test_the_dialogues_that_it_asks_for_do_decide(shift):
-    first = np.full((12, 4), 5)
-    second = first + np.array([[2], [-2], [1], [-1]] * 3)
-    second[:, 0] += shift
-    score("base", first), score("run", second)
+def test_an_inconclusive_check_says_how_many_dialogues_would_decide(base):
+    score("run", noisy(1))
     [finding] = harness.check("run", "base").findings
+    assert finding.dialogues_needed > 30
     assert f"about {finding.dialogues_needed:,} dialogues would decide" == finding.reason
 
-    def verdict(dialogues):
-        copies = -(-int(dialogues) // 12)
-        runs = (
-            score(f"{n}{copies}", np.tile(k, (copies, 1))) for n, k in enumerate([second, first])
-        )
-        return harness.check(*runs).verdict
 
-    assert verdict(finding.dialogues_needed) == ("fail" if shift else "pass")
-    assert verdict(finding.dialogues_needed / 2) == "inconclusive"
+@pytest.mark.parametrize("baseline", ["base", "b.json"])
+def test_a_run_on_fewer_dialogues_is_inconclusive(cli, base, baseline):
+    cli("check base --baseline b.json --update")
+    score("run", base[:2], data=write_data(), limit=2)
+    outcome = cli("check run --baseline", baseline)
+    assert (outcome.code, "only 2 of the baseline's 30" in outcome.out) == (3, True)
+    assert cli("check base --baseline run").code == 0
+
+
+def test_an_unchanged_run_passes_and_says_what_it_could_miss():
+    score("base", noisy(0, 12))
+    report = harness.check("base", "base")
+    [finding] = report.findings
+    assert report.verdict == "pass"
+    assert finding.difference.low < -0.2 < 0.2 < finding.difference.high
+    assert "can miss a fault that shows in up to 22.1% of dialogues" in report.notes[-1]
+
+
+def test_dist_is_gated_only_when_it_is_named(cli):
+    score("base", np.full((30, 4), 10), metrics="f1,dist1")
+    padded = {n: text + " the" * 50 for n, text in enumerate(replies(np.full((30, 4), 10)))}
+    score("run", np.full((30, 4), 10), texts=padded, metrics="f1,dist1")
+    assert verdicts() == {"f1": "pass"}
+    assert verdicts(metrics="dist1") == {"dist1": "fail"}
+    assert verdicts(tolerance="dist1=0.01") == {"f1": "pass", "dist1": "fail"}
+    score("only", noisy(0), metrics="dist1")
+    outcome = cli("check only --baseline only")
+    assert (outcome.code, "Name what to gate with --metrics" in outcome.err) == (2, True)
+
+
+def test_a_row_has_the_digits_that_explain_its_verdict():
+    change = Difference(
+        value=-0.0004, low=-0.00047, high=-0.00033, first=0.0032, second=0.0028,
+        relative=False, dialogues=60,
+    )  # fmt: skip
+    finding = Finding(name="dist1", verdict="fail", reason="", difference=change, tolerance=0.00032)
+    assert row(finding)[2:6] == ["0.00320", "0.00280", "-0.00040", "-0.00047 to -0.00033"]
+    assert row(finding)[7] == "0.00032"
+    score("base", np.full((30, 4), 5))
+    [_, floor] = harness.check("base", "base", floor="f1=0.50001").findings
+    assert floor.reason == "50.000 breaks the floor of 50.001"
 
 
 def test_one_dialogue_decides_nothing(cli):
@@ -159,10 +190,10 @@ def test_a_tolerance_that_can_never_fail_is_pointed_out(cli, base):
 
 
 def test_a_missing_metric_never_passes(cli):
-    score("base", noisy(0), metrics="f1,dist1"), score("run", noisy(0))
+    score("base", noisy(0), metrics="f1,bleu1"), score("run", noisy(0))
     outcome = cli(CHECK)
-    assert (outcome.code, "dist1: the run did not measure it" in outcome.out) == (3, True)
-    assert cli("check base --baseline run --metrics dist1").code == 3
+    assert (outcome.code, "bleu1: the run did not measure it" in outcome.out) == (3, True)
+    assert cli("check base --baseline run --metrics bleu1").code == 3
 
 
 def test_an_incomplete_run_never_passes_and_is_no_baseline(cli, base):
@@ -188,27 +219,32 @@ class TestBaselineFile:
         text = file.read_text()
         assert not re.search("said|question|beekeeper|wrong", text)
         assert len(text) < 4000
-        assert json.loads(text)["format"] == 1
+        assert json.loads(text)["format"] == 2
         cli("check base --baseline b.json --update")
         assert file.read_text() == text
 
     def test_equals_its_run_also_after_windows_saved_it(self, file):
         file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
-        assert [f.difference.p for f in harness.check("base", file).findings] == [1, 1]
+        assert [
+            f.difference.p for f in harness.check("base", file, metrics="f1,dist1").findings
+        ] == [1, 1]
 
     def test_can_be_cut_to_a_limit_except_for_dist(self, file):
         score("run", noisy(0)[:8], data=write_data(), limit=8, metrics="f1,dist1")
-        assert [f.verdict for f in harness.check("run", file).findings] == ["pass", "inconclusive"]
-        assert harness.check("run", "base").verdict == "pass"
+        for baseline, dist in ((file, "inconclusive"), ("base", "pass")):
+            findings = harness.check("run", baseline, metrics="f1,dist1").findings
+            assert [f.verdict for f in findings] == ["inconclusive", "pass", dist]
 
     @pytest.mark.parametrize(
         "change",
         [
-            lambda found: found.update(format=2),
+            lambda found: found.update(format=3),
             lambda found: found.update(metrics=[]),
-            lambda found: found["series"]["f1"]["dialogues"].pop(),
-            lambda found: found["series"]["f1"]["dialogues"][3].pop(),
-            lambda found: [row.pop() for row in found["series"]["f1"]["dialogues"]],
+            lambda found: found["series"]["f1"]["turns"].pop(),
+            lambda found: found["series"]["f1"]["turns"][3].pop(),
+            lambda found: found["series"]["f1"]["turns"][3].insert(0, [1, 2, 3]),
+            lambda found: found["series"]["dist1"]["moments"][3].pop(),
+            lambda found: [row.pop() for row in found["series"]["dist1"]["dialogues"]],
             lambda found: found.pop("scope"),
         ],
     )
@@ -219,8 +255,71 @@ class TestBaselineFile:
     @pytest.mark.parametrize("other", ["data.jsonl", "base/results.json", "base"])
     def test_update_overwrites_nothing_else(self, cli, file, other):
         before = {path: path.read_bytes() for path in Path().rglob("*.json*")}
-        assert cli("check base --update --baseline", other).code == 2
+        assert cli("check base --update --replace --baseline", other).code == 2
         assert before == {path: path.read_bytes() for path in Path().rglob("*.json*")}
+
+    @pytest.mark.parametrize(
+        ("loss", "make"),
+        [
+            ("its dist1", lambda: score("run", noisy(1))),
+            ("10 of its 30 dialogues", lambda: score("run", noisy(1)[:20], metrics="f1,dist1")),
+            (
+                "another task, custom",
+                lambda: harness.run("topdial", "gold", sample=True, out="run"),
+            ),
+            (
+                "is damaged",
+                lambda: (score("run", noisy(1)), edit("b.json", lambda b: b.pop("scope"))),
+            ),
+        ],
+    )
+    def test_update_drops_nothing_unasked(self, cli, file, loss, make):
+        make()
+        before = file.read_text()
+        refused = cli("check run --baseline b.json --update")
+        assert (refused.code, loss in refused.err, file.read_text()) == (2, True, before)
+        assert cli("check run --baseline b.json --update --replace").code == 0
+        assert cli("check run --baseline b.json").code == 0
+
+    def test_update_takes_new_values_and_more_of_everything(self, cli, file):
+        file.chmod(0o600)
+        score("run", noisy(1, 40), metrics="f1,dist1,bleu1")
+        assert cli("check run --baseline b.json --update").code == 0
+        assert (cli("check run --baseline b.json").code, file.stat().st_mode & 0o777) == (0, 0o600)
+
+    def test_a_diff_shows_the_dialogue_that_moved(self, cli, file):
+        kept = noisy(0)
+        kept[7, 1] -= 1
+        score("run", kept, name="base")
+        cli("check run --baseline c.json --update")
+        cli("check base --baseline d.json --update --metrics f1")
+        new, old = (set(Path(name).read_text().splitlines()) for name in ("c.json", "d.json"))
+        assert len(new - old) == 2  # its turns, and the value
+
+
+@pytest.mark.parametrize("flag", ["--junit", "--markdown"])
+@pytest.mark.parametrize(
+    "target", ["data.jsonl", "b.json", "base/results.json", "base", "pytest.xml", "README.md"]
+)
+def test_a_report_replaces_no_other_file_and_nothing_is_written(cli, base, flag, target):
+    cli("check base --baseline b.json --update")
+    Path("README.md").write_text("### My bot\n")
+    Path("pytest.xml").write_text(
+        '<?xml version="1.0"?><testsuites name="x"><testsuite name="pytest"/></testsuites>'
+    )
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    other = {"--junit": "--markdown", "--markdown": "--junit"}[flag]
+    assert cli(f"check base --baseline b.json {flag} {target} {other} new.txt").code == 2
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.*")}
+
+
+def test_a_report_replaces_its_like_but_not_the_other_report(cli, base):
+    score("run", noisy(1)), score("worse", noisy(1, mean=3))
+    for run, code in (("base", 0), ("run", 3), ("gone", 2), ("worse", 1), ("base", 0)):
+        outcome = cli(f"check {run} --baseline base --junit r.xml --markdown r.md")
+        assert (outcome.code, "left as it is" in outcome.err) == (code, False)
+    assert cli("check base --baseline base --junit one --markdown one").code == 2
+    assert not Path("one").exists()
 
 
 def test_junit_and_markdown(cli, base, monkeypatch):

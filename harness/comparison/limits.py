@@ -1,0 +1,66 @@
+"""The checks that need no baseline: floors, ceilings and coverage."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from harness.comparison.options import EVERY, CheckOptions
+from harness.comparison.series import Quantity, Series
+from harness.comparison.unscored import all_at_worst
+from harness.comparison.verdict import Finding, Verdict
+from harness.errors import InputError
+from harness.formatting import digits_to_tell, format_change, format_value
+from harness.store.reader import Run
+from harness.store.results import MIN_COVERAGE
+
+
+def against_limits(run: Run, options: CheckOptions) -> Iterator[Finding]:
+    for kind, limits in (("floor", options.floor), ("ceiling", options.ceiling)):
+        for name, limit in (limits or {}).items():
+            if name == EVERY:
+                raise InputError(f"A {kind} needs its metric's name, as in f1={limit:g}.")
+            quantity = Quantity.named(name)
+            least, most = quantity.metric.bounds
+            if not (quantity.drift or least <= limit <= most):
+                raise InputError(
+                    f"The {kind} of {limit:g} is outside what {name} can be. "
+                    "Values are fractions, as in results.json: 0.2 is an F1 of 20."
+                )
+            verdict, reason = _against_limit(run, quantity, kind, limit)
+            yield Finding(name=f"{name} {kind}", verdict=verdict, reason=reason)
+
+
+def thin_coverage(run: Run) -> Iterator[Finding]:
+    for name, result in run.results.metrics.items():
+        if result.coverage < MIN_COVERAGE:
+            reason = f"the run is incomplete: only {result.coverage:.1%} of turns were scored"
+            yield Finding(name=f"{name} coverage", verdict="inconclusive", reason=reason)
+
+
+def retry_advice(run: Run) -> str:
+    return f"To try those turns again, repeat the run's command with --out {run.path}"
+
+
+def _against_limit(run: Run, quantity: Quantity, kind: str, limit: float) -> tuple[Verdict, str]:
+    def value_of(series: Series) -> float | None:
+        shares = series.shares(quantity, series.scored)
+        return quantity.value(shares) if shares else None
+
+    def breaks(value: float) -> bool:
+        return value < limit if kind == "floor" else value > limit
+
+    series = Series.of(run, quantity, run.layout) if quantity.is_in(run) else None
+    if not series or (value := value_of(series)) is None:
+        return "inconclusive", "the run did not measure it"
+    write = partial(format_change if quantity.drift else format_value, metric=quantity.metric)
+    more = digits_to_tell(write, [(value, limit)])
+    shown, bound = write(value, more=more), f"the {kind} of {write(limit, more=more)}"
+    if breaks(value):
+        return "fail", f"{shown} breaks {bound}"
+    if unscored := run.results.metrics[quantity.base].unscored:
+        worst = value_of(all_at_worst(quantity, series, unscored))
+        if worst is not None and breaks(worst):
+            return "inconclusive", (
+                f"{shown} keeps {bound}, but would break it with the {unscored:,} unscored turns "
+                f"at their worst. {retry_advice(run)}"
+            )
+    return "pass", f"{shown} keeps {bound}"

@@ -1,0 +1,129 @@
+"""A baseline's side of a comparison, where its file has only a sum for each dialogue.
+
+That is so for DIST, whose turn-level statistics would spell out the replies, and for every metric
+in a file of format 1.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from harness.comparison.series import Incomparable, Mask, Quantity, Series, spread
+from harness.metric import Metric
+from harness.stats.layout import Layout
+from harness.stats.summary import dialogue_slopes
+from harness.stats.tally import Floats, Shares, Tally, ratio, sum_by
+from harness.store.results import MIN_COVERAGE
+
+REWRITE = "write the baseline again with --update, or name its run folder as the baseline"
+
+# A file keeps six decimals. Figures that differ by less were equal before it was written.
+DECIMALS = 6
+_ROUNDING = 3e-6
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The statistics of a metric or a part, dialogue by dialogue."""
+
+    rows: Floats
+    slopes: Floats
+    """Each dialogue's (slope * turns, turns)."""
+    layout: Layout
+    scored: Mask
+    unscored: Mask
+    tally: Tally
+    """Only an estimate of each turn: the run's if the sums agree, else the dialogue's mean."""
+    total: Floats | None = None
+    """Given only where it is not the sum of the rows, as for DIST."""
+
+    @classmethod
+    def of(cls, rows: Floats, moments: Floats, run: Series, metric: Metric) -> Self:
+        """From what `sum_dialogues` gave for the baseline. `run` is what it will be held against.
+
+        The sums do not name their turns. A dialogue's are taken to be the run's, with or without
+        its unscored ones, if that fits their number and spread. Any other dialogue is left out.
+        """
+        layout, dialogues = run.layout, run.layout.dialogues
+        run_rows, run_moments = sum_dialogues(run, metric)
+        counts_turns = metric.reduce is ratio and bool(np.all(run.tally.rows[:, 1] == 1))
+
+        def fits(turns: Mask) -> Mask:
+            count, spread_of_rounds = _rounds(layout, turns)
+            fit = count == rows[:, 1] if counts_turns else (count > 0) == rows.any(axis=1)
+            return np.asarray(fit & _agree(spread_of_rounds, moments[:, 1]))
+
+        due = run.scored | run.unscored
+        unchanged = _agree(rows, run_rows).all(axis=1) & _agree(moments, run_moments).all(axis=1)
+        whole = fits(due) & ~unchanged
+        known = (whole | fits(run.scored))[dialogues]
+        if (due & known).sum() < MIN_COVERAGE * due.sum():
+            raise Incomparable(f"the baseline file does not say which turns it scored: {REWRITE}")
+        scored = known & np.where(whole[dialogues], due, run.scored)
+
+        rows, moments = snap(rows, run_rows), snap(moments, run_moments)
+        count, turns = _rounds(layout, scored)[0], np.flatnonzero(scored)
+        weights = np.where(count > 1, count, 0)
+        estimates = rows[dialogues[turns]] / count[dialogues[turns], None]
+        estimates[unchanged[dialogues[turns]]] = run.tally.select(
+            scored & unchanged[dialogues]
+        ).rows
+        slopes = np.column_stack([ratio(moments) * weights, weights])
+        return cls(rows, slopes, layout, scored, known & due & ~scored, Tally(turns, estimates))
+
+    def within(self, keep: Mask) -> Mask:
+        dialogues = self.layout.dialogues
+        return keep & ~np.isin(dialogues, dialogues[self.scored & ~keep])
+
+    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+        if quantity.counts_broken:
+            # An even spread has the fewest fatal turns that the sums allow.
+            return Series(self.tally, self.layout, self.scored, self.unscored).shares(
+                quantity, keep
+            )
+        kept, clusters = np.unique(self.layout.dialogues[keep]), self.layout.dialogue_clusters
+        rows = (self.slopes if quantity.drift else self.rows)[kept]
+        if not rows.any():
+            return None
+        parts = sum_by(clusters[kept], rows, clusters.max() + 1)
+        if self.total is None or quantity.drift:
+            return Shares(parts.sum(axis=0), parts)
+        if len(kept) < np.count_nonzero(self.rows.any(axis=1)):
+            raise Incomparable(
+                "a baseline file has it only for all its turns, and the run left some unscored"
+            )
+        return Shares(self.total, parts)
+
+
+def sum_dialogues(series: Series, metric: Metric) -> tuple[Floats, Floats]:
+    """Each dialogue's statistics, and the moments (Sxy, Sxx) of its turns' values on their rounds.
+
+    Distinct items add up only by cluster, so a cluster's then stand at its first dialogue.
+    """
+    layout, tally = series.layout, series.tally
+    count = int(layout.dialogues.max()) + 1
+    rows = spread(*tally.shares(layout.dialogues), count).parts
+    if tally.items is not None:
+        firsts = np.unique(layout.dialogue_clusters, return_index=True)[1]
+        rows[:, 0] = spread(*tally.shares(firsts[layout.clusters]), count).parts[:, 0]
+    slopes = ratio(spread(*dialogue_slopes(tally, layout, metric), count).parts)
+    sxx = _rounds(layout, series.scored)[1]
+    return rows, np.column_stack([slopes * sxx, sxx])
+
+
+def snap(stored: Floats, exact: Floats) -> Floats:
+    """A file's figures, with the run's in their place where they differ only by rounding."""
+    return np.where(_agree(stored, exact), exact, stored)
+
+
+def _agree(first: Floats, second: Floats) -> Mask:
+    return np.isclose(first, second, rtol=1e-10, atol=_ROUNDING)
+
+
+def _rounds(layout: Layout, turns: Mask) -> tuple[Floats, Floats]:
+    """How many of these turns each dialogue has, and their rounds' sum of squared deviations."""
+    rounds = layout.rounds[turns].astype(np.float64)
+    powers = np.column_stack([np.ones_like(rounds), rounds, rounds**2])
+    count, sums, squares = sum_by(layout.dialogues[turns], powers, layout.dialogues.max() + 1).T
+    return count, squares - sums**2 / np.maximum(count, 1)

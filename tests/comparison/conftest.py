@@ -1,0 +1,9 @@
+import pytest
+
+from harness import registry
+from tests.comparison.runs import RATING
+
+
+@pytest.fixture
+def rating(register):
+    register(registry.METRICS, "rating", RATING)

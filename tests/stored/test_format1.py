@@ -220,16 +220,17 @@ def test_a_simulated_run_is_judged_without_talking_again(cli, api):
 
 def test_judging_again_keeps_the_stored_verdicts(cli, api):
     api.answer = rate_as_stored
-    metrics = cli(f"{REPEAT['judged']} --out runs/judged --json").json["metrics"]
+    results = cli(f"{REPEAT['judged']} --out runs/judged --json").json
     stored = recorded("runs/judged/results.json")["metrics"]["judge"]
-    by_signature = {metric["signature"]: metric["value"] for metric in metrics.values()}
+    kept = [results["metrics"]["judge"], *results["replaced"]]
+    by_signature = {result["signature"]: result["value"] for result in kept}
     assert_has(by_signature, {stored["signature"]: stored["value"]})
 
     key, samples = stored["details"]["scorer_key"], harness.load_run("runs/judged").samples
     assert [sample.verdicts[key]["score"] for sample in samples.values()] == [
         sample["verdicts"][key]["score"] for sample in lines(STORED / "runs/judged/samples.jsonl")
     ]
-    if metrics["judge"]["signature"] == stored["signature"]:
+    if results["metrics"]["judge"]["signature"] == stored["signature"]:
         assert all("secret" in reply_in(call) for call in api.calls)  # the two unscored turns
 
 

@@ -1,11 +1,9 @@
 """Which of two runs in a table is better by one metric. Only turns that both scored count."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from harness.comparison.series import Quantity, paired
+from harness.comparison.series import Quantity, Series, pair, paired, shared_layout
+from harness.comparison.unscored import excess_at_worst
 from harness.stats.paired import ALPHA, Difference, difference
 
 from .entries import Entry
@@ -39,21 +37,19 @@ class Duels:
 
     def beats(self, run: str, other: str, level: float) -> bool:
         """Whether `run` is better at a p under `level`, whatever its excess turns would score."""
-        found = self.difference(run, other)
-        if not found or found.p is None or found.p >= level or self._sign * found.value <= 0:
-            return False
-        if not self.excess(run, other):
-            return True
-        least = found.low if self._sign > 0 else found.high
-        return self._holds(found.value if least is None else least, found, run, other)
+        return self._leads(self.difference(run, other), level) and (
+            not self.excess(run, other) or self._leads(self._at_worst(run, other), level)
+        )
 
     def flatters(self, run: str, other: str) -> bool:
         """Whether the values shown give `run` a clear lead that is down to its unscored turns."""
         shown = difference(*(self._entries[name].jackknives[self._name] for name in (other, run)))
-        if shown.p is None or shown.p >= ALPHA:
+        return self._leads(shown, ALPHA) and self._sign * self._at_worst(run, other).value <= 0
+
+    def _leads(self, found: Difference | None, level: float) -> bool:
+        if found is None or found.p is None:
             return False
-        found = self.difference(run, other)
-        return not (found and self._holds(found.value, found, run, other))
+        return found.p < level and self._sign * found.value > 0
 
     def _pair(self, first: Entry, second: Entry) -> Difference | None:
         name = self._name
@@ -63,19 +59,9 @@ class Duels:
             return None
         return difference(first.jackknives[name], second.jackknives[name])
 
-    def _holds(self, lead: float, found: Difference, run: str, other: str) -> bool:
-        """Whether a lead is left of `run`'s once its excess turns count at the worst value."""
-        excess, worst = self.excess(run, other), self._worst(run, other)
-        share = excess / (excess + self._entries[run].results[self._name].turns)
-        if found.relative:
-            return self._sign * (math.log1p(lead) + share * math.log(worst / found.second)) > 0
-        return self._sign * (lead + share * (worst - found.second)) > 0
-
-    def _worst(self, *names: str) -> float:
-        """The metric's bound, or where it has none, the worst turn of these runs."""
-        metric = self._quantity.metric
-        bound = metric.bounds[0 if metric.higher_is_better else 1]
-        if math.isfinite(bound) and (bound > 0 or metric.scale != "log"):
-            return bound
-        turns = [self._sign * self._quantity.by_turn(self._entries[name].run) for name in names]
-        return self._sign * float(np.nanmin(turns))
+    def _at_worst(self, run: str, other: str) -> Difference:
+        """`run` less `other`, with the excess of its unscored turns at the worst value."""
+        quantity, runs = self._quantity, [self._entries[name].run for name in (other, run)]
+        layout = shared_layout(runs, runs[0].results.dialogues)
+        theirs, ours = (Series.of(found, quantity, layout) for found in runs)
+        return pair(quantity, theirs, excess_at_worst(quantity, theirs, ours)[1])

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from harness import registry
-from harness.comparison.series import Quantity, open_verified, served_names
+from harness.comparison.scope import Scoring
+from harness.comparison.series import Quantity, open_verified
 from harness.errors import InputError
 from harness.stats.paired import Jackknife
 from harness.stats.tally import Shares
@@ -34,7 +35,7 @@ class Entry:
     submitted: str | None = None
     """For a service's job, its command. How the service keeps or reaches a model is not shown."""
     any_judge: bool = False
-    """Whether it may be ranked with runs whose judge was served under another name."""
+    """Whether it may be ranked with runs that had another judge."""
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
@@ -52,9 +53,8 @@ class Entry:
         return cls(run, name, results, shares, jackknives)
 
     @cached_property
-    def served(self) -> dict[str, list[str]]:
-        """For each metric that an API scored, the names that it gave for its model."""
-        return {name: names for name in self.results if (names := served_names(self.run, name))}
+    def scorings(self) -> dict[str, Scoring]:
+        return {name: Scoring.of(self.run, name) for name in self.results}
 
     @cached_property
     def publishable(self) -> dict[str, MetricResult]:
@@ -82,18 +82,15 @@ class Entry:
         if ours.simulator != theirs.simulator:
             return ["who plays the user"]
         found = ["instructions"] if ours.instructions != theirs.instructions else []
-        found += [
-            f"{name} signature"
-            for name, result in self.results.items()
-            if result.signature != other.results.get(name, result).signature
-        ]
-        if found or self.any_judge:
-            return found
-        return [
-            f"the served name of the {name} model"
-            for name, names in self.served.items()
-            if names != other.served.get(name, names)
-        ]
+        for name, one in self.scorings.items():
+            two = other.scorings.get(name, one)
+            if one == two or (self.any_judge and one.variant == two.variant):
+                continue
+            if one.signature != two.signature:
+                found.append(f"{name} signature")
+            elif one.served and two.served:
+                found.append(f"the served name of the {name} model")
+        return found
 
 
 def load_entries(paths: Sequence[Path]) -> list[Entry]:

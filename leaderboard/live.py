@@ -88,5 +88,5 @@ def _read(path: Path, command: str) -> Entry | None:
 def _identity(entry: Entry) -> object:
     """Equal for jobs that repeat each other. A remote model's runs never do."""
     key = entry.run.manifest.run
-    signatures = frozenset(result.signature for result in entry.results.values())
-    return entry.run.path if key.remote else (key.hash, signatures, str(entry.served))
+    scorings = frozenset((found.signature, *found.served) for found in entry.scorings.values())
+    return entry.run.path if key.remote else (key.hash, scorings)

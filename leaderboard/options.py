@@ -18,5 +18,5 @@ class BoardOptions(Settings):
         description="Most dialogues to show for a table. Default: 100 of public data, 0 of yours.",
     )
     vary: Literal["judge"] | None = Field(
-        None, description="Rank runs together although their judge was served under other names."
+        None, description="Rank runs together although their judges differ."
     )

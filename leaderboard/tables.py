@@ -78,10 +78,12 @@ def _simulation(entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _judges(entries: Sequence[Entry]) -> Iterator[str]:
-    for metric in dict.fromkeys(metric for entry in entries for metric in entry.served):
-        names = sorted({name for entry in entries for name in entry.served.get(metric, ())})
+    for metric in dict.fromkeys(metric for entry in entries for metric in entry.scorings):
+        scorings = [entry.scorings[metric] for entry in entries if metric in entry.scorings]
+        signatures = {scoring.signature for scoring in scorings}
+        names = signatures if len(signatures) > 1 else {n for s in scorings for n in s.served}
         if len(names) > 1:
-            yield f"The model behind {title(metric)} varies: {', '.join(redacted(names))}."
+            yield f"The model behind {title(metric)} varies: {', '.join(redacted(sorted(names)))}."
 
 
 def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:

@@ -124,3 +124,12 @@ def test_judges_that_were_served_under_other_names_are_kept_apart(tables, scorer
     assert "served name" in found[0]["notes"][0]
     [table] = tables("--vary", "judge")
     assert table["notes"] == ["The model behind Judge varies: rater-june, rater-may."]
+
+
+def test_another_judge_may_vary_but_not_another_rubric(tables, scorers):
+    for name, scoring in {"a": "x|rubric:1", "b": "y|rubric:1", "c": "x|rubric:2"}.items():
+        score(f"runs/{name}", noisy(0), metrics="judge")
+        signed = {"signature": f"judge|model:{scoring}"}
+        edit(f"runs/{name}/results.json", lambda r, new=signed: r["metrics"]["judge"].update(new))
+    assert len(tables()) == 3
+    assert [sorted(ranks(t, "judge")) for t in tables("--vary", "judge")] == [["a", "b"], ["c"]]

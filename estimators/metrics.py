@@ -23,6 +23,7 @@ from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
 log = logging.getLogger(__name__)
 
 _WEAK_AUC = 0.7
+_ENOUGH_EXAMPLES = 200
 
 
 def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
@@ -38,7 +39,13 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
             "turns. Train one with a higher --max-length and a --base that takes longer input."
         )
     recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
-    if (auc := quality.auc.value or 0) < _WEAK_AUC:
+    auc, asked_for = quality.auc.value or 0, options.estimator or options.metrics
+    if _is_shown_weak(quality) and not asked_for:
+        raise NotApplicable(
+            f"the estimator's AUC is only {auc:.2f}, so its scores would say little. Train it "
+            "again with --overwrite, on more dialogues or with a lower --learning-rate."
+        )
+    if auc < _WEAK_AUC:
         log.warning("The estimator's AUC is only %.2f, so its scores say little.", auc)
     seen = consistency.count_seen(checkpoint, job.dataset)
     if seen and options.protocol != "paper":
@@ -68,6 +75,12 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
         return Measurement(tally, ceiling(verdicts), len(cases) - len(tally.turns), details)
 
     return Measure(scorer.signature, compute, scorer)
+
+
+def _is_shown_weak(quality: Quality) -> bool:
+    """Whether enough held-out examples put the whole interval of the AUC under a useful level."""
+    high = quality.auc.high
+    return quality.examples >= _ENOUGH_EXAMPLES and high is not None and high < _WEAK_AUC
 
 
 def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:

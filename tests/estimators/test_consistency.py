@@ -192,3 +192,17 @@ def test_an_absent_estimator_does_not_apply_and_a_damaged_one_is_an_error(estima
     with pytest.raises(InputError, match=lost) as caught:
         metric.prepare(job, options)
     assert not isinstance(caught.value, NotApplicable)
+
+
+def test_an_estimator_that_is_no_better_than_chance_is_used_only_on_request(cli, encoder):
+    def write(name, numbers):
+        write_lines(name, [chat("hi", f"a {n}", persona=[f"i am {n % 7}."]) for n in numbers])
+
+    write("train.jsonl", range(300))
+    write("test.jsonl", range(300, 304))
+    train("consistency", "custom", base=str(encoder), data="train.jsonl", max_steps=1)
+    run = "run --task custom --model gold --json --data test.jsonl"
+    default = cli(run)
+    assert "consistency" not in default.json["metrics"]
+    assert "AUC is only 0." in default.err
+    assert "consistency" in cli(run, "--metrics", "consistency").json["metrics"]

@@ -65,7 +65,7 @@ def _steps(backend: Tokenizer) -> str:
 
 
 def _as_sentencepiece(tokenizer: Any, marks_start: bool = True, squeezes: bool = False) -> Any:
-    steps = []
+    steps: list[normalizers.Normalizer] = []
     if squeezes:
         steps.append(normalizers.Replace(Regex(r"\A +| +\z|(?<= ) +"), ""))
     if marks_start:  # Metaspace would leave out the mark before a piece that starts with a space

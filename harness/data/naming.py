@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ _ID_AND_ROUND = re.compile(r"(.+?)[-_:/#| ]{1,3}(?:(?:turn|round|step|t|r)[-_ ]?
 
 _KEY = re.compile(f"{_DIALOGUE.pattern}|.*(?:id|key|name|number|index|idx)")
 _TOKEN = re.compile(r"\S{0,100}")
+_RIGHT_PER_WRONG = 10
 
 Column = list[str]
 Ids = Mapping[str, str]
@@ -55,7 +58,9 @@ def name_rounds(
             named = [row._replace(dialogue=id_) for row, id_ in zip(rows, found[1], strict=True)]
         else:
             _require_order(columns, lengths, path)
-    if not has_rounds and (found := _sole(_round_columns(columns, named, lengths), _ROUND, path)):
+    if not has_rounds and (
+        found := _sole(_round_columns(columns, named, rounds, path), _ROUND, path)
+    ):
         named = [row._replace(round=n) for row, n in zip(named, found[1], strict=True)]
     return named
 
@@ -74,7 +79,8 @@ def _other_columns(rows: Sequence[Prediction]) -> dict[str, Column]:
             objects = [value if isinstance(value, dict) else {} for value in values]
             for name in values[0]:
                 columns[f"{key}.{name}"] = [cell_text(inner.get(name)) or "" for inner in objects]
-        else:
+        elif not all(isinstance(value, float) and value % 1 for value in values[:10]):
+            # Fractions, such as timings, name nothing and are slow to write out.
             columns[key] = [cell_text(value) or "" for value in values]
     return columns
 
@@ -188,7 +194,10 @@ def _holds_ids(
     # Ratings, seeds and row numbers are small numbers too, but they do not come once a round.
     named = name == "id" or bool(_DIALOGUE.fullmatch(name))
     repeats = 1 < len(counts) < counts.total()
-    return len(known) == len(counts) and (2 * whole > used or (named and repeats))
+    if not (unknown := counts.keys() - known.keys()):
+        return 2 * whole > used or (named and repeats)
+    slips = "0" not in unknown and (repeats or not any(map(_is_number, unknown)))
+    return slips and 2 * whole > used  # with a 0, they are another tool's numbering
 
 
 def _counts_up(cells: Column, lengths: Mapping[str, int]) -> bool:
@@ -202,38 +211,50 @@ def _counts_up(cells: Column, lengths: Mapping[str, int]) -> bool:
 
 
 def _round_columns(
-    columns: Mapping[str, Column], rows: Sequence[Prediction], lengths: Mapping[str, int]
+    columns: Mapping[str, Column], rows: Sequence[Prediction], rounds: Sequence[Round], path: Path
 ) -> dict[str, list[int]]:
     """The columns that hold rounds, counted from 1."""
     found = {}
+    last = max(round_.number for round_ in rounds) if columns else 0
     for name, cells in columns.items():
-        try:
-            values = {cell: whole_number(cell) for cell in set(cells)}
-        except ValueError:
+        values, distinct = {}, set(cells)
+        if len(distinct) > 2 * last + 2 and not _ROUND.fullmatch(_bare(name)):
             continue
-        if len(values) > 1:
-            offset = int(0 in values.values())
-            numbers = [values[cell] + offset for cell in cells]
-            if _holds_rounds(_bare(name), numbers, rows, lengths):
-                found[name] = numbers
+        for cell in distinct:
+            if len(cell) < 20 and cell[:1].isdigit():
+                with suppress(ValueError):
+                    values[cell] = whole_number(cell)
+        if len(values) < 2:
+            continue
+        offset = int(0 in values.values())
+        pairs = list(zip(rows, cells, strict=True))
+        keys = [(row.dialogue, values[cell] + offset) for row, cell in pairs if cell in values]
+        if 2 * len(keys) > len(rows) and _holds_rounds(_bare(name), keys, rounds):
+            for row, cell in pairs:
+                if cell not in values:
+                    raise InputError(
+                        f"{path}, line {row.line}: the column {name!r} holds the rounds, "
+                        f"so it needs a whole number, not {cell[:40]!r}."
+                    )
+            found[name] = [number for _, number in keys]
     return found
 
 
 def _holds_rounds(
-    name: str, numbers: Sequence[int], rows: Sequence[Prediction], lengths: Mapping[str, int]
+    name: str, keys: Sequence[tuple[str | None, int]], rounds: Sequence[Round]
 ) -> bool:
-    """Whether the numbers are the rounds, or are named so and contradict the order of the rows."""
+    """Whether the numbers are meant as rounds. A few wrong ones are then reported by their line."""
     named = bool(_ROUND.fullmatch(name))
-    if rows[0].dialogue is None:
-        expected = [n for length in lengths.values() for n in range(1, length + 1)][: len(rows)]
+    if keys[0][0] is None:
+        numbers, expected = [n for _, n in keys], [round_.number for round_ in rounds[: len(keys)]]
         return sorted(numbers) == sorted(expected) or (named and max(numbers) <= max(expected))
-    by_dialogue: dict[str | None, list[int]] = {}
-    for row, number in zip(rows, numbers, strict=True):
-        by_dialogue.setdefault(row.dialogue, []).append(number)
-    series = by_dialogue.values()
-    if all(sorted(given) == list(range(1, len(given) + 1)) for given in series):
+    right = {round_.key for round_ in rounds}.intersection(keys)
+    # A count of attempts is mostly 1 as well, so only the later rounds are evidence.
+    if sum(number > 1 for _, number in right) >= _RIGHT_PER_WRONG * (len(keys) - len(right)):
         return True
-    return named and any(given != sorted(set(given)) for given in series)
+    # Numbers such as a message's position are harmless, unless they contradict the rows' order.
+    in_turn = pairwise(sorted(keys, key=lambda key: key[0] or ""))
+    return named and any(a[0] == b[0] and a[1] >= b[1] for a, b in in_turn)
 
 
 def _sole(

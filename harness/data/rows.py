@@ -33,7 +33,7 @@ def cell_text(value: object) -> str | None:
     """A value that could be an id, as text. A list could not: some tools save a history there."""
     if isinstance(value, str):
         return canonical(value).strip()
-    return str(value) if isinstance(value, int | float) else None
+    return str(value) if isinstance(value, (int, float)) else None
 
 
 def whole_number(value: object) -> int:

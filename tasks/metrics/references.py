@@ -1,6 +1,5 @@
 """Shared by the metrics that hold a reply or a likelihood against the reference."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from harness.errors import NotApplicable
@@ -16,7 +15,9 @@ Row = Sequence[float]
 
 def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
     """The size of the multiset intersection."""
-    unmatched = Counter(second)
+    unmatched: dict[Hashable, int] = {}  # a Counter takes longer to set up than to fill
+    for item in second:
+        unmatched[item] = unmatched.get(item, 0) + 1
     count = 0
     for item in first:
         if unmatched.get(item):

@@ -98,6 +98,8 @@ def test_columns_that_name_nothing_leave_the_order_alone(column):
     ("ids", "make", "message"),
     [
         ("words", lambda i, n: {"case": i.replace("m5", "m6"), "n": n}, "no dialogue 'm6'"),
+        ("numbers", lambda i, n: {"case": i.replace("3", "9"), "n": n}, "no dialogue '9'"),
+        ("words", lambda i, n: {"case": i, "n": "n/a" if n == 3 else n}, "line 3: .*not 'n/a'"),
         ("words", lambda i, n: {"step": n}, "round 2 stands where"),
         ("words", lambda i, n: {"n": n}, "round 2 stands where"),
         ("words", lambda i, n: {"case": i, "step": 2 * n}, "no dialogue 'm5', round 4"),

@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from harness.comparison.options import EVERY
+from harness.comparison.series import Quantity
+from harness.errors import InputError
 from harness.service.redaction import STEP, redact_prose
 
 M = TypeVar("M", bound=BaseModel)
@@ -36,6 +39,12 @@ class Disclosure:
 
     def number(self, number: float) -> float:
         return round(number, DECIMALS) if self.hidden else number
+
+    def require_totals(self, names: Iterable[str]) -> None:
+        """In a hidden test, refuse a request that names a metric's part, such as one domain."""
+        for name in names if self.hidden else ():
+            if name != EVERY and (found := Quantity.named(name)).part and not found.counts_broken:
+                raise InputError(f"A hidden test shows totals only, and {name} is a part of one.")
 
     def json(self, value: Any, key: str = "") -> Any:
         if self.hidden and key in _BREAKDOWNS and isinstance(value, list | dict):

@@ -12,8 +12,9 @@ from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
-from harness.comparison.check import Report, check
+from harness.comparison.check import Finding, Report, check
 from harness.comparison.compare import Comparison, compare
+from harness.comparison.limits import retry_advice
 from harness.comparison.options import CheckOptions, CompareOptions
 from harness.formatting import one_line
 from harness.service.boards import MEDIA_TYPES, Boards, Format
@@ -199,6 +200,7 @@ async def compare_jobs(service: Here, request: CompareRequest) -> Comparison:
 
     def work() -> Comparison:
         options = CompareOptions.given_in(request)
+        service.catalogue.disclosure.require_totals(request.metrics or ())
         if service.catalogue.offer.hidden_test:
             options["turns"] = 0
         found = compare(service.run(request.a), service.run(request.b), **options)
@@ -214,11 +216,15 @@ async def check_job(service: Here, request: CheckRequest) -> Report:
 
     def work() -> Report:
         options = CheckOptions.given_in(request)
+        disclosure.require_totals(request.metrics or ())
         for name in options.keys() & {"tolerance", "floor", "ceiling"}:
+            disclosure.require_totals(options[name])
             # Finer thresholds would find a hidden total's other digits by bisection.
             options[name] = {metric: disclosure.number(n) for metric, n in options[name].items()}
-        found = check(service.run(request.job), service.run(request.baseline), **options)
-        return disclosure.record(found)
+        run = service.run(request.job)
+        found = check(run, service.run(request.baseline), **options)
+        findings = [_for_a_client(finding, run, disclosure.hidden) for finding in found.findings]
+        return disclosure.record(found.model_copy(update={"findings": findings}))
 
     return await service.compute(work)
 
@@ -242,6 +248,14 @@ async def get_leaderboard(
     if version in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(text, headers=headers, media_type=MEDIA_TYPES[form])
+
+
+def _for_a_client(finding: Finding, run: Run, hidden: bool) -> Finding:
+    reason = finding.reason.replace(retry_advice(run), "To retry them, submit the job again")
+    if hidden and finding.name.endswith((" floor", " ceiling")):
+        # Its reason has as many digits of the value as it takes to tell it from the limit.
+        reason = "a hidden test gives the verdict only"
+    return finding.model_copy(update={"reason": reason})
 
 
 def _lines(records: Iterator[object]) -> Response:

@@ -77,6 +77,14 @@ def test_every_answer_holds_totals_only(hidden, asked):
         return hidden.http.post("/check", json=request).json()["verdict"]
 
     assert floor(0.33333) == floor(0.33334) != floor(0.3334)
+    close = hidden.http.post("/check", json={"job": a, "baseline": a, "floor": {"f1": 0.3333}})
+    assert "33.333" not in close.text
+    for route, request in [
+        ("/compare", {"a": a, "b": b, "metrics": ["succ.Movie"]}),
+        ("/check", {"job": a, "baseline": b, "metrics": ["succ.Movie"]}),
+        ("/check", {"job": a, "baseline": b, "floor": {"succ.Movie": 0.5}}),
+    ]:
+        assert "totals only" in hidden.http.post(route, json=request).json()["detail"]
 
 
 def test_the_board_ranks_without_curves_or_transcripts(hidden, asked, browser):  # noqa: F811

@@ -32,6 +32,7 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
     notes = [*_simulation(entries), *_judges(entries), *_kept_apart(entries, others)]
     ranks = {name: _rank(name, entries, notes) for name in names}
+    notes += dict.fromkeys(note for entry in entries for note in entry.run.results.interval_notes)
     ranked_by = max(names, key=lambda name: len(ranks[name]))
     sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
 

@@ -11,6 +11,7 @@ from harness.leaderboard.duels import Duels
 from harness.leaderboard.ranking import MAX_EXHAUSTIVE, rank
 from harness.stats.paired import Jackknife
 from harness.stats.tally import Shares, ratio
+from harness.store.reader import Run
 from tests.comparison.runs import edit, noisy, replies, score, write_data
 from tests.leaderboard.test_board import ranks, stories
 
@@ -109,7 +110,9 @@ def test_copies_of_a_dialogue_are_no_further_evidence(cli, tables):
     for name, kept in {"a": [5, 9, 4], "b": [5, 2, 5]}.items():
         texts = dict(enumerate(replies(np.repeat(kept, 4).reshape(3, 4)) * 30))
         score(f"runs/{name}", noisy(0, 90), texts=texts, data="copies.jsonl")
-    assert ranks(tables()[0]) == {"a": 1, "b": 1}
+    [table] = tables()
+    assert ranks(table) == {"a": 1, "b": 1}
+    assert table["notes"] == Run(Path("runs/a")).results.interval_notes != []
     cli("leaderboard --transcripts 90")
     assert len(stories()[0]["dialogues"]) == 90
 
@@ -123,7 +126,7 @@ def test_judges_that_were_served_under_other_names_are_kept_apart(tables, scorer
     assert [sorted(ranks(table, "judge")) for table in found] == [["a", "b"], ["c"]]
     assert "served name" in found[0]["notes"][0]
     [table] = tables("--vary", "judge")
-    assert table["notes"] == ["The model behind Judge varies: rater-june, rater-may."]
+    assert table["notes"][0] == "The model behind Judge varies: rater-june, rater-may."
 
 
 def test_another_judge_may_vary_but_not_another_rubric(tables, scorers):

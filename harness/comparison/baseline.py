@@ -1,6 +1,7 @@
 """The baseline file: each dialogue's hashes and each turn's statistics, and no text."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -35,8 +36,10 @@ FORMAT = 2
 KIND = "dialogue-harness baseline"
 BASELINE = FileKind("a baseline file", rf'\s*\{{.*?"kind"\s*:\s*"{KIND}"')
 
-Cell = float | list[float] | None
-"""A turn's statistics. A number alone stands for (number, 1), and None for a turn without any."""
+_POINT_ZERO = re.compile(r"\.0(?=[],]|$)")
+
+Turns = list[list[float | None]] | list[list[list[float] | None]]
+"""A list for each dialogue, of each turn's score or its statistics. None is a turn without any."""
 
 
 class Entry(Record):
@@ -49,8 +52,7 @@ class Entry(Record):
     """For people who read the file or its diff."""
     unscored: list[int] | None = None
     """The places, among all turns, of those that should have counted and got no score."""
-    turns: list[list[Cell]] | None = None
-    """A list for each dialogue."""
+    turns: Turns | None = None
     dialogues: list[list[float]] | None = None
     moments: list[list[float]] | None = None
     """With `dialogues`, as `sum_dialogues` gives them."""
@@ -79,7 +81,13 @@ class Entry(Record):
         dialogues = (self.turns or [])[: len(sizes)]
         if list(map(len, dialogues)) != sizes:
             raise InputError("The baseline is damaged: its dialogues have the wrong turns.")
-        return Tally.of(map(_row, chain.from_iterable(dialogues)))
+        cells = list(chain.from_iterable(dialogues))
+        turns = np.flatnonzero([cell is not None for cell in cells])
+        try:
+            rows = np.array([cell for cell in cells if cell is not None], np.float64)
+        except ValueError:
+            raise InputError("The baseline is damaged: its rows differ in length.") from None
+        return Tally(turns, rows if rows.ndim > 1 else np.column_stack([rows, np.ones(len(rows))]))
 
 
 class Baseline(Record):
@@ -99,9 +107,8 @@ class Baseline(Record):
         for name, entry in self.series.items():
             sizes |= {len(entry.turns or entry.dialogues or ())}
             sizes |= {len(entry.moments)} if entry.moments else set()
-            cells = chain(*entry.turns or (), entry.dialogues or (), [entry.total])
-            widths = {len(row) for row in map(_row, cells) if row is not None}
-            if len(widths) != 1 or 0 in widths or any(len(m) != 2 for m in entry.moments or ()):
+            rows = (entry.dialogues or []) + ([entry.total] if entry.total else [])
+            if len(set(map(len, rows))) > 1 or any(len(row) != 2 for row in entry.moments or ()):
                 raise ValueError(f"the rows of {name} differ in length")
         if len(sizes) != 1 or not self.scope.dialogues or not self.metrics:
             raise ValueError("it does not have one entry for each dialogue")
@@ -184,7 +191,7 @@ class Baseline(Record):
         _require_width(rows, quantity, run)
         moments = np.array(entry.moments)[:count] if entry.moments else np.zeros((count, 2))
         sums = Sums.of(rows, moments, run, quantity.source.metric)
-        if entry.total is None or quantity.drift:
+        if entry.total is None:
             return sums
         if count < stored:
             raise Incomparable(f"the baseline file has it only for all {stored:,} dialogues")
@@ -198,11 +205,7 @@ def _require_width(rows: Floats, quantity: Quantity, run: Series) -> None:
         raise InputError(f"The baseline is damaged: {quantity.name} has the wrong statistics.")
 
 
-def _row(cell: Cell) -> list[float] | None:
-    return cell if cell is None or isinstance(cell, list) else [cell, 1.0]
-
-
-def _cells(series: Series) -> list[list[Cell]]:
+def _cells(series: Series) -> Turns:
     rows = series.tally.rows.round(DECIMALS)
     is_mean = rows.shape[1] == 2 and np.all(rows[:, 1] == 1)
     counted = dict(
@@ -220,8 +223,5 @@ def _dump(value: object, indent: str = "", key: str = "") -> str:
         return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
     if isinstance(value, list) and key == "turns":
         return "[\n" + ",\n".join(inner + _dump(item) for item in value) + f"\n{indent}]"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_dump, value)) + "]"
-    if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
-    return json.dumps(value)
+    text = json.dumps(value, separators=(",", ":"))
+    return text if '"' in text else _POINT_ZERO.sub("", text)

@@ -37,6 +37,8 @@ from harness.stats.paired import missable_share
 from harness.store.reader import Run
 from harness.store.results import Record
 
+__all__ = ["Finding", "Report", "check", "open_finished", "settle", "try_gate"]
+
 
 class Report(Record):
     task: str

@@ -20,7 +20,7 @@ def _split_pairs(value: object) -> object:
         return {name.strip() or EVERY: number.strip() for name, _, number in pairs}
     if isinstance(value, dict):
         # TOML reads `judge.broken = 0.05` as a table in a table.
-        flat = {}
+        flat: dict[str, object] = {}
         for name, item in value.items():
             nested = isinstance(item, dict)
             flat |= {f"{name}.{part}": n for part, n in item.items()} if nested else {name: item}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from xml.etree import ElementTree
 
 from harness.atomic import FileKind
@@ -48,10 +49,11 @@ def cells(quantity: Quantity, found: Difference, more: int | None = None) -> lis
 
 
 def _more_digits(quantity: Quantity, found: Difference, tolerance: float = 0.0) -> int:
-    """Enough to show on which side of the tolerance the change and its interval lie."""
+    """Enough to show the interval's width, and on which side of the tolerance each figure lies."""
     limit = -tolerance if quantity.metric.higher_is_better else tolerance
     ends = [end for end in (found.low, found.high) if end is not None]
     pairs = [(limit, 0.0), *((change, limit) for change in (found.value, *ends))]
+    pairs += pairwise(ends)
     return digits_to_tell(partial(format_change, metric=quantity.metric), pairs)
 
 

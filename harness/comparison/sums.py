@@ -55,7 +55,8 @@ class Sums:
             return np.asarray(fit & _agree(spread_of_rounds, moments[:, 1]))
 
         due = run.scored | run.unscored
-        unchanged = _agree(rows, run_rows).all(axis=1) & _agree(moments, run_moments).all(axis=1)
+        same = _agree(np.hstack([rows, moments]), np.hstack([run_rows, run_moments]))
+        unchanged: Mask = np.asarray(same.all(axis=1))
         whole = fits(due) & ~unchanged
         known = (whole | fits(run.scored))[dialogues]
         if (due & known).sum() < MIN_COVERAGE * due.sum():
@@ -103,7 +104,7 @@ def sum_dialogues(series: Series, metric: Metric) -> tuple[Floats, Floats]:
     """
     layout, tally = series.layout, series.tally
     count = int(layout.dialogues.max()) + 1
-    rows = spread(*tally.shares(layout.dialogues), count).parts
+    rows = sum_by(layout.dialogues[tally.turns], tally.rows, count)
     if tally.items is not None:
         firsts = np.unique(layout.dialogue_clusters, return_index=True)[1]
         rows[:, 0] = spread(*tally.shares(firsts[layout.clusters]), count).parts[:, 0]

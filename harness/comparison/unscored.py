@@ -16,7 +16,7 @@ from harness.stats.tally import Floats, Ints, Tally, ratio
 def excess_at_worst(quantity: Quantity, baseline: Side, run: Series) -> tuple[int, Series]:
     """How many more unscored turns the run has, and the run with that many at the worst value."""
     lost = baseline.tally.select(run.unscored)
-    excess = len(lost.turns) - np.count_nonzero(baseline.unscored[run.tally.turns])
+    excess = len(lost.turns) - int(baseline.unscored[run.tally.turns].sum())
     if excess <= 0:
         return 0, run
     seen = np.concatenate([baseline.tally.rows, run.tally.rows])

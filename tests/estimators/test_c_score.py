@@ -83,7 +83,8 @@ def test_the_sum_over_sentences_with_the_reply_as_premise(asked):
 
 
 def test_the_contradiction_rate_has_the_interval_of_a_rate(asked):
-    run = score([chat("?", "so", persona=["a", "b"])] * 5, ["-a", "so", "so", "so", "so"])
+    talks = [chat(f"{n}?", "so", persona=["a", "b"]) for n in range(5)]
+    run = score(talks, ["-a", "so", "so", "so", "so"])
     rate = run.results.metrics["c_score"].parts["contradiction_rate"]
     assert 0 < rate.low < rate.value == 0.2 < rate.high < 1
 

@@ -71,8 +71,8 @@ class Reference(NamedTuple):
             raise InputError(f"The run in {folder.path} is incomplete, so it cannot be a baseline.")
 
         def side(quantity: Quantity, run: Series) -> Side:
-            if not quantity.is_in(folder):
-                raise Incomparable("the baseline has no statistics for it: score it again")
+            if why := quantity.missing_from(folder):
+                raise Incomparable(f"the baseline {why}")
             return Series.of(folder, quantity, run.layout)
 
         return cls(
@@ -186,10 +186,10 @@ def _against_baseline(
     for quantity in quantities:
         name = quantity.name
         try:
-            if not quantity.is_in(ours):
-                raise Incomparable("the run did not measure it")
+            if why := quantity.missing_from(ours):
+                raise Incomparable(f"the run {why}")
             if not theirs.scoring(quantity.base):
-                raise Incomparable("the baseline did not measure it")
+                raise Incomparable(f"the baseline did not measure {quantity.base}")
             after = Series.of(ours, quantity, layout)
             before = theirs.side(quantity, after)
             trials[name] = try_gate(quantity, before, after, options.tolerance or {})
@@ -242,7 +242,7 @@ def _finding(name: str, trial: Trial, decision: Decision, dialogues: int, run: R
     elif trial.hidden:
         reason = (
             f"the run left {trial.hidden:,} more turns unscored than the baseline, and does not "
-            f"pass with those at their worst. {retry_advice(run)}"
+            f"pass with those at their worst. {retry_advice(run, Quantity.named(name).base)}"
         )
     elif decision.needed:
         # Some metrics count in only a share of the dialogues, as Succ. does.

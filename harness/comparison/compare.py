@@ -80,8 +80,8 @@ def compare(
     bases = list(dict.fromkeys(quantity.base for quantity in named))
     for quantity in named:
         for run in (a, b):
-            if not quantity.is_in(run):
-                raise InputError(f"The run in {run.path} did not measure {quantity.name}.")
+            if why := quantity.missing_from(run):
+                raise InputError(f"The run in {run.path} {why}.")
     for name in bases:
         notes += require_same_scoring(
             name, Scoring.of(a, name), Scoring.of(b, name), options.varied

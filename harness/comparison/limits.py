@@ -33,11 +33,14 @@ def thin_coverage(run: Run) -> Iterator[Finding]:
     for name, result in run.results.metrics.items():
         if result.coverage < MIN_COVERAGE:
             reason = f"the run is incomplete: only {result.coverage:.1%} of turns were scored"
+            if run.results.usage or run.results.unanswered:  # a local scorer would fail again
+                reason += f". {retry_advice(run, name)}"
             yield Finding(name=f"{name} coverage", verdict="inconclusive", reason=reason)
 
 
-def retry_advice(run: Run) -> str:
-    return f"To try those turns again, repeat the run's command with --out {run.path}"
+def retry_advice(run: Run, metric: str) -> str:
+    flags = f"--metrics {metric} --out {run.path}"
+    return f"To try those turns again, repeat the run's command with {flags}"
 
 
 def _against_limit(run: Run, quantity: Quantity, kind: str, limit: float) -> tuple[Verdict, str]:
@@ -48,9 +51,11 @@ def _against_limit(run: Run, quantity: Quantity, kind: str, limit: float) -> tup
     def breaks(value: float) -> bool:
         return value < limit if kind == "floor" else value > limit
 
-    series = Series.of(run, quantity, run.layout) if quantity.is_in(run) else None
-    if not series or (value := value_of(series)) is None:
-        return "inconclusive", "the run did not measure it"
+    if why := quantity.missing_from(run):
+        return "inconclusive", f"the run {why}"
+    series = Series.of(run, quantity, run.layout)
+    if (value := value_of(series)) is None:
+        return "inconclusive", "the run scored too few turns to give it"
     write = partial(format_change if quantity.drift else format_value, metric=quantity.metric)
     more = digits_to_tell(write, [(value, limit)])
     shown, bound = write(value, more=more), f"the {kind} of {write(limit, more=more)}"
@@ -61,6 +66,6 @@ def _against_limit(run: Run, quantity: Quantity, kind: str, limit: float) -> tup
         if worst is not None and breaks(worst):
             return "inconclusive", (
                 f"{shown} keeps {bound}, but would break it with the {unscored:,} unscored turns "
-                f"at their worst. {retry_advice(run)}"
+                f"at their worst. {retry_advice(run, quantity.base)}"
             )
     return "pass", f"{shown} keeps {bound}"

@@ -80,9 +80,16 @@ class Quantity(NamedTuple):
             return [self]
         return [self, Quantity.named(f"{self.base}.{BROKEN}")]
 
-    def is_in(self, run: Run) -> bool:
-        """Whether the run has the statistics for it."""
-        return self.base in run.results.metrics and self.source.name in run.tallies
+    def missing_from(self, run: Run) -> str | None:
+        """Why the run has no statistics for it, to follow "the run". None if it has them."""
+        result = run.results.metrics.get(self.base)
+        if result is None:
+            return f"did not measure {self.base}"
+        if self.source.name in run.tallies:
+            return None
+        if self.part in result.parts:
+            return f"is of format 1, which kept no statistics for {self.name}: score it again"
+        return f"has no {self.name}, and its parts are: {', '.join(result.parts) or 'none'}"
 
     def value(self, shares: Shares) -> float:
         return float(ratio(shares.total) if self.drift else self.metric.reduce(shares.total))

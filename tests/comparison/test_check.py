@@ -192,7 +192,7 @@ def test_a_tolerance_that_can_never_fail_is_pointed_out(cli, base):
 def test_a_missing_metric_never_passes(cli):
     score("base", noisy(0), metrics="f1,bleu1"), score("run", noisy(0))
     outcome = cli(CHECK)
-    assert (outcome.code, "bleu1: the run did not measure it" in outcome.out) == (3, True)
+    assert (outcome.code, "bleu1: the run did not measure bleu1" in outcome.out) == (3, True)
     assert cli("check base --baseline run --metrics bleu1").code == 3
 
 

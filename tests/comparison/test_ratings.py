@@ -62,9 +62,8 @@ def test_mending_a_single_dialogue_passes_and_breaking_one_does_not(check):
 def test_parts_are_compared_gated_and_limited(cli, check):
     rated("base", good(30, 4)), rated("run", good(30, 4) + np.array([-1, -1, 0, 0]))
     assert verdicts(check("run", "base", metrics="rating.late")) == {"rating.late": "pass"}
-    assert verdicts(check("base", "base", metrics="rating.early")) == {
-        "rating.early": "inconclusive"
-    }
+    [typo] = check("base", "base", metrics="rating.early").values()
+    assert (typo.verdict, "its parts are: late, broken" in typo.reason) == ("inconclusive", True)
     assert harness.compare("base", "run", metrics="rating.late").metrics["rating.late"].value == 0
     assert cli("compare base run --by rating.broken").code == 0
     rated("leaky", changed(good(30, 4), np.s_[:3, 0], 2))
@@ -147,6 +146,29 @@ def test_long_flat_dialogues_do_not_hide_the_drift_of_short_ones(check):
     rated("run", [[10, 8, 6, 4]] * 300 + [[10] * 80] * 15)
     [finding] = check("run", "base", metrics="rating_drift").values()
     assert (finding.verdict, finding.difference.value) == ("fail", pytest.approx(-1))
+
+
+def test_the_advice_on_unanswered_turns_works(cli, monkeypatch):
+    def answer(call):
+        return completion(call.text.rpartition("question")[2] + " said0x0x0 said7x2x0")
+
+    def filtered(call):
+        refused = completion(None, finish="content_filter")
+        return refused if call.text.rpartition("question ")[2].startswith("7 2") else answer(call)
+
+    run = f"run --task custom --data {write_data()} --model openai:bot"
+    check = "check run --baseline base --tolerance 0"
+    with Server(answer) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        cli(f"{run} --metrics f1,bleu1 --out base")
+        server.answer = filtered
+        cli(f"{run} --metrics f1,bleu1 --out run")
+        server.answer = answer
+        for name in ("f1", "bleu1"):
+            outcome = cli(check)
+            assert (outcome.code, f"with --metrics {name} --out run" in outcome.out) == (3, True)
+            assert cli(f"{run} --metrics {name} --out run").code == 0
+    assert cli(check).code == 0
 
 
 def test_judges_with_different_names_are_compared_only_on_request(cli, monkeypatch):

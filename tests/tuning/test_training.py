@@ -104,7 +104,8 @@ def test_two_processes_learn_what_one_does(tiny, tmp_path):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     # 11 dialogues in batches of 5: the last batch leaves one process without any.
-    flags = f"{QUICK_FLAGS} --batch-size 5 --dropout 0 --device cpu --save-every 0 --out two"
+    quick = QUICK_FLAGS.replace("--batch-size 4", "--batch-size 5")
+    flags = f"{quick} --dropout 0 --device cpu --save-every 0 --out two"
     launch = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     command = f"-m torch.distributed.run {launch} -m harness train --task custom --model midi-tiny"
     done = subprocess.run(
@@ -124,7 +125,8 @@ def test_two_processes_learn_what_one_does(tiny, tmp_path):
 
 
 def test_a_killed_training_resumes_to_the_same_weights(tiny, tmp_path, cli):
-    command = f"train --task custom --model midi-tiny {QUICK_FLAGS} --max-steps 14 --device cpu"
+    flags = QUICK_FLAGS.replace("--max-steps 3", "--max-steps 14")
+    command = f"train --task custom --model midi-tiny {flags} --device cpu"
     arguments = f"-m harness {command} --save-every 0 --out killed".split()
     with subprocess.Popen([sys.executable, *arguments]) as child:
         seals = "killed/.training/*/checkpoint-1/whole", "killed/.training/*/checkpoint-2/whole"

@@ -11,7 +11,7 @@ from harness import registry
 from harness.classifier import ClassifierOptions, Kind
 from harness.data.files import read_text
 from harness.dialogue import Dialogue
-from harness.errors import InputError, NotApplicable
+from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.options import ScoringOptions
 from harness.progress import Progress
@@ -52,7 +52,7 @@ class Seen(Record):
 
 def contrast_of(name: str, task: Task) -> Contrast:
     if not isinstance(task, Estimable):
-        raise NotApplicable(f"The task {name} does not define an estimator's input and negatives.")
+        raise InputError(f"The task {name} does not define an estimator's input and negatives.")
     return task.contrast
 
 
@@ -109,7 +109,7 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
         variants = [_variant(s, p) for s in (job.options.sample, False) for p in (paper, False)]
         places = (Checkpoint.named(family, NAME, variant) for variant in variants)
         if not (folder := next((place.path for place in places if _was_trained(place)), None)):
-            raise NotApplicable(f"there is no estimator yet. {_advice(job, paper)}")
+            raise InputError(f"there is no estimator yet. {_advice(job, paper)}")
     found = trained.verified(folder, NAME, _NOUN)
     recipe = found.manifest.recipe
     if recipe.family != family:
@@ -138,7 +138,7 @@ def count_seen(checkpoint: Checkpoint, dataset: Dataset) -> int:
 def _require_same_project(found: Checkpoint, job: Job) -> None:
     """Any file is `custom` data, so the estimator at hand may be about something else entirely."""
     if not {*Seen.by(found).instructions} & {*job.dataset.instruction_hashes.values()}:
-        raise NotApplicable(
+        raise InputError(
             "the estimator was trained on dialogues with other instructions. If it suits these "
             f"too, pass --estimator {shlex.quote(str(found.path))}. {_advice(job, taken=True)}"
         )

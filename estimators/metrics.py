@@ -8,7 +8,7 @@ from functools import cache
 from harness.classifier import Passage, Probabilities, likeliest
 from harness.data.pairs import CONTRADICTION, ENTAILMENT
 from harness.dialogue import Round
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
@@ -33,7 +33,7 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
     rounds = job.dataset.rounds
     fitting = sum(estimator.encoder.fits(context(r)._replace(second="")) for r in rounds)
     if fitting < MIN_COVERAGE * len(rounds):
-        raise NotApplicable(
+        raise InputError(
             f"the persona or instruction alone is over the estimator's "
             f"{estimator.encoder.max_length} tokens in {len(rounds) - fitting} of {len(rounds)} "
             "turns. Train one with a higher --max-length and a --base that takes longer input."
@@ -41,7 +41,7 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
     recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
     auc, asked_for = quality.auc.value or 0, options.estimator or options.metrics
     if _is_shown_weak(quality) and not asked_for:
-        raise NotApplicable(
+        raise InputError(
             f"the estimator's AUC is only {auc:.2f}, so its scores would say little. Train it "
             "again with --overwrite, on more dialogues or with a lower --learning-rate."
         )
@@ -85,7 +85,7 @@ def _is_shown_weak(quality: Quality) -> bool:
 
 def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
     if not any(map(_persona, job.dataset.rounds)):
-        raise NotApplicable("it needs the agent's persona, and the data has none.")
+        raise InputError("it needs the agent's persona, and the data has none.")
     model = nli.open_nli(options.nli or nli.DEFAULT, options)
     signature = f"c_score|{model.signature}|premise:reply|v:1"
     scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)

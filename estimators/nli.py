@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from harness import registry
 from harness.classifier import ClassifierOptions, Kind, Passage
 from harness.data.pairs import DEV, RELATIONS, TRAIN, read_pairs, relation
-from harness.errors import InputError
+from harness.errors import InputError, loading
 from harness.options import ScoringOptions
 from harness.progress import Progress
 from harness.training.checkpoint import Checkpoint
@@ -54,6 +54,7 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
     return trainer.train(course, options, progress)
 
 
+@loading()
 def open_nli(name: str, options: ScoringOptions) -> "Predictor":
     """Its labels are the three `RELATIONS`, whatever the model calls them."""
     from harness.local.files import ModelFiles

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.errors import InputError
+from harness.errors import InputError, loading
 from harness.options import ScoringOptions
 from harness.training.checkpoint import Checkpoint
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .predictor import Predictor
 
 
+@loading()
 def verified(folder: str | Path, kind: str, noun: str) -> Checkpoint:
     """`noun` is what a classifier of this kind is called."""
     checkpoint = Checkpoint(Path(folder).expanduser())
@@ -20,6 +21,7 @@ def verified(folder: str | Path, kind: str, noun: str) -> Checkpoint:
     return checkpoint
 
 
+@loading()
 def load(checkpoint: Checkpoint, options: ScoringOptions) -> "Predictor":
     from harness.local.files import ModelFiles
 

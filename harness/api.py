@@ -134,9 +134,9 @@ def dry_run(
         raise InputError("--dry-run does no work, so it cannot --train.")
     if model is not None and predictions is None:
         planner = _plan_simulation if "user" in keywords else _plan_run
-        return forecast(*planner(task, model, keywords, silent))
+        return forecast(*planner(task, model, keywords, silent, dry_run=True))
     if predictions is not None and model is None:
-        return forecast(*_plan_score(task, predictions, keywords, silent))
+        return forecast(*_plan_score(task, predictions, keywords, silent, dry_run=True))
     raise InputError("Pass either a model or predictions.")
 
 
@@ -166,9 +166,10 @@ def _plan_run(
     keywords: Mapping[str, object],
     progress: Progress,
     dataset: Dataset | None = None,
+    dry_run: bool = False,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options = RunOptions.parse(keywords)
-    job = _load(task, options, progress, dataset)
+    job = _load(task, options, progress, dry_run, dataset)
     spec = resolve(str(model), options)
     provider = open_model(spec, job)
     replicas = Replicas(provider, spec, job, options) if options.scales_out else None
@@ -177,10 +178,14 @@ def _plan_run(
 
 
 def _plan_simulation(
-    task: str, model: StrPath, keywords: Mapping[str, object], progress: Progress
+    task: str,
+    model: StrPath,
+    keywords: Mapping[str, object],
+    progress: Progress,
+    dry_run: bool = False,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options, name = SimulateOptions.parse(keywords), str(model)
-    job = _load(task, options, progress)
+    job = _load(task, options, progress, dry_run)
     provider = open_model(resolve(name, options), job)
     require_speaker(name, provider)
     simulator = open_simulator(job, options, name, provider)
@@ -195,21 +200,26 @@ def _plan_score(
     keywords: Mapping[str, object],
     progress: Progress,
     dataset: Dataset | None = None,
+    dry_run: bool = False,
 ) -> tuple[Plan, ScoreOptions, dict[str, str]]:
     options, path = ScoreOptions.parse(keywords), _path(predictions, "predictions")
-    job = _load(task, options, progress, dataset)
+    job = _load(task, options, progress, dry_run, dataset)
     provider = Replay(align(read_predictions(path), job.dataset, path))
     plan = make_plan(options.name or path.stem, job, provider, options)
     return plan, options, {"predictions": str(path)}
 
 
 def _load(
-    name: str, options: ScoreOptions, progress: Progress, dataset: Dataset | None = None
+    name: str,
+    options: ScoreOptions,
+    progress: Progress,
+    dry_run: bool,
+    dataset: Dataset | None = None,
 ) -> Job:
     task = registry.TASKS.get(name)
     for metric in options.metrics or ():
         registry.METRICS.get(metric)  # a typo should not wait for a download
-    return Job(name, task, dataset or task.load(options), options, progress)
+    return Job(name, task, dataset or task.load(options), options, progress, dry_run)
 
 
 def _path(value: object, argument: str) -> Path:

@@ -60,9 +60,9 @@ def require_replaceable(path: Path, kind: FileKind) -> None:
         )
 
 
-def save(path: Path, text: str, kind: FileKind | None = None, *, append: bool = False) -> None:
+def save(path: Path, text: str, kind: FileKind, *, append: bool = False) -> None:
     """Write a file that the user asked for. It replaces only a file of its own kind."""
-    if kind and not append:
+    if not append:
         require_replaceable(path, kind)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

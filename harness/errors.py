@@ -1,7 +1,8 @@
 """Errors that are meant for users, and the helpers that word them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
@@ -47,16 +48,21 @@ class InputError(HarnessError):
     exit_code = 2
 
 
-class NotApplicable(InputError):
-    """A metric does not suit the data or the model. A default one is then left out."""
-
-
 class LoadError(InputError):
     """A model that was needed could not be loaded. Not even a default metric is dropped for it."""
 
 
 class RunError(HarnessError):
     """Work that started and did not finish. What was done is kept."""
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Makes any `InputError` from the loading of a metric's model a `LoadError`."""
+    try:
+        yield
+    except InputError as error:
+        raise LoadError(str(error)) from error
 
 
 def nearest(name: str, valid: Iterable[str]) -> list[str]:

@@ -192,6 +192,8 @@ class Job:
     options: DataOptions
     """All that the user gave, of which these are the least."""
     progress: Progress = silent
+    dry_run: bool = False
+    """Whether the job is only being estimated. Nothing may then be trained, sent or written."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from harness.dialogue import Request
 from harness.errors import InputError
-from harness.provider import Checked, Decoding, Question, Replier, Reply, Unanswered
+from harness.provider import Decoding, Replier, Reply, Unanswered
 from harness.usage import Usage
 
 log = logging.getLogger(__name__)
@@ -109,8 +109,6 @@ def replies(
         asked = [requests[index] for index in todo]
         roomier = decoding.model_copy(update={"max_new_tokens": decoding.max_new_tokens + room})
         try:
-            if room and isinstance(model, Checked):
-                model.check([Question(request, ()) for request in asked], roomier)
             for place, raw in model.reply(asked, roomier):
                 index, reply = todo[place], without_reasoning(raw)
                 if (earlier := crowded.pop(index, None)) and earlier.usage:

@@ -45,6 +45,11 @@ class Dataset:
         return tuple(round_ for dialogue in self.dialogues for round_ in dialogue.rounds())
 
     @cached_property
+    def extra_fields(self) -> set[str]:
+        """The names of the records' own fields, which only some dialogues may have."""
+        return {name for dialogue in self.everything for name in dialogue.extras}
+
+    @cached_property
     def dialogue_hashes(self) -> dict[str, str]:
         """Each dialogue's content, apart from how its instruction is worded."""
         return {

@@ -8,7 +8,7 @@ from harness.dialogue import Round, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.task import Dataset
-from harness.templating import load_template, read_template
+from harness.templating import load_template, wording
 
 HISTORY = 4
 """How many utterances before the reply a judge is shown."""
@@ -19,7 +19,8 @@ _TAG = re.compile(r"<(?=\s*/?\s*(?:reply|history|user|agent|instruction)\b)", re
 class Rubric:
     def __init__(self, path: Path, dataset: Dataset) -> None:
         """Fills the template in for each dialogue, so that a fault shows before any work."""
-        self._render, self.hash = load_template(path), fingerprint(read_template(path))[:8]
+        self._render = load_template(path, dataset.extra_fields)
+        self.hash = fingerprint(wording(path, dataset.everything))[:8]
         for dialogue in dataset.dialogues:
             if self.hash not in self.question(next(dialogue.rounds()), self.hash):
                 raise InputError(f"{path} never shows the judge the reply. Add {{{{ reply }}}}.")
@@ -27,7 +28,7 @@ class Rubric:
     def question(self, round_: Round, reply: str) -> str:
         dialogue = round_.dialogue
         return self._render(
-            dialogue.brief.fields
+            dialogue.fields
             | {
                 "instruction": dialogue.instruction and tagged("instruction", dialogue.instruction),
                 "history": tagged_turns(round_.history[-HISTORY:]),

@@ -22,7 +22,7 @@ from harness.provider import (
 )
 from harness.replay import Replay
 from harness.store.manifest import SimulatorKey
-from harness.templating import load_template, read_template
+from harness.templating import load_template, wording
 
 PLAIN_PARTNER = Path(__file__).with_name("partner.jinja")
 CUE = Turn("user", "(The conversation begins. You speak first.)")
@@ -80,11 +80,12 @@ def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provide
         top_p=_TOP_P if temperature else 1.0,
         max_new_tokens=options.user_max_tokens,
     )
-    instructions, wording = None, "adapter"
+    instructions, worded = None, "adapter"
     if options.user_instructions or not (isinstance(model, TwoSided) and model.plays_user()):
         own = job.task.user_template if isinstance(job.task, Peopled) else None
         path = (options.user_instructions or own or PLAIN_PARTNER).expanduser()
-        render, wording = load_template(path), fingerprint([read_template(path), CUE])[:8]
+        render = load_template(path, job.dataset.extra_fields)
+        worded = fingerprint([wording(path, job.dataset.everything), CUE])[:8]
         instructions = {d.id: render(_known_to_user(d)) for d in job.dataset.dialogues}
         if isinstance(model, Checked):
             bare = [Question(Request((d, 1), text, ()), ()) for d, text in instructions.items()]
@@ -93,7 +94,7 @@ def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provide
         user=signed_name(spec, identity),
         user_is_remote=identity.weights is None,
         user_setup=fingerprint([identity.settings, decoding.model_dump()])[:8],
-        user_instructions=wording,
+        user_instructions=worded,
         rounds=options.rounds,
     )
     seeded = decoding.model_copy(update={"seed": (options.seed or 0) + _SEED_OFFSET})
@@ -101,6 +102,6 @@ def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provide
 
 
 def _known_to_user(dialogue: Dialogue) -> dict[str, object]:
-    fields = {name: value for name, value in dialogue.brief.fields.items() if name not in _SECRET}
+    fields = {name: value for name, value in dialogue.fields.items() if name not in _SECRET}
     opening = next((text for speaker, text in dialogue.turns if speaker == "user" and text), "")
     return fields | {"opening": "" if dialogue.brief.target else opening}

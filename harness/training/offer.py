@@ -40,6 +40,11 @@ def find_or_train(
     # A run's --limit and --seed are about the evaluation.
     given = DataOptions.given_in(job.options) | LoadOptions.given_in(spec)
     options = TrainOptions(**given | {"limit": None, "name": getattr(job.options, "name", None)})
+    if job.dry_run:
+        missing = _describe_missing(model, places[0], job)[0]
+        raise InputError(
+            f"{missing} --dry-run does no work. First: {_command(model, job, options)}"
+        )
     if not spec.train:
         lines = _describe_missing(model, places[0], job)
         with suppress(InputError):

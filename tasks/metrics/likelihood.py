@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
@@ -31,7 +31,7 @@ def _hit(sample: Sample) -> bool:
 def _prepare_hits(job: Job, _: ScoringOptions) -> Measure:
     sizes = sorted({len(round_.candidates) for round_ in job.dataset.rounds} - {0, 1})
     if not sizes:
-        raise NotApplicable("it needs candidate replies to rank, and the data has none.")
+        raise InputError("it needs candidate replies to rank, and the data has none.")
 
     def compute(cases: Sequence[Case]) -> Measurement:
         rows = ((_hit(c.sample), 1) if len(c.round.candidates) > 1 else None for c in cases)

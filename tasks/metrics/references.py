@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement
 from harness.provider import Job
 from harness.stats.tally import Tally
@@ -51,4 +51,4 @@ def over_words(job: Job, signature: str, row: Callable[[list[str], list[str]], R
 
 def _require_references(job: Job) -> None:
     if all(round_.reference is None for round_ in job.dataset.rounds):
-        raise NotApplicable("it needs reference replies, and the data has none.")
+        raise InputError("it needs reference replies, and the data has none.")

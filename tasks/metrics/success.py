@@ -5,7 +5,7 @@ from functools import partial
 
 from harness.data.typesetting import untypeset
 from harness.dialogue import Round
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
 from harness.provider import Job
@@ -52,9 +52,9 @@ def _compute(slack: int, cases: Sequence[Case]) -> Measurement:
 
 def _prepare(name: str, slack: int, job: Job, _: ScoringOptions) -> Measure:
     if slack and any(next(d.rounds()).number > 1 for d in job.dataset.dialogues):
-        raise NotApplicable("it needs the neighbouring rounds too, so measure succ_exact.")
+        raise InputError("it needs the neighbouring rounds too, so measure succ_exact.")
     if not any(map(_is_due, job.dataset.rounds)):
-        raise NotApplicable("it needs references that name a target topic, and the data has none.")
+        raise InputError("it needs references that name a target topic, and the data has none.")
     signature = f"{name}|case:lower|tok:punkt-untrained+nltk|rounds:+-{slack}|v:1"
     return Measure(signed(signature, job.dataset), partial(_compute, slack))
 

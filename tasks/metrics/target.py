@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.interactive.stage import Stage, by_dialogue
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.options import ScoringOptions
@@ -48,9 +48,9 @@ def _compute(turns: int, cases: Sequence[Case]) -> Measurement:
 
 def _prepare(job: Job, _: ScoringOptions) -> Measure:
     if not isinstance(job.dataset, Stage):
-        raise NotApplicable("it needs a live conversation: use harness simulate, or measure succ.")
+        raise InputError("it needs a live conversation: use harness simulate, or measure succ.")
     if not (turns := sum(bool(round_.dialogue.brief.target) for round_ in job.dataset.rounds)):
-        raise NotApplicable("it needs a target topic, and the data has none.")
+        raise InputError("it needs a target topic, and the data has none.")
     signature = "target_reached|case:lower|tok:punkt-untrained+nltk|v:1"
     return Measure(signed(signature, job.dataset), partial(_compute, turns))
 

@@ -162,3 +162,12 @@ def test_a_repeated_option_adds_to_a_list_and_is_refused_otherwise(cli):
 def test_predictions_that_are_no_path_get_a_message():
     with pytest.raises(harness.InputError, match="`predictions` must be a path, not a list"):
         harness.score("custom", ["Aye"], data="talks.jsonl")
+
+
+@pytest.mark.parametrize("use", ["--model eager", "--model echo --judge eager"])
+def test_a_dry_run_trains_nothing_through_an_alias(cli, tiny_model, use):
+    name = json.dumps(f"ft-{tiny_model}")
+    Path("harness.toml").write_text(f"[models.eager]\nmodel = {name}\ntrain = true\n")
+    outcome = cli(f"run --task light_seen --sample --metrics f1 --dry-run {use}")
+    assert (outcome.code, "--dry-run does no work" in outcome.err) == (2, True)
+    assert not Path("checkpoints").exists()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import api, registry
-from harness.errors import InputError, NotApplicable
+from harness.errors import InputError, LoadError
 from harness.estimators import memo
 from harness.estimators.consistency import NAME
 from harness.estimators.predictor import Predictor
@@ -185,13 +185,13 @@ def test_the_suggested_training_works_and_keeps_another_projects_estimator(cli, 
 def test_an_absent_estimator_does_not_apply_and_a_damaged_one_is_an_error(estimator, lost):
     task, options = registry.TASKS.get("custom"), RunOptions(sample=True)
     job, metric = Job("custom", task, task.load(options), options), registry.METRICS.get(NAME)
-    with pytest.raises(NotApplicable):
+    with pytest.raises(InputError, match="no estimator yet"):
         metric.prepare(job, options)
     folder = shutil.copytree(estimator, Checkpoint.named("custom", NAME, "sample").path)
     (folder / lost).unlink()
     with pytest.raises(InputError, match=lost) as caught:
         metric.prepare(job, options)
-    assert not isinstance(caught.value, NotApplicable)
+    assert isinstance(caught.value, LoadError)
 
 
 def test_an_estimator_that_is_no_better_than_chance_is_used_only_on_request(cli, encoder):

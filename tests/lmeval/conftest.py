@@ -7,7 +7,7 @@ import torch
 from transformers import GenerationConfig, T5Config, T5ForConditionalGeneration
 
 from harness import registry
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Metric
 from tests.tiny import VOCABULARY, make_tokenizer, save_model
 
@@ -52,7 +52,7 @@ def no_nli_model(register):
     """PersonaChat's default metrics would download one."""
 
     def refuse(*_):
-        raise NotApplicable("it is not under test.")
+        raise InputError("it is not under test.")
 
     register(registry.METRICS, "c_score", Metric("", refuse))
 

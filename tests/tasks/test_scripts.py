@@ -11,7 +11,7 @@ import sacrebleu
 import harness
 from harness import registry
 from harness.dialogue import Dialogue, Turn
-from harness.errors import NotApplicable
+from harness.errors import InputError
 from harness.metric import Case
 from harness.options import ScoringOptions
 from harness.task import Dataset
@@ -101,5 +101,5 @@ def test_a_target_is_named_however_it_is_typeset(topic, reference, reply):
 @pytest.mark.parametrize("name", ["f1", "bleu1", "ppl", "hits@1", "succ", "target_reached"])
 def test_a_metric_does_not_apply_to_data_that_lacks_what_it_needs(name):
     data = load("custom", [{"messages": [{"role": "user", "content": "hi"}]}])
-    with pytest.raises(NotApplicable):
+    with pytest.raises(InputError):
         registry.METRICS.get(name).prepare(SimpleNamespace(dataset=data), ScoringOptions())

@@ -69,7 +69,7 @@ def make_plan(
         raise InputError("--rubric is for a judge: name one with --judge.")
     defaults = [*_without_references(job), *job.task.metrics] if simulator else job.task.metrics
     implied = _implied(job.task, options)
-    metrics, skipped = {}, {}
+    metrics, skipped = {}, dict[str, str]()
     for name in dict.fromkeys([*(options.metrics or defaults), *implied]):
         metric = registry.METRICS.get(name)
         try:

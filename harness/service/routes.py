@@ -251,7 +251,9 @@ async def get_leaderboard(
 
 
 def _for_a_client(finding: Finding, run: Run, hidden: bool) -> Finding:
-    reason = finding.reason.replace(retry_advice(run), "To retry them, submit the job again")
+    reason = finding.reason
+    for metric in run.results.metrics:  # the advice names the server's folder
+        reason = reason.replace(retry_advice(run, metric), "To retry them, submit the job again")
     if hidden and finding.name.endswith((" floor", " ceiling")):
         # Its reason has as many digits of the value as it takes to tell it from the limit.
         reason = "a hidden test gives the verdict only"

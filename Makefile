@@ -21,6 +21,7 @@ test: lint
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # Another processor rounds differently, which can tip a near-tie in a reply or a ranking. The

@@ -2,8 +2,8 @@
 
 from harness.dialogue import describe
 from harness.errors import InputError
+from harness.models.replay import Replay
 from harness.provider import Backend, Job, ModelSpec, Provider
-from harness.replay import Replay
 
 
 def _open(spec: ModelSpec, job: Job) -> Provider:
@@ -15,4 +15,6 @@ def _open(spec: ModelSpec, job: Job) -> Provider:
     return Replay(replies)
 
 
-BACKEND = Backend({"gold": "The reference replies"}, claims=lambda name: name == "gold", open=_open)
+BACKEND = Backend(
+    {"gold": "The reference replies"}, claims=lambda name: name == "gold", open=_open, local=True
+)

@@ -15,12 +15,12 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.timing import best_of, header, row, timed
-from harness import registry
 from harness.adapters.hf.provider import LocalModel
 from harness.local.packing import pack_weights
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import DataOptions, ModelOptions
-from harness.provider import Decoding, Question
+from harness.plugins import registry
+from harness.provider import Decoding, LikelihoodRequest
 
 
 def matmul_peak(dtype: torch.dtype, device: torch.device) -> float:
@@ -61,7 +61,7 @@ class Match:
 
     def scoring(self) -> None:
         decoding, rounds = Decoding(), self._rounds("personachat", self.args.scored)
-        questions = [Question(round_.request(), round_.candidates) for round_ in rounds]
+        questions = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
         items = [c for q in questions for c in self.ours.encoder.fit(q, 100).continuations]
         pairs = [(None, t[:start].tolist(), t[start:].tolist()) for t, start in items]
         seconds, found = timed(lambda: dict(self.ours.likelihoods(questions, decoding)))
@@ -78,7 +78,9 @@ class Match:
     def replies(self) -> None:
         decoding, rounds = Decoding(), self._rounds("light_unseen", self.args.replied)
         requests = [round_.request() for round_ in rounds]
-        prompts = [self.ours.encoder.fit(Question(request, ()), 100) for request in requests]
+        prompts = [
+            self.ours.encoder.fit(LikelihoodRequest(request, ()), 100) for request in requests
+        ]
         until = [self.ours.encoder.chat.end_of_turn, *self.ours.encoder.chat.stop_texts]
         settings = {"until": until, "max_gen_toks": 100, "do_sample": False}
         seconds, found = timed(lambda: dict(self.ours.reply(requests, decoding)))

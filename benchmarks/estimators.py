@@ -14,13 +14,13 @@ import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.classifier import Passage
 from harness.dialogue import Round
 from harness.estimators import consistency, nli
 from harness.estimators.predictor import Predictor
 from harness.local.files import ModelFiles
 from harness.options import DataOptions, ScoreOptions
+from harness.plugins import registry
 
 Batches = Sequence[Sequence[Passage]]
 

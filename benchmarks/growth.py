@@ -18,8 +18,8 @@ from benchmarks.inputs import write_lines
 from benchmarks.service import Server
 from benchmarks.text import METRICS
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.options import DataOptions
+from harness.plugins import registry
 
 CONFIG = """
 [models]

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import best_of, header, row
-from harness import registry
 from harness.data.alignment import align
 from harness.data.predictions import read_predictions
 from harness.options import DataOptions
+from harness.plugins import registry
 from harness.task import Dataset
 
 ROUNDS = 8

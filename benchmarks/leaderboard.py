@@ -15,8 +15,8 @@ import numpy as np
 
 import harness
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.options import DataOptions
+from harness.plugins import registry
 
 METRICS = "f1,word_f1,bleu1,bleu2,sacrebleu,dist1,dist2"
 _DISTINCT_RUNS = 3

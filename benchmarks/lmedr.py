@@ -11,13 +11,13 @@ import torch
 from transformers import AutoTokenizer
 
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.adapters.augment.styles import STYLES, examples, spliced
-from harness.adapters.lmedr.loading import Source
+from harness.adapters.lmedr.loading import LmedrFiles
 from harness.adapters.lmedr.passes import encode
 from harness.adapters.lmedr.provider import LmedrProvider
 from harness.options import DataOptions
-from harness.provider import ModelSpec, Question
+from harness.plugins import registry
+from harness.provider import LikelihoodRequest, ModelSpec
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -42,7 +42,7 @@ def per_candidate(provider, question):
 
 def ranking(folder, rounds, dtype):
     provider = LmedrProvider(ModelSpec(model=str(folder), dtype=dtype))
-    questions = [Question(round_.request(), round_.candidates) for round_ in rounds]
+    questions = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
     per_candidate(provider, questions[0])  # loads the model, and warms it
     slow, expected = timed(lambda: [per_candidate(provider, q) for q in questions])
     fast, found = timed(lambda: [scores for _, scores in sorted(provider.rank(questions))])
@@ -64,7 +64,7 @@ def output_tokens(dialogues):
 
 def untrained(folder):
     """bart-base with random memories and heads, which costs what a trained one does."""
-    source = Source(ModelSpec(model="facebook/bart-base"))
+    source = LmedrFiles(ModelSpec(model="facebook/bart-base"))
     source.load_to_train(torch.device("cpu")).save_pretrained(folder)
     source.tokenizer.save_pretrained(folder)
     return folder

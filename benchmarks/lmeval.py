@@ -15,10 +15,10 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.adapters.lmeval.model import EngineLM
 from harness.dialogue import Dialogue
 from harness.options import DataOptions
+from harness.plugins import registry
 
 _CHOICE = {"output_type": "multiple_choice", "doc_to_target": "label"}
 _SAME_EXAMPLES = {"fewshot_config": {"sampler": "first_n"}}

@@ -24,10 +24,10 @@ import harness
 from benchmarks.text import METRICS
 from benchmarks.text import harness as command
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.options import DataOptions
-from harness.service.client import Client
-from harness.service.schema import Job, Order
+from harness.plugins import registry
+from harness.service.client import ServiceClient
+from harness.service.schema import JobStatus, Order
 
 TOKEN = "a-token-for-loopback"
 
@@ -80,9 +80,9 @@ class Server:
         children = psutil.Process(self.process.pid).children()
         return [c for c in children if c.status() != "zombie" and "spawn_main" in str(c.cmdline())]
 
-    def evaluate(self, file: Path | None = None, **order: Any) -> tuple[Job, Any]:
+    def evaluate(self, file: Path | None = None, **order: Any) -> tuple[JobStatus, Any]:
         """The job as it ended, and its results if it has any."""
-        with closing(Client(self.url, TOKEN)) as client:
+        with closing(ServiceClient(self.url, TOKEN)) as client:
             *_, job = client.follow(client.submit(Order(**order), file))
             return job, client.results(job) if job.state == "done" else None
 

@@ -14,17 +14,16 @@ from typing import Any
 import torch
 
 from benchmarks.timing import header, row, timed
-from harness import registry
 from harness.adapters.hf.provider import LocalModel
 from harness.dialogue import Request
-from harness.interactive.stage import Stage
-from harness.interactive.user import open_simulator
-from harness.models import resolve
+from harness.evaluation.execute import execute
+from harness.evaluation.plan import make_plan
+from harness.models.names import resolve
 from harness.options import SimulateOptions
-from harness.plan import make_plan
-from harness.progress import silent
-from harness.provider import Decoding, Identity, Job, Question, Reply
-from harness.runner import execute
+from harness.plugins import registry
+from harness.provider import Decoding, Identity, Job, LikelihoodRequest, Reply
+from harness.simulation.dataset import SimulatedDataset
+from harness.simulation.user import open_simulator
 
 
 class WholeHistory:
@@ -38,7 +37,9 @@ class WholeHistory:
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         stops = self.local.stops
-        prompts = [self.local.encode(Question(r, ()), decoding).prompt.tolist() for r in requests]
+        prompts = [
+            self.local.encode(LikelihoodRequest(r, ()), decoding).prompt.tolist() for r in requests
+        ]
         width, pad = max(map(len, prompts)), min(stops.ids)
         ids = [[pad] * (width - len(prompt)) + prompt for prompt in prompts]
         mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
@@ -60,10 +61,10 @@ def converse(model: Any, task: str, options: SimulateOptions) -> list[tuple[str 
     name, chosen = options.user or "", registry.TASKS.get(task)
     job = Job(task, chosen, chosen.load(options), options)
     simulator = open_simulator(job, options, name, model)
-    job = replace(job, dataset=Stage.of(job.dataset, options.rounds))
+    job = replace(job, dataset=SimulatedDataset.of(job.dataset, options.rounds))
     with tempfile.TemporaryDirectory() as folder:
         where = options.model_copy(update={"out": Path(folder)})
-        run = execute(make_plan(name, job, model, options, simulator), where, {}, silent)
+        run = execute(make_plan(name, job, model, where, simulator))
         return [(sample.user, sample.response) for sample in run.samples.values()]
 
 

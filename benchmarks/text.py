@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import best_of, header, row, timed
-from harness import registry
 from harness.metric import Case
+from harness.metric.sample import Sample
 from harness.options import ScoreOptions
+from harness.plugins import registry
 from harness.provider import Job
 from harness.stats.summary import Layout, summarise
-from harness.store.sample import Sample
 
 METRICS = ("f1", "word_f1", "bleu1", "bleu2", "sacrebleu", "dist1", "dist2")
 

@@ -16,7 +16,6 @@ import torch
 from torch.nn.attention import sdpa_kernel
 
 from benchmarks.timing import best_of, header, row, timed
-from harness import registry
 from harness.adapters.engine.network import KERNELS
 from harness.adapters.engine.tree import Tree
 from harness.adapters.tuning.examples import make_examples
@@ -25,9 +24,10 @@ from harness.adapters.tuning.loss import make_network, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import Trainee
 from harness.local.device import choose_device
-from harness.models import open_model, resolve
+from harness.models.names import open_model, resolve
 from harness.options import DataOptions, LoadOptions
-from harness.provider import Decoding, Job, Question
+from harness.plugins import registry
+from harness.provider import Decoding, Job, LikelihoodRequest
 from harness.training import api
 from harness.training.trainable import TrainOptions
 from tests.tuning.oracle import RoundByRound, spans_of
@@ -120,7 +120,7 @@ def evaluation(args: argparse.Namespace) -> None:
     """An adapter that has hardly moved says what its base says, so both do the same work."""
     job, options = job_for(args, args.evaluated), LoadOptions(dtype=args.dtype, quantize="none")
     requests = [round_.request() for round_ in job.dataset.rounds]
-    questions = [Question(r.request(), (r.reference or "",)) for r in job.dataset.rounds]
+    questions = [LikelihoodRequest(r.request(), (r.reference or "",)) for r in job.dataset.rounds]
     decoding = Decoding(max_new_tokens=args.new_tokens)
     with tempfile.TemporaryDirectory() as folder:
         brief = {"sample": True, "limit": 1, "max_rounds": 1, "max_steps": 1, "out": Path(folder)}

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness import config, registry
-from harness.classifier import ClassifierOptions
+from harness.classifier import CLASSIFIERS, ClassifierOptions
 from harness.cli.console import progress, say, show, show_table
-from harness.cli.flags import JsonFlag, command
+from harness.cli.flags import JsonFlag
+from harness.data import config
 from harness.training import processes
 from harness.training.schedule import with_file_defaults
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from harness.training.checkpoint import Checkpoint
 
 
-@command
 def train_estimator(
     options: ClassifierOptions,
     task: Annotated[str | None, typer.Option(help="See: harness list tasks.")] = None,
@@ -27,7 +26,7 @@ def train_estimator(
     """Train a scorer. The same command resumes an interrupted training."""
     where = f"{config.CONFIG_FILE}, [estimator]"
     options = with_file_defaults(options, config.section("estimator"), where)
-    checkpoint = registry.CLASSIFIERS.get(kind).train(task, options, progress)
+    checkpoint = CLASSIFIERS.get(kind).train(task, options, progress)
     if not processes.is_main():
         return
     if as_json:
@@ -38,7 +37,7 @@ def train_estimator(
 
 
 def _show(checkpoint: "Checkpoint") -> None:
-    from harness.formatting import MISSING
+    from harness.stats.formatting import MISSING
 
     from .plots import PLOTS
     from .quality import Quality

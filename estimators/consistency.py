@@ -7,23 +7,24 @@ from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING
 
-from harness import registry
-from harness.classifier import ClassifierOptions, Kind
+from harness.classifier import ClassifierOptions, ClassifierType, Contrast, SupportsEstimator
 from harness.data.files import read_text
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.options import ScoringOptions
-from harness.progress import Progress
+from harness.plugins import registry
 from harness.provider import Job
-from harness.store.results import Record
-from harness.task import Contrast, Dataset, Estimable, Task
+from harness.task import Dataset, Task
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
+from harness.util.progress import Progress
+from harness.util.record import Record
 
 from . import trained
 from .contrasts import LABELS, contrast_examples
 from .course import Course
+from .options import ScorerOptions
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -51,7 +52,7 @@ class Seen(Record):
 
 
 def contrast_of(name: str, task: Task) -> Contrast:
-    if not isinstance(task, Estimable):
+    if not isinstance(task, SupportsEstimator):
         raise InputError(f"The task {name} does not define an estimator's input and negatives.")
     return task.contrast
 
@@ -105,7 +106,8 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
     """The estimator that the user named, else the data set's own. Neither needs torch."""
     family = job.task.family
     paper = options.protocol == "paper" and contrast_of(job.name, job.task).paper_trains_on_tests
-    if not (folder := options.estimator):
+    named = folder = ScorerOptions.of(options).estimator
+    if not folder:
         variants = [_variant(s, p) for s in (job.options.sample, False) for p in (paper, False)]
         places = (Checkpoint.named(family, NAME, variant) for variant in variants)
         if not (folder := next((place.path for place in places if _was_trained(place)), None)):
@@ -114,7 +116,7 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
     recipe = found.manifest.recipe
     if recipe.family != family:
         raise InputError(f"{found.path} was trained on {recipe.family}, not on {family}.")
-    if not options.estimator and recipe.settings["origin"] == "custom":
+    if not named and recipe.settings["origin"] == "custom":
         _require_same_project(found, job)
     if paper and not recipe.settings["with_tests"]:
         log.warning(
@@ -209,4 +211,4 @@ def _command(job: Job, paper: bool) -> str:
     return shlex.join(words)
 
 
-KIND = Kind(train, open_estimator)
+KIND = ClassifierType(train, open_estimator)

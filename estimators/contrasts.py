@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
+from harness.classifier import Contrast
 from harness.dialogue import Dialogue, Round
-from harness.task import Contrast
 
-from .course import Example
+from .course import LabelledPassage
 
 INCONSISTENT, CONSISTENT = LABELS = ("inconsistent", "consistent")
 
@@ -18,7 +18,7 @@ def contrast_examples(
     random: Random,
     most_turns: int | None = None,
     reserve: Sequence[Dialogue] = (),
-) -> Iterator[Example]:
+) -> Iterator[LabelledPassage]:
     """`reserve` lends negatives to the rounds for which `dialogues` hold none."""
     offers = [contrast.negatives(dialogues), contrast.negatives(reserve)]
     rounds = [(n, r) for n, d in enumerate(dialogues) for r in d.rounds() if r.reference]
@@ -29,8 +29,10 @@ def contrast_examples(
         # A context that only ever came with its real reply would give the answer away.
         if wrong := next(filter(None, drawn), None):
             context = contrast.context(round_)
-            yield Example(context._replace(second=round_.reference), CONSISTENT, source)
-            yield from (Example(context._replace(second=w), INCONSISTENT, source) for w in wrong)
+            yield LabelledPassage(context._replace(second=round_.reference), CONSISTENT, source)
+            yield from (
+                LabelledPassage(context._replace(second=w), INCONSISTENT, source) for w in wrong
+            )
 
 
 def _take(offered: Iterable[str], count: int, round_: Round) -> list[str]:

@@ -5,19 +5,19 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import registry
-from harness.classifier import ClassifierOptions, Kind, Passage
+from harness.classifier import ClassifierOptions, ClassifierType, Passage
 from harness.data.corpus import Corpus, Official, Source
 from harness.data.files import clean_text, read_text
 from harness.data.records import blame, table_records
 from harness.errors import InputError
 from harness.options import ScoringOptions
-from harness.progress import Progress
+from harness.plugins import registry
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
+from harness.util.progress import Progress
 
 from . import trained
-from .course import Course, Example
+from .course import Course, LabelledPassage
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -71,7 +71,7 @@ def open_detector(name: str, options: ScoringOptions) -> "Predictor":
     return trained.load(trained.verified(name, NAME, "detector"), options)
 
 
-def _examples(path: Path, limit: int | None) -> list[Example]:
+def _examples(path: Path, limit: int | None) -> list[LabelledPassage]:
     examples = list(islice(_read(path), limit))
     if {example.label for example in examples} != set(LABELS):
         within = f" in its first {limit} rows" if limit else ""
@@ -79,14 +79,14 @@ def _examples(path: Path, limit: int | None) -> list[Example]:
     return examples
 
 
-def _read(path: Path) -> Iterator[Example]:
+def _read(path: Path) -> Iterator[LabelledPassage]:
     rows = filter(lambda record: record[1], table_records(read_text(path), path, ["sentence"]))
     for number, (line, row) in enumerate(rows):
         with blame(path, line):
             if (flag := row.get("is_counterfactual", "").strip()) not in ("0", "1"):
                 raise ValueError("expected 0 or 1 in the column is_counterfactual")
             passage = Passage((clean_text(row["sentence"]),))
-        yield Example(passage, LABELS[int(flag)], number)
+        yield LabelledPassage(passage, LABELS[int(flag)], number)
 
 
-KIND = Kind(train, open_detector)
+KIND = ClassifierType(train, open_detector)

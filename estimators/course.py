@@ -11,7 +11,7 @@ from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 
 
-class Example(NamedTuple):
+class LabelledPassage(NamedTuple):
     passage: Passage
     label: str
     source: int
@@ -26,8 +26,8 @@ class Course:
     labels: tuple[str, ...]
     """Of two labels, the second is the one that the ROC and calibration curves are about."""
     schedule: Schedule
-    train: Sequence[Example]
-    valid: Sequence[Example]
+    train: Sequence[LabelledPassage]
+    valid: Sequence[LabelledPassage]
     variant: str | None = None
     """Keeps it apart from the usual checkpoint of its kind and family."""
     settings: dict[str, JsonValue] = field(default_factory=dict)

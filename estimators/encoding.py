@@ -9,7 +9,7 @@ from harness.errors import InputError
 Row = dict[str, list[int]]
 
 
-class Encoder:
+class PassageEncoder:
     def __init__(self, tokenizer: Any, model: Any, max_length: int | None = None) -> None:
         if tokenizer.pad_token is None:
             raise InputError(f"{model.name_or_path} is not an encoder: it has no padding token.")

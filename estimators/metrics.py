@@ -10,13 +10,14 @@ from harness.data.pairs import CONTRADICTION, ENTAILMENT
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Tally
 from harness.store.results import MIN_COVERAGE
 
 from . import consistency, nli, trained
 from .contrasts import CONSISTENT
+from .options import ScorerOptions
 from .quality import Quality
 from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
 
@@ -39,7 +40,7 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
             "turns. Train one with a higher --max-length and a --base that takes longer input."
         )
     recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
-    auc, asked_for = quality.auc.value or 0, options.estimator or options.metrics
+    auc, asked_for = quality.auc.value or 0, ScorerOptions.of(options).estimator or options.metrics
     if _is_shown_weak(quality) and not asked_for:
         raise InputError(
             f"the estimator's AUC is only {auc:.2f}, so its scores would say little. Train it "
@@ -86,7 +87,7 @@ def _is_shown_weak(quality: Quality) -> bool:
 def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
     if not any(map(_persona, job.dataset.rounds)):
         raise InputError("it needs the agent's persona, and the data has none.")
-    model = nli.open_nli(options.nli or nli.DEFAULT, options)
+    model = nli.open_nli(ScorerOptions.of(options).nli or nli.DEFAULT, options)
     signature = f"c_score|{model.signature}|premise:reply|v:1"
     scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)
 
@@ -134,7 +135,11 @@ def _sentences(paragraph: str) -> tuple[str, ...]:
 CONSISTENCY = Metric(
     "Probability that the reply is in character, by the task's trained estimator",
     _prepare_consistency,
+    options=ScorerOptions,
     option="estimator",
+    about_character=True,
+    priority=50,
+    in_simulations=True,
 )
 _CONTRADICTION_RATE = Metric(
     "Turns that contradict a persona sentence",
@@ -145,7 +150,11 @@ _CONTRADICTION_RATE = Metric(
 C_SCORE = Metric(
     "Persona sentences that the reply entails, less those it contradicts",
     _prepare_c_score,
+    options=ScorerOptions,
     option="nli",
+    about_character=True,
+    priority=40,
+    in_simulations=True,
     bounds=(-math.inf, math.inf),
     percent=False,
     decimals=3,

@@ -5,17 +5,18 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import registry
-from harness.classifier import ClassifierOptions, Kind, Passage
+from harness.classifier import ClassifierOptions, ClassifierType, Passage
 from harness.data.pairs import DEV, RELATIONS, TRAIN, read_pairs, relation
 from harness.errors import InputError, loading
 from harness.options import ScoringOptions
-from harness.progress import Progress
+from harness.plugins import registry
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
+from harness.util.progress import Progress
 
 from .corpora import DNLI
-from .course import Course, Example
+from .course import Course, LabelledPassage
+from .options import ScorerOptions
 from .probe import probe
 
 if TYPE_CHECKING:
@@ -66,13 +67,13 @@ def open_nli(name: str, options: ScoringOptions) -> "Predictor":
     if files.is_local and (checkpoint := Checkpoint(Path(files.name))).finished:
         checkpoint.verify()
     own = Loader(files, trust_remote_code=False).config().id2label
-    given = options.nli_labels or (RELATIONS if files.name == THESIS else None)
+    given = ScorerOptions.of(options).nli_labels or (RELATIONS if files.name == THESIS else None)
     labels = _labels(name, [own[index] for index in range(len(own))], given)
     predictor = Predictor(files, options, labels)
     source, order = "local" if files.is_local else files.name, "".join(x[0] for x in labels)
     predictor.signature = f"nli:{source}|{predictor.signature}|labels:{order}"
     if reason := probe(predictor):
-        if not options.force_nli:
+        if not ScorerOptions.of(options).force_nli:
             raise InputError(f"{name} fails the NLI probe: {reason}. --force-nli uses it anyway.")
         log.warning("%s fails the NLI probe: %s.", name, reason)
         predictor.signature += "|probe:failed"
@@ -102,10 +103,10 @@ def _labels(name: str, own: list[str], given: tuple[str, ...] | None) -> list[st
     )
 
 
-def _examples(path: Path, limit: int | None) -> list[Example]:
+def _examples(path: Path, limit: int | None) -> list[LabelledPassage]:
     sources: dict[str, int] = {}  # many pairs share a persona sentence
     examples = [
-        Example(
+        LabelledPassage(
             Passage((pair.sentence1,), pair.sentence2),
             pair.label,
             sources.setdefault(pair.sentence2, len(sources)),
@@ -117,4 +118,4 @@ def _examples(path: Path, limit: int | None) -> list[Example]:
     return examples
 
 
-KIND = Kind(train, open_nli)
+KIND = ClassifierType(train, open_nli)

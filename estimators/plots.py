@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.templating import load_template
+from harness.data.templating import load_template
 
 from .quality import Quality
 

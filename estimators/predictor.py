@@ -14,7 +14,8 @@ from harness.local.loading import Loader
 from harness.local.packing import pack_weights
 from harness.options import ModelOptions, ScoringOptions
 
-from .encoding import Encoder, Row
+from .encoding import PassageEncoder, Row
+from .options import ScorerOptions
 from .shortcuts import add_shortcuts
 
 _CPU_BATCH_TOKENS = 1024  # more would fall out of the cache
@@ -32,12 +33,12 @@ class Predictor:
         """`labels` renames the model's own, in their order."""
         # In a run, --dtype is the tested model's, and must not make its scores incomparable.
         shared = None if isinstance(options, ModelOptions) else options.dtype
-        dtype = options.scorer_dtype or shared or "float32"
+        dtype = ScorerOptions.of(options).scorer_dtype or shared or "float32"
         self.name, self.device = files.name, choose_device(options.device)
         loader = Loader(files, trust_remote_code=False)
         tokenizer = loader.tokenizer()
         model = loader.model(AutoModelForSequenceClassification, getattr(torch, dtype), self.device)
-        self.model, self.encoder = model, Encoder(tokenizer, model)
+        self.model, self.encoder = model, PassageEncoder(tokenizer, model)
         self.labels = labels or [label for _, label in sorted(model.config.id2label.items())]
         self.signature = f"weights:{fingerprint_model(files)}|dtype:{dtype}"
         self._known: dict[Passage, Probabilities | None] = {}

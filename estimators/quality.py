@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from harness.classifier import Probabilities
+from harness.metric.tally import Floats, Ints
+from harness.stats.estimate import Estimate
 from harness.stats.interval import critical_value, standard_error
-from harness.stats.tally import Floats, Ints
-from harness.store.results import Estimate, Record
 from harness.training.checkpoint import Checkpoint
+from harness.util.record import Record
 
-from .course import Example
+from .course import LabelledPassage
 
 BINS = 10
 _MOST_FOLDS = 100
@@ -48,7 +49,7 @@ class Quality(Record):
 
 
 def assess(
-    labels: Sequence[str], examples: Sequence[Example], found: Sequence[Probabilities]
+    labels: Sequence[str], examples: Sequence[LabelledPassage], found: Sequence[Probabilities]
 ) -> Quality:
     from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 

@@ -10,7 +10,7 @@ from harness.classifier import Classifier, Passage, Probabilities
 from harness.dialogue import Round
 from harness.hashing import fingerprint
 from harness.metric import Case
-from harness.stats.tally import Tally
+from harness.metric.tally import Tally
 
 from . import memo
 

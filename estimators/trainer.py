@@ -17,19 +17,19 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import ScoringOptions
-from harness.progress import Progress
 from harness.store.results import MIN_COVERAGE
 from harness.training import processes
 from harness.training.checkpoint import Base, Checkpoint, Recipe
-from harness.training.draft import Draft, claim
+from harness.training.draft import CheckpointWriter, claim
 from harness.training.loop import fit
 from harness.training.objective import Objective
 from harness.training.schedule import Schedule
+from harness.util.progress import Progress
 
-from .course import Course, Example
-from .encoding import Encoder
+from .course import Course, LabelledPassage
+from .encoding import PassageEncoder
 from .head import with_head
 from .plots import write_report
 from .predictor import Predictor, fingerprint_model
@@ -65,7 +65,7 @@ def _learn(
     course: Course,
     files: ModelFiles,
     schedule: Schedule,
-    draft: Draft,
+    draft: CheckpointWriter,
     options: ClassifierOptions,
     device: torch.device,
     progress: Progress,
@@ -74,7 +74,7 @@ def _learn(
     tokenizer = loader.tokenizer()
     transformers.set_seed(schedule.seed)
     model = with_head(loader, course, device)
-    encoder = Encoder(tokenizer, model, options.max_length)
+    encoder = PassageEncoder(tokenizer, model, options.max_length)
     tokenizer.model_max_length = encoder.max_length  # saved, so that scoring cuts as training did
     examples, held_out = (_that_fit(part, encoder) for part in (course.train, course.valid))
     add_shortcuts(model)
@@ -113,7 +113,9 @@ def _schedule(course: Course, options: ClassifierOptions) -> Schedule:
     return schedule
 
 
-def _that_fit(examples: Sequence[Example], encoder: Encoder) -> list[Example]:
+def _that_fit(
+    examples: Sequence[LabelledPassage], encoder: PassageEncoder
+) -> list[LabelledPassage]:
     kept = [example for example in examples if encoder.fits(example.passage)]
     problem = (
         f"{len(examples) - len(kept):,} of {len(examples):,} examples are over "
@@ -126,7 +128,7 @@ def _that_fit(examples: Sequence[Example], encoder: Encoder) -> list[Example]:
     return kept
 
 
-def _loss(model: Any, encoder: Encoder, examples: Sequence[Example]) -> torch.Tensor:
+def _loss(model: Any, encoder: PassageEncoder, examples: Sequence[LabelledPassage]) -> torch.Tensor:
     rows = [row for row in encoder.encode([example.passage for example in examples]) if row]
     logits = model(**encoder.pad(rows).to(model.device)).logits
     truth = torch.tensor([model.config.label2id[e.label] for e in examples], device=logits.device)
@@ -135,7 +137,7 @@ def _loss(model: Any, encoder: Encoder, examples: Sequence[Example]) -> torch.Te
 
 def _predict(
     folder: Path,
-    examples: Sequence[Example],
+    examples: Sequence[LabelledPassage],
     options: ClassifierOptions,
     progress: Progress,
 ) -> list[Probabilities]:
@@ -154,9 +156,9 @@ def _dtype(options: ClassifierOptions) -> str:
     return options.dtype or "float32"
 
 
-def _characters(example: Example) -> int:
+def _characters(example: LabelledPassage) -> int:
     return len(example.passage.first()) + len(example.passage.second or "")
 
 
-def _digest(examples: Sequence[Example]) -> list[str]:
+def _digest(examples: Sequence[LabelledPassage]) -> list[str]:
     return [fingerprint(examples[at : at + _CHUNK]) for at in range(0, len(examples), _CHUNK)]

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from harness.errors import HarnessError, InputError, RunError
+from harness.util.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from harness.api import Run, dry_run, load_run, run, score, simulate
+    from harness.api import Run, dry_run, load_run, register, run, score, simulate
     from harness.comparison.check import check
     from harness.comparison.compare import compare
 
-__version__ = "0.1.0"
 __all__ = [
     "HarnessError",
     "InputError",
@@ -20,6 +20,7 @@ __all__ = [
     "compare",
     "dry_run",
     "load_run",
+    "register",
     "run",
     "score",
     "simulate",

@@ -1,88 +1,37 @@
 """The Python interface. Keywords are the command line's options, with underscores."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import TypeVar
 
-from harness import registry
 from harness.data.alignment import align
 from harness.data.predictions import read_predictions
 from harness.dialogue import RoundKey
 from harness.errors import InputError
-from harness.forecast import forecast
-from harness.interactive.stage import Stage
-from harness.interactive.user import open_simulator, require_speaker
-from harness.models import open_model, resolve
-from harness.options import Dtype, PromptOptions, RunOptions, ScoreOptions, SimulateOptions
-from harness.plan import Plan, decoding_for, make_plan
-from harness.progress import Progress, silent
-from harness.provider import Job, Prompt, Prompter, Question
-from harness.replay import Replay
-from harness.runner import execute
+from harness.evaluation.dry_run import estimate_usage
+from harness.evaluation.execute import execute
+from harness.evaluation.plan import Plan, make_plan
+from harness.metric import Metric
+from harness.models.names import open_model, resolve
+from harness.models.replay import Replay
+from harness.options import PromptOptions, RunOptions, ScoreOptions, SimulateOptions
+from harness.plugins import registry
+from harness.plugins.job import decoding_for, load_job
+from harness.plugins.options import with_plugins
+from harness.provider import Backend, Job, LikelihoodRequest, Prompt, Prompter, Provider, Usage
 from harness.scale.replicas import Replicas
+from harness.simulation.dataset import SimulatedDataset
+from harness.simulation.user import open_simulator, require_speaker
 from harness.store.reader import Run
-from harness.task import Dataset
-from harness.usage import Usage
+from harness.task import Dataset, Task
+from harness.util.progress import Progress, silent
 
-__all__ = ["Run", "dry_run", "load_run", "prompts", "run", "score", "simulate"]
+__all__ = ["Run", "dry_run", "load_run", "prompts", "register", "run", "score", "simulate"]
 
 StrPath = str | PathLike[str]
-
-
-class ScoreKeywords(TypedDict, total=False):
-    data: StrPath | None
-    sample: bool
-    limit: int | None
-    instructions: StrPath | None
-    knowledge: bool
-    metrics: str | Sequence[str] | None
-    protocol: Literal["default", "paper"]
-    estimator: StrPath | None
-    nli: str | None
-    nli_labels: str | Sequence[str] | None
-    force_nli: bool
-    scorer_dtype: Dtype | None
-    dtype: Dtype | None
-    device: str | None
-    judge: str | None
-    rubric: StrPath | None
-    concurrency: int | None
-    out: StrPath | None
-    name: str | None
-
-
-class EvaluationKeywords(ScoreKeywords, total=False):
-    revision: str | None
-    template: str | None
-    context_window: int | None
-    batch_tokens: int | None
-    quantize: Literal["nf4", "none"] | None
-    train: bool
-    trust_remote_code: bool
-    temperature: float | None
-    top_p: float | None
-    top_k: int | None
-    max_new_tokens: int | None
-    seed: int | None
-
-
-class RunKeywords(EvaluationKeywords, total=False):
-    workers: int | None
-    ray_address: str | None
-
-
-class SimulateKeywords(EvaluationKeywords, total=False):
-    user: str
-    rounds: int
-    user_instructions: StrPath | None
-    user_temperature: float
-    user_max_tokens: int
-
-
-class DryRunKeywords(RunKeywords, SimulateKeywords):
-    pass
+S = TypeVar("S", bound=ScoreOptions)
 
 
 def run(
@@ -91,13 +40,13 @@ def run(
     *,
     progress: Progress = silent,
     dataset: Dataset | None = None,
-    **keywords: Unpack[RunKeywords],
+    **keywords: object,
 ) -> Run:
-    """Evaluate a model, or take up the same run where it stopped.
+    """Evaluate a model, or resume the same run where it stopped.
 
     `dataset` stands in for the task's own dialogues.
     """
-    return execute(*_plan_run(task, model, keywords, progress, dataset), progress)
+    return execute(_Planner(task, keywords, progress, dataset).run(str(model)))
 
 
 def score(
@@ -106,17 +55,15 @@ def score(
     *,
     progress: Progress = silent,
     dataset: Dataset | None = None,
-    **keywords: Unpack[ScoreKeywords],
+    **keywords: object,
 ) -> Run:
     """Evaluate replies that were made elsewhere and saved in a file."""
-    return execute(*_plan_score(task, predictions, keywords, progress, dataset), progress)
+    return execute(_Planner(task, keywords, progress, dataset).score(predictions))
 
 
-def simulate(
-    task: str, model: StrPath, *, progress: Progress = silent, **keywords: Unpack[SimulateKeywords]
-) -> Run:
-    """Evaluate a model in conversations with another, `user`, or take up the same run."""
-    return execute(*_plan_simulation(task, model, keywords, progress), progress)
+def simulate(task: str, model: StrPath, *, progress: Progress = silent, **keywords: object) -> Run:
+    """Evaluate a model in conversations with a simulated `user`, or resume the same run."""
+    return execute(_Planner(task, keywords, progress).simulate(str(model)))
 
 
 def dry_run(
@@ -124,7 +71,7 @@ def dry_run(
     model: StrPath | None = None,
     *,
     predictions: StrPath | None = None,
-    **keywords: Unpack[DryRunKeywords],
+    **keywords: object,
 ) -> dict[str, Usage]:
     """What `run`, `score` with predictions, or `simulate` with a user would ask of API models.
 
@@ -132,25 +79,24 @@ def dry_run(
     """
     if keywords.get("train"):
         raise InputError("--dry-run does no work, so it cannot --train.")
+    planner = _Planner(task, keywords, dry_run=True)
     if model is not None and predictions is None:
-        planner = _plan_simulation if "user" in keywords else _plan_run
-        return forecast(*planner(task, model, keywords, silent, dry_run=True))
+        return estimate_usage((planner.simulate if "user" in keywords else planner.run)(str(model)))
     if predictions is not None and model is None:
-        return forecast(*_plan_score(task, predictions, keywords, silent, dry_run=True))
+        return estimate_usage(planner.score(predictions))
     raise InputError("Pass either a model or predictions.")
 
 
 def prompts(task: str, model: str, options: PromptOptions) -> Iterator[tuple[RoundKey, Prompt]]:
     """What the model is given in each round, with the candidates or else the reference."""
-    chosen = registry.TASKS.get(task)
-    job, decoding = Job(task, chosen, chosen.load(options), options), decoding_for(chosen, options)
-    provider = open_model(resolve(model, options), job)
+    job = load_job(task, options)
+    decoding, provider = decoding_for(job.task, options), open_model(resolve(model, options), job)
     if not isinstance(provider, Prompter):
         raise InputError(f"{model} is not given prompts as text, so there are none to show.")
     for round_ in job.dataset.rounds:
         reference = () if round_.reference is None else (round_.reference,)
-        question = Question(round_.request(), round_.candidates or reference)
-        yield round_.key, provider.prompt(question, decoding)
+        request = LikelihoodRequest(round_.request(), round_.candidates or reference)
+        yield round_.key, provider.prompt(request, decoding)
 
 
 def load_run(folder: StrPath) -> Run:
@@ -160,66 +106,58 @@ def load_run(folder: StrPath) -> Run:
     return stored
 
 
-def _plan_run(
-    task: str,
-    model: StrPath,
-    keywords: Mapping[str, object],
-    progress: Progress,
-    dataset: Dataset | None = None,
-    dry_run: bool = False,
-) -> tuple[Plan, ScoreOptions, dict[str, str]]:
-    options = RunOptions.parse(keywords)
-    job = _load(task, options, progress, dry_run, dataset)
-    spec = resolve(str(model), options)
-    provider = open_model(spec, job)
-    replicas = Replicas(provider, spec, job, options) if options.scales_out else None
-    plan = make_plan(options.name or str(model), job, provider, options)
-    return replace(plan, replicas=replicas), options, {"model": str(model)}
+def register(name: str, plugin: Metric | Task | Backend | Provider) -> None:
+    """Make a metric, a task or a provider known by a name, in this process and with no package."""
+    if isinstance(plugin, Metric):
+        registry.METRICS.register(name, plugin)
+    elif isinstance(plugin, Backend):
+        registry.BACKENDS.register(name, plugin)
+    elif isinstance(plugin, Provider):
+        summary = f"{type(plugin).__name__}, registered by this program"
+        register(name, Backend({name: summary}, name.__eq__, lambda spec, job: plugin))
+    elif hasattr(plugin, "load"):
+        registry.TASKS.register(name, plugin)
+    else:
+        kind = type(plugin).__name__
+        raise InputError(f"Cannot register a {kind}: it is not a metric, a task or a provider.")
 
 
-def _plan_simulation(
-    task: str,
-    model: StrPath,
-    keywords: Mapping[str, object],
-    progress: Progress,
-    dry_run: bool = False,
-) -> tuple[Plan, ScoreOptions, dict[str, str]]:
-    options, name = SimulateOptions.parse(keywords), str(model)
-    job = _load(task, options, progress, dry_run)
-    provider = open_model(resolve(name, options), job)
-    require_speaker(name, provider)
-    simulator = open_simulator(job, options, name, provider)
-    staged = replace(job, dataset=Stage.of(job.dataset, options.rounds))
-    plan = make_plan(options.name or name, staged, provider, options, simulator)
-    return plan, options, {"model": name}
+@dataclass(frozen=True)
+class _Planner:
+    """Makes the plan of one call, for its task and keywords."""
 
+    task: str
+    keywords: Mapping[str, object]
+    progress: Progress = silent
+    dataset: Dataset | None = None
+    dry_run: bool = False
 
-def _plan_score(
-    task: str,
-    predictions: StrPath,
-    keywords: Mapping[str, object],
-    progress: Progress,
-    dataset: Dataset | None = None,
-    dry_run: bool = False,
-) -> tuple[Plan, ScoreOptions, dict[str, str]]:
-    options, path = ScoreOptions.parse(keywords), _path(predictions, "predictions")
-    job = _load(task, options, progress, dry_run, dataset)
-    provider = Replay(align(read_predictions(path), job.dataset, path))
-    plan = make_plan(options.name or path.stem, job, provider, options)
-    return plan, options, {"predictions": str(path)}
+    def run(self, model: str) -> Plan:
+        options, job = self._load(RunOptions)
+        spec = resolve(model, options)
+        provider = open_model(spec, job)
+        replicas = Replicas(provider, spec, job, options) if options.scales_out else None
+        return replace(make_plan(model, job, provider, options), replicas=replicas)
 
+    def simulate(self, model: str) -> Plan:
+        options, job = self._load(SimulateOptions)
+        provider = open_model(resolve(model, options), job)
+        require_speaker(model, provider)
+        simulator = open_simulator(job, options, model, provider)
+        staged = replace(job, dataset=SimulatedDataset.of(job.dataset, options.rounds))
+        return make_plan(model, staged, provider, options, simulator)
 
-def _load(
-    name: str,
-    options: ScoreOptions,
-    progress: Progress,
-    dry_run: bool,
-    dataset: Dataset | None = None,
-) -> Job:
-    task = registry.TASKS.get(name)
-    for metric in options.metrics or ():
-        registry.METRICS.get(metric)  # a typo should not wait for a download
-    return Job(name, task, dataset or task.load(options), options, progress, dry_run)
+    def score(self, predictions: StrPath) -> Plan:
+        path = _path(predictions, "predictions")
+        options, job = self._load(ScoreOptions)
+        provider = Replay(align(read_predictions(path), job.dataset, path))
+        plan = make_plan(path.stem, job, provider, options)
+        return replace(plan, source={"predictions": str(path)})
+
+    def _load(self, kind: type[S]) -> tuple[S, Job]:
+        options = with_plugins(kind).parse(self.keywords)
+        job = load_job(self.task, options, self.progress, dataset=self.dataset)
+        return options, replace(job, dry_run=self.dry_run)
 
 
 def _path(value: object, argument: str) -> Path:

@@ -1,15 +1,24 @@
 """The contract for text classifiers, through which any plugin can train or use one by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from random import Random
+from typing import (
+    TYPE_CHECKING,
+    NamedTuple,
+    Protocol,
+    runtime_checkable,
+)
 
 from pydantic import Field
 
+from harness.dialogue import Dialogue, Round
 from harness.options import DataOptions, DeviceOptions, ProtocolOptions, ScoringOptions, Settings
-from harness.progress import Progress
+from harness.plugins.registry import Registry
+from harness.plugins.validation import instance_of
 from harness.training.schedule import LoopOptions, ScheduleOptions
+from harness.util.progress import Progress
 
 if TYPE_CHECKING:
     from harness.training.checkpoint import Checkpoint
@@ -46,6 +55,29 @@ class Classifier(Protocol):
         """None stands for a passage that is too long even without its spare pieces."""
 
 
+Negatives = Callable[[Round, int, Random], Iterable[str]]
+"""Offers replies that would be out of character in a round. The first so many are taken."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a consistency estimator sees a task."""
+
+    context: Callable[[Round], Passage]
+    """What it reads before the reply."""
+    negatives: Callable[[Sequence[Dialogue]], Negatives]
+    """Takes the dialogues to draw from."""
+    paper_trains_on_tests: bool = False
+
+
+@runtime_checkable
+class SupportsEstimator(Protocol):
+    """A task for which a consistency estimator can be trained."""
+
+    @property
+    def contrast(self) -> Contrast: ...
+
+
 class EstimatorOptions(Settings):
     """Estimator"""
 
@@ -75,10 +107,15 @@ class ClassifierOptions(
 
 
 @dataclass(frozen=True)
-class Kind:
+class ClassifierType:
     """A kind of classifier, as registered under the `harness.classifiers` entry points."""
 
     train: Callable[[str | None, ClassifierOptions, Progress], "Checkpoint"]
     """Takes a task's name, if the user gave one. An unfinished training is resumed."""
     open: Callable[[str, ScoringOptions], Classifier]
     """Takes a folder that `train` wrote, or any other name that the kind knows."""
+
+
+CLASSIFIERS: Registry[ClassifierType] = Registry(
+    "kind of estimator", "harness.classifiers", instance_of(ClassifierType)
+)

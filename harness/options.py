@@ -1,19 +1,42 @@
-"""Every option of an evaluation, declared once for the command line and the Python API."""
+"""The core's options, declared once for the command line and the Python API.
+
+A class's docstring is the heading under which `--help` lists its options. Plugins declare theirs in
+classes of their own, which `harness.plugins.options` adds to these.
+"""
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+)
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
 
 from harness.errors import InputError, explain, unknown
+
+OptionKind = Literal["task", "metric", "provider", "training"]
 
 
 class Settings(BaseModel):
     """Frozen, typed values that refuse unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    open_to: ClassVar[frozenset[OptionKind]] = frozenset()
+    """The kinds of plugin option that a command takes if it takes these options."""
 
     @classmethod
     def parse(cls, values: Mapping[str, object], where: str = "") -> Self:
@@ -32,6 +55,27 @@ class Settings(BaseModel):
         """Those of this class's options that the user set in `other`."""
         names = other.model_fields_set & cls.model_fields.keys()
         return {name: value for name in names if (value := getattr(other, name)) is not None}
+
+    @classmethod
+    def of(cls, other: "Settings") -> Self:
+        """This class's part of a command's options. It is how a plugin reads its own."""
+        return cls.parse(cls.given_in(other))
+
+    def given(self) -> dict[str, Any]:
+        """The options that the user set."""
+        return self.given_in(self)
+
+
+def shell_command(verb: str, options: Mapping[str, object]) -> str:
+    """The `harness` command line that has these options, quoted for a shell."""
+    words = ["harness", verb]
+    for name, value in options.items():
+        if value is None or value is False:
+            continue
+        words.append(f"--{name.replace('_', '-')}")
+        if value is not True:
+            words.append(",".join(value) if isinstance(value, list | tuple) else str(value))
+    return shlex.join(words)
 
 
 def _split_commas(value: object) -> object:
@@ -55,13 +99,14 @@ Dtype = Literal["float32", "bfloat16", "float16"]
 class DataOptions(Settings):
     """Data"""
 
+    open_to = frozenset({"task"})
+
     data: Path | None = Field(
         None, description="A data folder or file. Default: HARNESS_DATA, else a verified download."
     )
     sample: bool = Field(False, description="Use the bundled, model-written dialogues.")
     limit: int | None = Field(None, ge=1, description="Use only the first N dialogues.")
     instructions: Path | None = Field(None, description="Another instruction template (Jinja).")
-    knowledge: bool = Field(False, description="Add TopDial's knowledge to the instruction.")
 
 
 class ProtocolOptions(Settings):
@@ -100,8 +145,20 @@ class LoadOptions(DeviceOptions, ProtocolOptions):
 class ModelOptions(LoadOptions):
     """Model"""
 
+    open_to = frozenset({"provider"})
+
     batch_tokens: int | None = Field(None, ge=1, description="Most tokens in one forward pass.")
     train: bool = Field(False, description="Train the model first if it has no checkpoint yet.")
+
+
+class Decoding(Settings):
+    """Temperature is applied first, then top-k, then top-p."""
+
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    max_new_tokens: int = 100
+    seed: int = 0
 
 
 class DecodingOptions(Settings):
@@ -117,19 +174,10 @@ class DecodingOptions(Settings):
 class ScoringOptions(DeviceOptions, ProtocolOptions):
     """Scoring"""
 
+    open_to = frozenset({"metric"})
+
     metrics: Names | None = Field(
         None, min_length=1, description="Names, separated by commas. Default: the task's."
-    )
-    estimator: Path | None = Field(
-        None, description="A consistency estimator. Default: the one trained for this data set."
-    )
-    nli: str | None = Field(None, description="The NLI model behind the C-score.")
-    nli_labels: Names | None = Field(
-        None, description="The NLI model's labels in order, if it does not name them."
-    )
-    force_nli: bool = Field(False, description="Use the NLI model even if it fails its probe.")
-    scorer_dtype: Dtype | None = Field(
-        None, description="For the estimator and NLI model. Default: float32, or score's --dtype."
     )
     judge: str | None = Field(None, description="The model that rates replies from 1 to 10.")
     rubric: Path | None = Field(None, description="Another rubric template for the judge (Jinja).")

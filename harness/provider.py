@@ -5,30 +5,50 @@ in bulk and comes back as `(index, result)` pairs in whatever order it finishes,
 batch as it likes and the caller can store each result at once.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
-from pydantic import Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from harness.dialogue import Request
 from harness.errors import RunError
 from harness.options import ApiOptions, DataOptions, ModelOptions, Settings
-from harness.progress import Progress, silent
-from harness.usage import Usage
-
-if TYPE_CHECKING:
-    from harness.task import Dataset, Task
+from harness.options import Decoding as Decoding
+from harness.task import Dataset, Task
+from harness.util.progress import Progress, silent
 
 
-class Decoding(Settings):
-    """Temperature is applied first, then top-k, then top-p."""
+class Usage(BaseModel):
+    """Of one answer, or of many added up. The counts are the server's own."""
 
-    temperature: float = 0.0
-    top_p: float = 1.0
-    top_k: int = 0
-    max_new_tokens: int = 100
-    seed: int = 0
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    requests: int = 0
+    """Those that were answered. A refused or rate-limited request costs nothing."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    """A part of the prompt tokens."""
+    reasoning_tokens: int = 0
+    """A part of the completion tokens."""
+    uncounted: int = 0
+    """Requests for which the server gave no counts."""
+    sent: list[dict[str, JsonValue]] = Field(default_factory=list)
+    """Each set of parameters that was sent. Servers differ in which they take."""
+    served: list[str] = Field(default_factory=list)
+    """Each name that the server gave for the model that answered."""
+
+    @classmethod
+    def total(cls, parts: Iterable["Usage | None"]) -> Self:
+        sums = dict(cls())
+        for part in parts:
+            for name, value in part or ():
+                if isinstance(value, list):
+                    sums[name] += [item for item in value if item not in sums[name]]
+                else:
+                    sums[name] += value
+        return cls(**sums)
 
 
 class Reply(NamedTuple):
@@ -61,7 +81,7 @@ class Unanswered(RunError):
     """What the server said."""
 
 
-class Question(NamedTuple):
+class LikelihoodRequest(NamedTuple):
     """A request, with possible replies to weigh."""
 
     request: Request
@@ -93,6 +113,7 @@ class Identity(Settings):
     settings: dict[str, JsonValue] = Field(default_factory=dict)
 
 
+@runtime_checkable
 class Provider(Protocol):
     def identity(self) -> Identity: ...
 
@@ -104,7 +125,7 @@ class Replier(Protocol):
 
 
 @runtime_checkable
-class Conversational(Protocol):
+class SupportsPrefixCache(Protocol):
     """A model that can keep what it has computed of a conversation from one turn to the next."""
 
     def live(self) -> Replier:
@@ -121,7 +142,7 @@ class UserRequest(Request):
 
 
 @runtime_checkable
-class TwoSided(Protocol):
+class SupportsUserTurns(Protocol):
     def plays_user(self) -> bool:
         """Whether it was trained to answer a `UserRequest`."""
 
@@ -129,7 +150,7 @@ class TwoSided(Protocol):
 @runtime_checkable
 class LikelihoodScorer(Protocol):
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         """`decoding` gives the room to leave for a reply, so that prompts match `reply`'s."""
 
@@ -138,17 +159,17 @@ class LikelihoodScorer(Protocol):
 class Ranker(Protocol):
     """For models with a ranking head. Others rank by mean log-probability per token."""
 
-    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]: ...
+    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]: ...
 
 
 @runtime_checkable
 class Prompter(Protocol):
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt: ...
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt: ...
 
 
 @runtime_checkable
-class Checked(Protocol):
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+class SupportsCheck(Protocol):
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         """Raise `InputError` for work that cannot be done, before any of it starts."""
 
 
@@ -159,12 +180,12 @@ class Remote(Protocol):
     def reach(self) -> None:
         """Raise if the server or the key will not do. It costs nothing."""
 
-    def forecast(self, questions: Sequence[Question], decoding: Decoding) -> Usage:
+    def estimate_usage(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
         """What the work would take, without sending it. No continuations ask for a reply."""
 
 
 @runtime_checkable
-class Described(Protocol):
+class SupportsDescribe(Protocol):
     def describe(self) -> dict[str, JsonValue]:
         """Provenance that does not change the outputs: source, device, library versions."""
 
@@ -187,8 +208,8 @@ class Job:
 
     name: str
     """The task's."""
-    task: "Task"
-    dataset: "Dataset"
+    task: Task
+    dataset: Dataset
     options: DataOptions
     """All that the user gave, of which these are the least."""
     progress: Progress = silent
@@ -207,3 +228,9 @@ class Backend:
     aliases: Mapping[str, ModelSpec] = field(default_factory=dict)
     fallback: bool = False
     """Whether it is asked only when no other back end claims the name."""
+    local: bool = False
+    """Whether its models surely run on this machine. A service offers only those by default."""
+    options: type[Settings] | None = None
+    """Its own flags, which are also keys of an alias. `ThatClass.of(spec)` reads them."""
+    training_options: type[Settings] | None = None
+    """The options that it adds to `harness train`."""

@@ -1,19 +1,13 @@
 """The contract for tasks: where dialogues come from, and how they are evaluated by default."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from random import Random
-from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol
 
 from harness.dialogue import Dialogue, Round
 from harness.hashing import fingerprint
-from harness.options import DataOptions
-from harness.provider import Decoding
-
-if TYPE_CHECKING:
-    from harness.classifier import Passage
+from harness.options import DataOptions, Decoding
 
 Split = Literal["train", "valid", "test"]
 Origin = Literal["official", "unverified", "unofficial", "sample", "custom"]
@@ -63,6 +57,12 @@ class Dataset:
 
 
 class Task(Protocol):
+    """A source of dialogues, as registered under the `harness.tasks` entry points.
+
+    It may also have `options`, a `Settings` class with options of its own, and `secret_fields`, the
+    names of the brief's fields that a simulated user is never told.
+    """
+
     @property
     def summary(self) -> str:
         """One line for `harness list`."""
@@ -83,26 +83,3 @@ class Task(Protocol):
         """The template with which a judge is asked to rate a reply."""
 
     def load(self, options: DataOptions, split: Split = "test") -> Dataset: ...
-
-
-Negatives = Callable[[Round, int, Random], Iterable[str]]
-"""Offers replies that would be out of character in a round. The first so many are taken."""
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """How a consistency estimator sees a task."""
-
-    context: Callable[[Round], "Passage"]
-    """What it reads before the reply."""
-    negatives: Callable[[Sequence[Dialogue]], Negatives]
-    """Takes the dialogues to draw from."""
-    paper_trains_on_tests: bool = False
-
-
-@runtime_checkable
-class Estimable(Protocol):
-    """A task for which a consistency estimator can be trained."""
-
-    @property
-    def contrast(self) -> Contrast: ...

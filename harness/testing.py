@@ -1,8 +1,8 @@
 """The regression check as an assertion, for pytest or any other test runner."""
 
 from harness.comparison.check import Report, check
-from harness.comparison.reports import explain, headline
 from harness.comparison.series import RunLike
+from harness.report.check import explain, headline
 
 
 def assert_no_regression(run: RunLike, baseline: RunLike, **keywords: object) -> Report:

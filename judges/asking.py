@@ -11,19 +11,19 @@ from pydantic import JsonValue
 from harness.dialogue import Request, RoundKey, Turn, describe
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
-from harness.models import open_second_model, signed_name
+from harness.models.names import open_second_model, signed_name
+from harness.models.reasoning import replies
+from harness.models.replay import Replay
 from harness.provider import (
     Decoding,
     Job,
+    LikelihoodRequest,
     LikelihoodScorer,
-    Question,
     Replier,
     Reply,
     StructuredRequest,
+    Usage,
 )
-from harness.reasoning import replies
-from harness.replay import Replay
-from harness.usage import Usage
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +165,7 @@ def _problem(reply: Reply) -> str | None:
 
 def _by_probability(model: LikelihoodScorer, form: Form, questions: Sequence[Asked]) -> Verdicts:
     """Each answer is scored with the end of the turn, or "1" would take in the chance of "10"."""
-    asked = [Question(request(question), form.answers) for question in questions]
+    asked = [LikelihoodRequest(request(question), form.answers) for question in questions]
     for index, found in model.likelihoods(asked, Decoding(max_new_tokens=1)):
         if found.truncated:
             yield index, {"score": None, "text": "", "problem": _TOO_LONG}

@@ -9,12 +9,12 @@ import typer
 from pydantic import Field
 
 from harness.cli.console import say, show
-from harness.cli.flags import JsonFlag, command
+from harness.cli.flags import JsonFlag
 from harness.errors import InputError
 from harness.options import Settings
 
 if TYPE_CHECKING:
-    from harness.interactive.pair import Pair
+    from harness.comparison.pairwise.pair import Pair
 
 HUMAN = "human.json"
 
@@ -31,7 +31,6 @@ class AnnotateOptions(Settings):
     )
 
 
-@command
 def annotate(
     a: Annotated[Path, typer.Argument(help="A run folder.")],
     b: Annotated[Path, typer.Argument(help="Another, on the same dialogues.")],
@@ -42,7 +41,7 @@ def annotate(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a blind side-by-side page for human raters, or merge their ratings."""
-    from harness.interactive.pair import Pair
+    from harness.comparison.pairwise.pair import Pair
 
     if ratings and (options.out or options.limit):
         raise InputError("--out and --limit are for writing the page, not for merging ratings.")
@@ -58,7 +57,7 @@ def annotate(
 
 
 def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
-    from harness.atomic import save
+    from harness.util.atomic import save
 
     from .study import PAGE, to_html
 
@@ -75,9 +74,9 @@ def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
 
 def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
     from harness.cli.preferences import show_preferences
-    from harness.data.lock import hold
-    from harness.interactive.preferences import judges_of, summarise
-    from harness.interactive.votes import Votes
+    from harness.comparison.pairwise.preferences import judges_of, summarise
+    from harness.comparison.pairwise.votes import Votes
+    from harness.util.lock import hold
 
     from .ratings import add_raters, merge
 

@@ -7,9 +7,9 @@ from typing import Any
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job, Remote
-from harness.stats.tally import Tally
 
 
 def _prepare(job: Job, options: ScoringOptions) -> Measure:
@@ -48,4 +48,6 @@ JUDGE = Metric(
     bounds=(1.0, 10.0),
     percent=False,
     fatal=3.0,
+    about_character=True,
+    priority=30,
 )

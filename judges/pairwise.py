@@ -7,21 +7,20 @@ from typing import Any
 
 from pydantic import RootModel
 
-from harness import registry
-from harness.data.lock import hold
+from harness.comparison.pairwise.pair import CRITERIA, Item, Pair
+from harness.comparison.pairwise.preferences import summarise
+from harness.comparison.pairwise.votes import OPPOSITE, Choice, Votes
+from harness.data.templating import load_template, read_template
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
-from harness.interactive.pair import CRITERIA, Item, Pair
-from harness.interactive.preferences import summarise
-from harness.interactive.votes import OPPOSITE, Choice, Votes
+from harness.judging.served import Verdict, from_one_judge
 from harness.options import ScoreOptions
-from harness.progress import Progress
-from harness.provider import Job, Remote
-from harness.served import Verdict, from_one_judge
+from harness.plugins.job import load_job
+from harness.provider import Remote, Usage
 from harness.store.journal import restore
 from harness.task import Dataset
-from harness.templating import load_template, read_template
-from harness.usage import Usage
+from harness.util.lock import hold
+from harness.util.progress import Progress
 
 from .asking import Asked, Form, Judge, open_judge, report_problems, schema
 from .reading import read_choice
@@ -48,7 +47,7 @@ CHOICE = Form(
 )
 
 
-class _Line(RootModel[tuple[str, dict[str, Any]]]):
+class _VoteLine(RootModel[tuple[str, dict[str, Any]]]):
     """In the journal: a question's hash and its verdict. The last line for a question wins."""
 
 
@@ -59,7 +58,7 @@ def judge_pair(pair: Pair, options: ScoreOptions, progress: Progress) -> Votes:
     questions, places = _questions(pair, rubric)
     run = pair.runs[0]
     task, dataset = run.results.task, Dataset(tuple(run.dialogues), run.results.origin)
-    job = Job(task, registry.TASKS.get(task), dataset, options, progress)
+    job = load_job(task, options, progress, dataset=dataset)
     judge = open_judge(options.judge or "", job)
     signature = f"pairwise|{judge.signature}|rubric:{wording}|orders:both|v:1"
     path = pair.folder / f"judge-{fingerprint(signature)}.json"
@@ -123,7 +122,7 @@ def _ask(
     def is_open(key: str) -> bool:
         return key not in verdicts or verdicts[key].get("retry") is True
 
-    verdicts = dict(line.root for line in restore(_Line, journal))
+    verdicts = dict(line.root for line in restore(_VoteLine, journal))
     for verdict in verdicts.values() if reopen else ():
         if verdict.get("retry") is False:
             verdict["retry"] = True
@@ -144,7 +143,7 @@ def _ask(
     with journal.open("ab", buffering=0) as file:
         for key, verdict in from_one_judge({k: verdicts.get(k, {}) for k in questions}, ask):
             verdicts[key] = verdict
-            file.write(_Line((key, verdict)).model_dump_json().encode() + b"\n")
+            file.write(_VoteLine((key, verdict)).model_dump_json().encode() + b"\n")
     if lost := sum(map(is_open, questions)):
         raise RunError(f"The judge gave nothing back for {lost} questions.")
     return {key: verdicts[key] for key in questions}

@@ -8,14 +8,14 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from harness.comparison.pairwise.pair import CRITERIA, Pair
+from harness.comparison.pairwise.votes import Choice, Votes
 from harness.data.files import read_text
 from harness.data.records import Text
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.interactive.pair import CRITERIA, Pair
-from harness.interactive.votes import Choice, Votes
 from harness.store.journal import read_versioned
-from harness.store.results import Record
+from harness.util.record import Record
 
 from .study import FORMAT, KIND, first_on_left, study_id
 
@@ -27,7 +27,7 @@ def _as_typed(choice: object) -> object:
     return choice.strip().lower() or None if isinstance(choice, str) else choice
 
 
-class Answer(Record):
+class RaterAnswer(Record):
     dialogue: str = Field(coerce_numbers_to_str=True)
     question: str
     choice: Annotated[Literal["left", "tie", "right"] | None, BeforeValidator(_as_typed)] = None
@@ -38,7 +38,7 @@ class Ratings(Record):
     rater: Annotated[Text, Field(min_length=1)]
     dialogues: PositiveInt
     """How many the page had."""
-    answers: list[Answer]
+    answers: list[RaterAnswer]
 
 
 class Missing(NamedTuple):

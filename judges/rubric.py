@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from harness.data.templating import load_template, wording
 from harness.dialogue import Round, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.task import Dataset
-from harness.templating import load_template, wording
 
 HISTORY = 4
 """How many utterances before the reply a judge is shown."""

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.metric import Case
-from harness.provider import Decoding, Question, Remote
-from harness.usage import Usage
+from harness.provider import Decoding, LikelihoodRequest, Remote, Usage
 
 from .asking import TOKENS, Asked, Form, Judge, Verdicts, request_in_words, schema
 from .reading import HIGHEST, LOWEST, read_rating
@@ -40,7 +39,7 @@ class Rater:
 
     def question(self, case: Case) -> Asked:
         round_, reply = case.round, case.sample.response
-        if reply is None:  # in a forecast, where the data's turn stands in for its length
+        if reply is None:  # in a estimate_usage, where the data's turn stands in for its length
             reply = "".join(turn.text for turn in round_.dialogue.turns[round_.position :][:1])
         return round_.key, self.rubric.question(round_, reply)
 
@@ -52,6 +51,8 @@ class ApiRater(Rater):
     def reach(self) -> None:
         self.server.reach()
 
-    def forecast(self, cases: Sequence[Case]) -> Usage:
-        questions = [Question(request_in_words(RATING, self.question(case)), ()) for case in cases]
-        return self.server.forecast(questions, Decoding(max_new_tokens=TOKENS))
+    def estimate_usage(self, cases: Sequence[Case]) -> Usage:
+        questions = [
+            LikelihoodRequest(request_in_words(RATING, self.question(case)), ()) for case in cases
+        ]
+        return self.server.estimate_usage(questions, Decoding(max_new_tokens=TOKENS))

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.atomic import FileKind
+from harness.comparison.pairwise.pair import CRITERIA, Item, Pair
 from harness.hashing import fingerprint
-from harness.interactive.pair import CRITERIA, Item, Pair
-from harness.page import render_page, to_script
+from harness.report.page import render_page, to_script
+from harness.util.atomic import FileKind
 
 log = logging.getLogger(__name__)
 

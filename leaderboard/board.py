@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from harness import __version__, config
-from harness.atomic import require_replaceable, save
+from harness.data import config
 from harness.errors import InputError
+from harness.util.atomic import require_replaceable, save
+from harness.util.version import __version__
 
 from .entries import Entry, group, load_entries
 from .exports import EXPORTS

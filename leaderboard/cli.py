@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 from harness.cli.console import say
-from harness.cli.flags import JsonFlag, command
+from harness.cli.flags import JsonFlag
 
 from .options import BoardOptions
 
 
-@command
 def leaderboard(
     options: BoardOptions,
     runs: Annotated[

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+from harness.comparison.pairwise.pair import digest
+from harness.comparison.pairwise.preferences import summarise
+from harness.comparison.pairwise.votes import Votes, vote_files
 from harness.errors import InputError
-from harness.interactive.pair import digest
-from harness.interactive.preferences import summarise
-from harness.interactive.tables import heading, note, table
-from harness.interactive.votes import Votes, vote_files
+from harness.report.preferences import heading, note, table
 
 from .entries import Entry
 from .model import Contest, Panel

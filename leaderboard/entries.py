@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import registry
 from harness.comparison.scope import Scoring
 from harness.comparison.series import Quantity, open_verified
 from harness.errors import InputError
+from harness.metric.tally import ClusterStatistics
+from harness.plugins import registry
 from harness.stats.paired import Jackknife
-from harness.stats.tally import Shares
 from harness.store.reader import Run, find_runs
 from harness.store.results import MetricResult
 
@@ -29,7 +29,7 @@ class Entry:
     run: Run
     name: str
     results: dict[str, MetricResult]
-    shares: dict[str, Shares]
+    shares: dict[str, ClusterStatistics]
     """By cluster, for each metric that scored some turn."""
     jackknives: dict[str, Jackknife]
     submitted: str | None = None

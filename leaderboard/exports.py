@@ -4,7 +4,9 @@ import csv
 import io
 from collections.abc import Callable, Iterator
 
-from harness.formatting import MISSING, markdown_table, markdown_text, one_line
+from harness.report.markdown import markdown_table, markdown_text
+from harness.stats.formatting import MISSING
+from harness.util.text import one_line
 
 from .model import Board, Cell, Panel, Table
 from .titles import title

@@ -1,6 +1,6 @@
 """How each format of a board begins, so that an export replaces nothing but an earlier one."""
 
-from harness.atomic import FileKind
+from harness.util.atomic import FileKind
 
 _RANKING = r"[\d,]+ dialogues, [\d,]+ turns: [^\n]* intervals\. Ranked by "
 

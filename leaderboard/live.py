@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness import registry
 from harness.errors import InputError
+from harness.plugins import registry
 from harness.service.boards import Censor
 from harness.store.reader import Run
 

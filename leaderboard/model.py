@@ -7,10 +7,11 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
-from harness.interactive.preferences import Preferences
+from harness.comparison.pairwise.preferences import Preferences
+from harness.stats.estimate import Estimate, RoundEstimate
 from harness.stats.paired import Difference
-from harness.store.results import Estimate, Record, RoundEstimate
 from harness.task import Origin
+from harness.util.record import Record
 
 FORMAT = 1
 

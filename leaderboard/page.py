@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.page import render_page, to_script
+from harness.report.page import render_page, to_script
 
 from .entries import Entry
 from .model import Board

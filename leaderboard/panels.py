@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from harness import registry
-from harness.comparison.reports import cells
 from harness.comparison.series import Quantity, paired
-from harness.formatting import MISSING, format_p
+from harness.plugins import registry
+from harness.report.check import cells
+from harness.stats.formatting import MISSING, format_p
 from harness.stats.paired import Difference
 
 from .entries import Entry

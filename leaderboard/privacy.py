@@ -3,8 +3,8 @@
 import json
 from typing import Any, TypeVar
 
-from harness import registry
 from harness.data.files import read_text
+from harness.plugins import registry
 from harness.service.redaction import redact_setting
 from harness.store.reader import DIALOGUES, Run
 from harness.store.results import MetricResult

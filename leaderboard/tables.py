@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from harness import registry
 from harness.comparison.series import leading_first
-from harness.formatting import MISSING, decimals, format_drift, format_interval, format_value
 from harness.metric import Metric
-from harness.store.results import MIN_COVERAGE, Estimate, MetricResult
+from harness.plugins import registry
+from harness.stats.estimate import Estimate
+from harness.stats.formatting import MISSING, decimals, format_drift, format_interval, format_value
+from harness.store.results import MIN_COVERAGE, MetricResult
 from harness.task import ORIGINS
 
 from . import provenance

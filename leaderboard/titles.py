@@ -1,7 +1,7 @@
 """The names that the papers use. Other tasks and metrics go by their own."""
 
-from harness.formatting import label
 from harness.metric import Metric
+from harness.stats.formatting import label
 
 _TITLES = {
     "light_seen": "LIGHT, seen",

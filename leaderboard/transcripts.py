@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from harness.comparison.series import CHARACTER_METRICS, Quantity
+from harness.comparison.series import Quantity
 from harness.dialogue import Dialogue, RoundKey
-from harness.formatting import clip, format_value
-from harness.page import to_script
-from harness.stats.tally import Floats
+from harness.metric.tally import Floats
+from harness.report.page import to_script
+from harness.stats.formatting import format_value
+from harness.util.text import clip
 
 from .entries import Entry
 from .model import Table
@@ -29,7 +30,13 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
     """`entries` are in the order of the table's rows, and so is every list by run."""
     # One reply's DIST says nothing, and a metric that few runs have would skew the order.
     usable = [c.name for c in table.columns if not c.name.startswith("dist")] or [table.ranked_by]
-    by = max(usable, key=lambda n: (n in CHARACTER_METRICS, sum(n in e.shares for e in entries)))
+    by = max(
+        usable,
+        key=lambda n: (
+            Quantity.named(n).metric.about_character,
+            sum(n in e.shares for e in entries),
+        ),
+    )
     shown = [Quantity.named(name) for name in dict.fromkeys([by, *usable])][:_SCORES_SHOWN]
     scores = np.stack([_dialogue_scores(entry, shown[0]) for entry in entries])
     models = scores[[not entry.references for entry in entries]]
@@ -46,7 +53,7 @@ def transcripts(table: Table, entries: Sequence[Entry], most: int, budget: int) 
         if budget < 0:
             kept.pop()
             break
-    worst = "least consistent" if by in CHARACTER_METRICS else "lowest scoring"
+    worst = "least consistent" if Quantity.named(by).metric.about_character else "lowest scoring"
     history = "its own" if entries[0].run.manifest.run.simulator else "the reference"
     note = (
         f"{len(kept):,} of {table.dialogues:,} dialogues, the {worst} first ({title(by)}). Every "

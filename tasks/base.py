@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.classifier import Contrast
 from harness.data.corpus import Corpus
 from harness.data.files import MAX_TURNS
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.options import DataOptions
+from harness.options import DataOptions, Settings
 from harness.provider import Decoding
-from harness.task import Contrast, Dataset, Origin, Split
+from harness.task import Dataset, Origin, Split
 
 from .contexts import persona_context
 from .instructing import instruct
 from .negatives import persona_negatives
+from .options import KnowledgeOptions
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,10 @@ class FileTask:
     """The file of test dialogues, for a task that brings them along and has no `corpus`."""
     corpus: Corpus | None = None
     splits: Mapping[Split, tuple[str, ...]] | None = None
+    options: type[Settings] | None = None
+    """The task's own options, which every command that loads a task then takes."""
+    secret_fields: tuple[str, ...] = ()
+    """Fields of the brief that a simulated user is never told."""
 
     @property
     def rubric(self) -> Path:
@@ -99,7 +105,7 @@ class FileTask:
             raise InputError(f"{path} holds no dialogues with a turn for the agent.")
 
     def _instruct(self, dialogues: Sequence[Dialogue], options: DataOptions) -> Iterator[Dialogue]:
-        if options.knowledge and "knowledge" not in dialogues[0].brief.fields:
+        if KnowledgeOptions.of(options).knowledge and "knowledge" not in dialogues[0].brief.fields:
             raise InputError(f"--knowledge does not apply: {self.family} data has none.")
         path = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
         return instruct(dialogues, path.expanduser(), options)

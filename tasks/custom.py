@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator
 
+from harness.classifier import Contrast
 from harness.data.records import Text, field_name, spelling
 from harness.data.rows import cell_text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
-from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
 from .contexts import persona_context
@@ -27,7 +27,7 @@ SPEAKERS: dict[str, Speaker] = {
 }
 
 
-class Message(Fields):
+class ChatMessage(Fields):
     role: Text = Field(validation_alias=AliasChoices("role", "from", "speaker"))
     content: Text = Field(validation_alias=AliasChoices("content", "value", "text"))
 
@@ -54,7 +54,7 @@ class CustomRecord(DialogueRecord):
     instruction: Text = Field(
         default="", validation_alias=AliasChoices("instruction", "instructions")
     )
-    messages: list[Message] = Field(
+    messages: list[ChatMessage] = Field(
         validation_alias=AliasChoices("messages", "conversations", "conversation")
     )
     persona: list[Text] | Text = Field(

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from harness.data.files import canonical, clean_text
 from harness.data.records import spelling
+from harness.data.templating import load_template
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.options import DataOptions
-from harness.templating import load_template
+
+from .options import KnowledgeOptions
 
 _SUGGESTS = re.compile(
     r"^sys|prompt|instruct|context|charact|^char(?:$|desc|def|card|sheet)|persona(?!l$)|^role"
@@ -27,12 +29,13 @@ def instruct(dialogues: Sequence[Dialogue], path: Path, options: DataOptions) ->
 
     A dialogue keeps an instruction of its own, unless the user named the file.
     """
+    with_knowledge = KnowledgeOptions.of(options).knowledge
     render = load_template(path, {name for dialogue in dialogues for name in dialogue.extras})
     for dialogue in dialogues:
         if dialogue.instruction and not options.instructions:
             yield dialogue
             continue
-        given = {"instruction": dialogue.instruction, "with_knowledge": options.knowledge}
+        given = {"instruction": dialogue.instruction, "with_knowledge": with_knowledge}
         try:
             text = render(dialogue.fields | given)
             instruction = clean_text(text) if options.instructions else canonical(text)

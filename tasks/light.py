@@ -1,8 +1,8 @@
 """LIGHT: two characters talk in a fantasy setting, and the model plays the second."""
 
+from harness.classifier import Contrast
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
-from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
 from .contexts import light_context

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from random import Random
 
+from harness.classifier import Negatives
 from harness.dialogue import Dialogue, Round, Speaker
-from harness.task import Negatives
 
 from .contexts import character, recent
 
 
-class Pool:
+class NegativePool:
     """Lines in groups, from which those outside one group are drawn in constant time each."""
 
     def __init__(self, lines: Iterable[tuple[Hashable, str]]) -> None:
@@ -35,7 +35,9 @@ class Pool:
 
 def persona_negatives(dialogues: Sequence[Dialogue]) -> Negatives:
     """The user's lines, then the agent's under other personas."""
-    others = Pool((frozenset(character(d)), line) for d in dialogues for line in _said(d, "agent"))
+    others = NegativePool(
+        (frozenset(character(d)), line) for d in dialogues for line in _said(d, "agent")
+    )
 
     def offer(round_: Round, count: int, random: Random) -> Iterator[str]:
         yield from _users_lines(round_, count, random)
@@ -52,13 +54,15 @@ def light_negatives(dialogues: Sequence[Dialogue]) -> Negatives:
         for speaker in speakers:
             name, setting = _part(dialogue, speaker)
             lines[name] += [(setting, line) for line in _said(dialogue, speaker)]
-    elsewhere = {name: Pool(said) for name, said in lines.items()}
-    others = Pool((_part(d, "agent"), line) for d in dialogues for line in _said(d, "agent"))
+    elsewhere = {name: NegativePool(said) for name, said in lines.items()}
+    others = NegativePool(
+        (_part(d, "agent"), line) for d in dialogues for line in _said(d, "agent")
+    )
 
     def offer(round_: Round, count: int, random: Random) -> Iterator[str]:
         name, setting = _part(round_.dialogue, "agent")
         yield from _users_lines(round_, count, random)
-        yield from elsewhere.get(name, Pool(())).outside(setting, random)
+        yield from elsewhere.get(name, NegativePool(())).outside(setting, random)
         yield from others.outside((name, setting), random)
 
     return offer
@@ -72,11 +76,11 @@ def topdial_negatives(dialogues: Sequence[Dialogue]) -> Negatives:
         for number, line in enumerate(_said(dialogue, "agent"), start=1):
             for near in (number - 1, number, number + 1):
                 lines[act, near].append((topic, line))
-    pools = {step: Pool(said) for step, said in lines.items()}
+    pools = {step: NegativePool(said) for step, said in lines.items()}
 
     def offer(round_: Round, count: int, random: Random) -> Iterator[str]:
         act, topic = _goal(round_.dialogue)
-        return pools.get((act, round_.number), Pool(())).outside(topic, random)
+        return pools.get((act, round_.number), NegativePool(())).outside(topic, random)
 
     return offer
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.classifier import Contrast
 from harness.data.files import clean_text, read_text, split_lines
 from harness.data.records import blame
 from harness.dialogue import Brief, Dialogue, Turn
 from harness.provider import Decoding
-from harness.task import Contrast
 
 from .base import FileTask
 from .contexts import persona_context

@@ -4,14 +4,15 @@ from typing import Any
 
 from pydantic import Field
 
+from harness.classifier import Contrast
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Target, Turn
-from harness.task import Contrast
 
 from .base import SAMPLING, FileTask
 from .contexts import topdial_context
 from .corpora import TOPDIAL
 from .negatives import topdial_negatives
+from .options import KnowledgeOptions
 from .records import DialogueRecord, Fields
 
 DOMAINS = ("movie", "music", "food", "poi")
@@ -66,6 +67,8 @@ def _task(summary: str, *test_files: str) -> FileTask:
         read=TopDialRecord.read,
         sample="topdial.jsonl",
         contrast=Contrast(topdial_context, topdial_negatives, paper_trains_on_tests=True),
+        options=KnowledgeOptions,
+        secret_fields=("knowledge",),
         corpus=TOPDIAL,
         splits={
             "train": ("dialogue_train.jsonl",),

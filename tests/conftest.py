@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from harness.cli.main import main
+from harness.plugins import registry
 
 _DATA = os.environ.get("HARNESS_DATA") and Path(os.environ["HARNESS_DATA"]).resolve()
 _LOGGER = logging.getLogger("harness")
@@ -35,6 +36,8 @@ def isolated(tmp_path, monkeypatch):
     for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR", *api_settings):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HARNESS_DATA", str(tmp_path / "no-data"))
+    for plugins in (registry.TASKS, registry.METRICS, registry.BACKENDS):
+        monkeypatch.setitem(vars(plugins), "_registered", {})
     cache = tmp_path.with_name(f"{tmp_path.name}.sqlite3")
     monkeypatch.setattr("harness.estimators.memo.location", lambda: cache)
 
@@ -87,8 +90,6 @@ def cli():
 def register(monkeypatch):
     """Adds a plugin for one test: `register(registry.METRICS, "name", metric)`."""
     from types import SimpleNamespace
-
-    from harness import registry
 
     def add(target, name, plugin):
         point = SimpleNamespace(load=lambda: plugin, value=name)

@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 from harness.cli.console import progress, say, show_table
-from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
+from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag
 
 from .options import AugmentOptions
 
 
-@command
 def augment(
     task: TaskFlag,
     model: ModelFlag,

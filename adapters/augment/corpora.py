@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness import registry
-from harness.atomic import write_atomically
 from harness.data import pairs
 from harness.data.files import read_text
 from harness.data.records import json_records
 from harness.dialogue import RoundKey
 from harness.errors import InputError
 from harness.options import DataOptions
+from harness.plugins import registry
 from harness.task import Dataset
+from harness.util.atomic import write_atomically
 
 from .folder import digest
 

@@ -4,24 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.atomic import write_atomically
 from harness.data.files import read_text
-from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
-from harness.provider import Decoding, Identity
+from harness.provider import Decoding, Identity, Usage
 from harness.store.journal import read_versioned
-from harness.store.manifest import Key
-from harness.store.results import Record
-from harness.store.tenancy import refuse_other
-from harness.usage import Usage
+from harness.store.ownership import refuse_other
+from harness.util.atomic import write_atomically
+from harness.util.lock import hold
+from harness.util.record import Key, Record
 
 FORMAT = 1
 PLAN, JOURNAL = "augmentation.json", "journal.jsonl"
 REPORT, TABLE = "report.json", "report.md"
 
 
-class Plan(Key):
+class AugmentationKey(Key):
     """Everything that decides the writer's answers. They are reused only under an equal plan."""
 
     format: int = FORMAT
@@ -34,7 +32,7 @@ class Plan(Key):
     decoding: Decoding
 
 
-class Report(Record):
+class AugmentationReport(Record):
     format: int = FORMAT
     model: str
     style: str
@@ -86,13 +84,17 @@ def digest(path: Path) -> str:
     return fingerprint(read_text(path))
 
 
-def refuse_other_content(folder: Path, plan: Plan) -> None:
-    stored = read_versioned(Plan, folder / PLAN, FORMAT) if (folder / PLAN).is_file() else None
+def refuse_other_content(folder: Path, plan: AugmentationKey) -> None:
+    stored = (
+        read_versioned(AugmentationKey, folder / PLAN, FORMAT)
+        if (folder / PLAN).is_file()
+        else None
+    )
     refuse_other(folder, stored, plan, "augmentation", "exists, and augment did not write it")
 
 
 @contextmanager
-def claim(folder: Path, plan: Plan) -> Iterator[None]:
+def claim(folder: Path, plan: AugmentationKey) -> Iterator[None]:
     with hold(folder):
         refuse_other_content(folder, plan)
         try:
@@ -104,14 +106,14 @@ def claim(folder: Path, plan: Plan) -> Iterator[None]:
             ) from error
 
 
-def find_report(files: Sequence[Path]) -> Report | None:
+def find_report(files: Sequence[Path]) -> AugmentationReport | None:
     """The report on these training files, if `augment` wrote them. Later changes are an error."""
     root = files[0].resolve().parent.parent
     if not (root / PLAN).is_file():
         return None
     if not (root / REPORT).is_file():
         raise InputError(f"The augmentation in {root} is unfinished. Repeat its command to resume.")
-    report = read_versioned(Report, root / REPORT, FORMAT)
+    report = read_versioned(AugmentationReport, root / REPORT, FORMAT)
     for file in files:
         if report.files.get(f"{file.parent.name}/{file.name}") != digest(file):
             raise InputError(

@@ -10,8 +10,8 @@ from pydantic import RootModel
 from harness.classifier import Classifier, Passage, likeliest
 from harness.errors import RunError
 from harness.hashing import fingerprint
-from harness.progress import Progress
 from harness.store.journal import restore
+from harness.util.progress import Progress
 
 _CHUNK = 128
 

@@ -5,22 +5,31 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness import config, registry
-from harness.classifier import Classifier, ClassifierOptions, Passage
+from harness.classifier import CLASSIFIERS, Classifier, ClassifierOptions, Passage
+from harness.data import config
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.models import open_model, resolve
+from harness.models.names import open_model, resolve
+from harness.models.replay import Replay
 from harness.options import DecodingOptions, ScoringOptions
-from harness.progress import Progress, silent
-from harness.provider import Checked, Decoding, Job, Question, Remote, Replier
-from harness.replay import Replay
+from harness.plugins import registry
+from harness.plugins.job import load_job
+from harness.provider import Decoding, Job, LikelihoodRequest, Remote, Replier, SupportsCheck, Usage
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import with_file_defaults
-from harness.usage import Usage
+from harness.util.progress import Progress, silent
 
 from .corpora import FAMILY, UPSTREAM_LABELS, Corpora
-from .folder import JOURNAL, REPORT, Plan, Report, claim, digest, refuse_other_content
+from .folder import (
+    JOURNAL,
+    REPORT,
+    AugmentationKey,
+    AugmentationReport,
+    claim,
+    digest,
+    refuse_other_content,
+)
 from .journal import Journal
 from .options import AugmentOptions
 from .styles import STYLES, Edit
@@ -34,7 +43,7 @@ NLI = "deberta"
 
 def augment(
     task: str, model: str, out: Path, options: AugmentOptions, progress: Progress = silent
-) -> Report:
+) -> AugmentationReport:
     """Whatever can be refused is refused before the writer is asked anything."""
     job, out = _job(task, options, progress), out.expanduser()
     dialogues, corpora = job.dataset.dialogues, Corpora(job.dataset, options)
@@ -51,7 +60,7 @@ def augment(
     writer = open_model(spec, job)
     if isinstance(writer, Replay) or not isinstance(writer, Replier):
         raise InputError(f"{model} cannot write a sentence on request.")
-    plan = Plan(
+    plan = AugmentationKey(
         source=digest(corpora.dialogues),
         model=model,
         identity=writer.identity(),
@@ -60,13 +69,13 @@ def augment(
         decoding=decoding,
     )
     refuse_other_content(out, plan)
-    if isinstance(writer, Checked):
-        writer.check([Question(style.request(d, 1), ()) for d in dialogues], decoding)
+    if isinstance(writer, SupportsCheck):
+        writer.check([LikelihoodRequest(style.request(d, 1), ()) for d in dialogues], decoding)
     if isinstance(writer, Remote) and not (out / REPORT).exists():
         writer.reach()
     scoring = ScoringOptions(device=options.device)
-    nli = registry.CLASSIFIERS.get("nli").open(options.nli or NLI, scoring)
-    detector = registry.CLASSIFIERS.get(COUNTERFACTUAL).open(_detector(options, progress), scoring)
+    nli = CLASSIFIERS.get("nli").open(options.nli or NLI, scoring)
+    detector = CLASSIFIERS.get(COUNTERFACTUAL).open(_detector(options, progress), scoring)
 
     with claim(out, plan):
         journal = Journal(out / JOURNAL, progress)
@@ -76,7 +85,7 @@ def augment(
         pairs = _label_pairs(dialogues, outcome.edits, nli, journal)
         replies = {(id_, edit.round): edit.reply for id_, edit in outcome.edits.items()}
         (out / REPORT).unlink(missing_ok=True)  # it marks the folder as whole
-        report = Report(
+        report = AugmentationReport(
             model=model,
             style=name,
             detector=detector.signature,
@@ -99,8 +108,7 @@ def augment(
 
 
 def _job(task: str, options: AugmentOptions, progress: Progress) -> Job:
-    chosen = registry.TASKS.get(task)
-    if chosen.family != FAMILY:
+    if registry.TASKS.get(task).family != FAMILY:
         raise InputError(f"augment writes PersonaChat's format, so it cannot serve {task}.")
     if options.sample or (options.data and options.data.expanduser().is_file()):
         raise InputError(
@@ -109,7 +117,7 @@ def _job(task: str, options: AugmentOptions, progress: Progress) -> Job:
         )
     if options.instructions:
         raise InputError("--instructions does not apply to augment.")
-    return Job(task, chosen, chosen.load(options, "train"), options, progress)
+    return load_job(task, options, progress, "train")
 
 
 def _detector(options: AugmentOptions, progress: Progress) -> str:
@@ -123,7 +131,7 @@ def _detector(options: AugmentOptions, progress: Progress) -> str:
             config.section("estimator"),
             f"{config.CONFIG_FILE}, [estimator]",
         )
-        checkpoint = registry.CLASSIFIERS.get(COUNTERFACTUAL).train(None, training, progress)
+        checkpoint = CLASSIFIERS.get(COUNTERFACTUAL).train(None, training, progress)
     return str(checkpoint.path)
 
 

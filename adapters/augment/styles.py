@@ -51,7 +51,7 @@ class Edit(NamedTuple):
     """That round's whole new reply."""
 
 
-class Example(NamedTuple):
+class FewShotExample(NamedTuple):
     persona: list[str]
     turns: list[str]
     turn: int
@@ -59,9 +59,9 @@ class Example(NamedTuple):
 
 
 @cache
-def examples() -> list[Example]:
+def examples() -> list[FewShotExample]:
     tables = tomllib.loads(read_text(Path(__file__).with_name("examples.toml")))
-    return [Example(**table) for table in tables["example"]]
+    return [FewShotExample(**table) for table in tables["example"]]
 
 
 @dataclass(frozen=True)

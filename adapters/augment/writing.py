@@ -8,10 +8,9 @@ from typing import Any
 
 from harness.classifier import Classifier, Passage
 from harness.dialogue import Dialogue
-from harness.provider import Decoding, Replier
-from harness.reasoning import replies, separate
-from harness.store.results import Record
-from harness.usage import Usage
+from harness.models.reasoning import replies, separate
+from harness.provider import Decoding, Replier, Usage
+from harness.util.record import Record
 
 from .journal import Journal
 from .styles import Edit, Reason, Style, examples
@@ -23,7 +22,7 @@ _SAME = 0.75
 """A sentence with this share of an example's words, in their order, is a copy of it."""
 
 
-class Answer(Record):
+class WriterAnswer(Record):
     text: str
     failed: bool = False
     cut_short: bool = False
@@ -31,11 +30,11 @@ class Answer(Record):
 
 
 @dataclass
-class Outcome:
+class WritingOutcome:
     edits: dict[str, Edit] = field(default_factory=dict)
     """By dialogue."""
     rejections: Counter[Reason] = field(default_factory=Counter)
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[WriterAnswer] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,9 @@ class Workshop:
         found = self._detect("Screening", said)
         return [dialogue for dialogue, has in zip(dialogues, found, strict=True) if not has]
 
-    def write(self, dialogues: Sequence[Dialogue]) -> Outcome:
+    def write(self, dialogues: Sequence[Dialogue]) -> WritingOutcome:
         """Answers are judged in the data's order, so the order of their arrival does not matter."""
-        outcome = Outcome()
+        outcome = WritingOutcome()
         taken: set[tuple[str, ...]] = set()
         for attempt in range(1, TRIES + 1):
             todo = [dialogue for dialogue in dialogues if dialogue.id not in outcome.edits]
@@ -74,7 +73,7 @@ class Workshop:
                     outcome.edits[id_] = edit
         return outcome
 
-    def _ask(self, dialogues: Sequence[Dialogue], attempt: int) -> list[Answer]:
+    def _ask(self, dialogues: Sequence[Dialogue], attempt: int) -> list[WriterAnswer]:
         def work(todo: list[int]) -> Iterator[tuple[int, Any]]:
             requests = [self.style.request(dialogues[index], attempt) for index in todo]
             for place, reply in replies(self.writer, requests, self.decoding):
@@ -86,9 +85,9 @@ class Workshop:
 
         keys = [f"dialogue {dialogue.id}, try {attempt}" for dialogue in dialogues]
         stored = self.journal.complete(f"Try {attempt} of {TRIES}", keys, work)
-        return [Answer.model_validate(answer) for answer in stored]
+        return [WriterAnswer.model_validate(answer) for answer in stored]
 
-    def _read(self, dialogue: Dialogue, answer: Answer) -> Edit | Reason:
+    def _read(self, dialogue: Dialogue, answer: WriterAnswer) -> Edit | Reason:
         text = separate(answer.text).reply  # a stored answer may still hold reasoning
         text = "".join(finished_lines(text)) if answer.cut_short else text
         turns = [turn.text for turn in dialogue.turns]

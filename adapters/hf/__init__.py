@@ -30,6 +30,7 @@ BACKEND = Backend(
     },
     claims=_claims,
     open=_open,
+    local=True,
     aliases=ALIASES,
     fallback=True,
 )

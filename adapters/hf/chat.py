@@ -10,9 +10,9 @@ from pathlib import Path
 
 from jinja2 import TemplateError
 
+from harness.data.templating import read_template
 from harness.dialogue import Turn
 from harness.errors import InputError, unknown
-from harness.templating import read_template
 
 from . import thoughts
 from .vocabulary import Vocabulary

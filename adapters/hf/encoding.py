@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.dialogue import Request, Turn, describe
 from harness.errors import InputError
-from harness.provider import Question
+from harness.provider import LikelihoodRequest
 
 from ..engine import Continuation, Tokens, tokens
 from ..engine.tokens import common_prefix
@@ -23,11 +23,11 @@ class Encoded(NamedTuple):
     truncated: bool
 
 
-class Encoder:
+class PromptEncoder:
     def __init__(self, chat: ChatFormat, window: int) -> None:
         self.chat, self.vocabulary, self.window = chat, chat.vocabulary, window
 
-    def fit(self, question: Question, max_new_tokens: int) -> Encoded:
+    def fit(self, question: LikelihoodRequest, max_new_tokens: int) -> Encoded:
         """Drop the oldest turns until there is room for a reply and for each continuation.
 
         Leaving the same room for scoring and for generation gives both the same prompt. Rather
@@ -64,19 +64,19 @@ class Encoder:
                 "instruction, lower --max-new-tokens, or use a model with a longer window."
             )
 
-    def check(self, questions: Sequence[Question], max_new_tokens: int) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], max_new_tokens: int) -> None:
         """Refuse what cannot fit, without tokenising every candidate of every round."""
         rooms: dict[str, int] = {}
         for request, replies in questions:
             bare = replace(request, history=())
             if request.instruction not in rooms:
-                prompt = self.fit(Question(bare, ()), max_new_tokens).prompt
+                prompt = self.fit(LikelihoodRequest(bare, ()), max_new_tokens).prompt
                 self._require_room(request, len(prompt), max_new_tokens)
                 rooms[request.instruction] = self.window - len(prompt)
             # No tokenizer makes more tokens than there are bytes, give or take the turn's ends.
             room = rooms[request.instruction] - 4
             if long := tuple(reply for reply in replies if len(reply.encode()) > room):
-                self.fit(Question(bare, long), max_new_tokens)
+                self.fit(LikelihoodRequest(bare, long), max_new_tokens)
 
     def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
@@ -101,7 +101,7 @@ class Encoder:
         return Encoded(text, prompt, continuations, truncated)
 
 
-class SeparateEncoder(Encoder):
+class SeparateEncoder(PromptEncoder):
     """For encoder-decoders, whose prompt and reply are two texts, each with its own end token."""
 
     def __init__(self, chat: ChatFormat, window: int) -> None:

@@ -7,11 +7,11 @@ from pydantic import JsonValue
 
 from harness.dialogue import Request
 from harness.hashing import fingerprint
-from harness.provider import Decoding, ModelSpec, Prompt, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec, Prompt
 
 from ..engine import Generation, Sampler
 from . import paper
-from .encoding import Encoded, Encoder
+from .encoding import Encoded, PromptEncoder
 from .stopping import TurnStops
 
 
@@ -24,7 +24,7 @@ class Prompting(ABC):
 
     @property
     @abstractmethod
-    def encoder(self) -> Encoder: ...
+    def encoder(self) -> PromptEncoder: ...
 
     @property
     @abstractmethod
@@ -43,8 +43,8 @@ class Prompting(ABC):
             "context_window": self.encoder.window,
         }
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
-        shown = [Question(self.shown(request), replies) for request, replies in questions]
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        shown = [LikelihoodRequest(self.shown(request), replies) for request, replies in questions]
         self.encoder.check(shown, decoding.max_new_tokens)
 
     def shown(self, request: Request) -> Request:
@@ -52,7 +52,7 @@ class Prompting(ABC):
         is_capped = self.spec.protocol == "paper"
         return paper.capped(request, self.encoder.vocabulary) if is_capped else request
 
-    def encode(self, question: Question, decoding: Decoding) -> Encoded:
+    def encode(self, question: LikelihoodRequest, decoding: Decoding) -> Encoded:
         shown = self.shown(question.request)
         encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
         return encoded._replace(truncated=encoded.truncated or shown != question.request)
@@ -63,7 +63,7 @@ class Prompting(ABC):
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         return Generation(limit, sampler, self.stops.reached)
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         encoded = self.encode(question, decoding)
         unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
         continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]

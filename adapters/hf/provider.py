@@ -18,12 +18,12 @@ from harness.local.device import choose_device, choose_dtype
 from harness.local.files import ModelFiles
 from harness.local.footprint import Footprint
 from harness.local.loading import Loader
-from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Question, Reply
+from harness.provider import Decoding, Identity, LikelihoodRequest, Likelihoods, ModelSpec, Reply
 
 from ..engine import Continuation, Engine, Generation, Memory, Seeded
 from . import paper
 from .chat import ChatFormat
-from .encoding import Encoder, SeparateEncoder
+from .encoding import PromptEncoder, SeparateEncoder
 from .loading import choose_window, load_config, load_end_ids, load_model, measure, quantization
 from .prompting import Prompting, seed_of
 from .stopping import TurnStops
@@ -75,7 +75,7 @@ class LocalModel(Prompting):
         return fingerprint_files([*self.loader.files.weights, self.loader.files.marker])
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> PromptEncoder:
         chat = self.make_chat()
         window = choose_window(self.spec.context_window, self.config, chat.vocabulary.tokenizer)
         return self.make_encoder(chat, window)
@@ -94,8 +94,8 @@ class LocalModel(Prompting):
     def make_chat(self) -> ChatFormat:
         return ChatFormat(Vocabulary(self.load_tokenizer()), self.spec.template)
 
-    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
-        return (SeparateEncoder if self.config.is_encoder_decoder else Encoder)(chat, window)
+    def make_encoder(self, chat: ChatFormat, window: int) -> PromptEncoder:
+        return (SeparateEncoder if self.config.is_encoder_decoder else PromptEncoder)(chat, window)
 
     def load_model(self) -> Any:
         return load_model(self.loader, self.config, self.dtype, self.device, self.nf4)
@@ -126,7 +126,7 @@ class LocalModel(Prompting):
     def memory_share(self, request: Request, growth: int) -> float:
         if self._memory_tokens is None:
             return 0.0
-        start = self.encode(Question(request, ()), Decoding(max_new_tokens=1)).prompt
+        start = self.encode(LikelihoodRequest(request, ()), Decoding(max_new_tokens=1)).prompt
         return min(len(start) + growth, self.encoder.window) / self._memory_tokens
 
     @cached_property
@@ -145,7 +145,7 @@ class LocalModel(Prompting):
 
         def prompts() -> Iterator[tuple[Generation, Seeded]]:
             for index, request in enumerate(requests):
-                encoded = self.encode(Question(request, ()), decoding)
+                encoded = self.encode(LikelihoodRequest(request, ()), decoding)
                 truncated[index] = encoded.truncated
                 seeded = Seeded(encoded.prompt, seed_of(request, decoding), memory(request))
                 yield self.generation(encoded, decoding), seeded
@@ -159,7 +159,7 @@ class LocalModel(Prompting):
                 yield first + place, self.stops.reply(ids, truncated.pop(first + place))
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         # The engine sees one flat stream of sequences; these map it back to the questions.
         places: dict[int, tuple[int, int]] = {}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from harness.models.reasoning import separate
 from harness.provider import Reply
-from harness.reasoning import separate
 
 from .chat import ChatFormat
 from .thoughts import reply_so_far
@@ -34,7 +34,7 @@ class TurnStops(Stops):
     """A reply ends at an end-of-turn id, or where the next speaker's turn begins.
 
     Inside a thought, only an end-of-turn id counts. A reply's text keeps the thought, with its
-    markers, for `harness.reasoning` to take out.
+    markers, for `harness.models.reasoning` to take out.
     """
 
     def __init__(self, chat: ChatFormat, end_ids: Iterable[int | None]) -> None:

@@ -1,8 +1,8 @@
-"""Finds where a text stands inside a model's reasoning, by what `harness.reasoning` makes of it."""
+"""Finds where a text stands inside a model's reasoning, as the core's `separate` reads it."""
 
 import re
 
-from harness.reasoning import separate
+from harness.models.reasoning import separate
 
 from .vocabulary import Vocabulary
 

@@ -25,11 +25,11 @@ def is_lmedr(folder: Path) -> bool:
 
 
 def _open(spec: ModelSpec, job: Job) -> Provider:
-    from .named import Named
+    from .named import NamedLmedr
     from .provider import LmedrProvider
 
     if spec.model in (PLAIN, AUGMENTED):
-        return Named(spec, job)
+        return NamedLmedr(spec, job)
     return LmedrProvider(spec)
 
 
@@ -40,4 +40,5 @@ BACKEND = Backend(
     },
     claims=lambda name: name in (PLAIN, AUGMENTED) or is_lmedr(Path(name).expanduser()),
     open=_open,
+    local=True,
 )

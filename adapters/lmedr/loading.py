@@ -17,7 +17,7 @@ from .inputs import Inputs
 from .model import Lmedr
 
 
-class Source:
+class LmedrFiles:
     def __init__(self, spec: ModelSpec) -> None:
         if spec.quantize == "nf4" or spec.template:
             raise InputError("--quantize and --template do not apply to LMEDR.")

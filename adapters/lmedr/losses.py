@@ -9,7 +9,7 @@ from torch import Tensor
 from .inputs import Inputs
 from .model import Lmedr
 from .passes import decode, encode
-from .stages import Choice, Entailment
+from .stages import Entailment, TrainingTurn
 
 
 class DialogueLosses(NamedTuple):
@@ -41,7 +41,7 @@ def entailment_losses(model: Lmedr, inputs: Inputs, pairs: Sequence[Entailment])
     return -logprobs / logprobs.new_tensor([len(path) for path in paths])
 
 
-def dialogue_losses(model: Lmedr, inputs: Inputs, turns: Sequence[Choice]) -> DialogueLosses:
+def dialogue_losses(model: Lmedr, inputs: Inputs, turns: Sequence[TrainingTurn]) -> DialogueLosses:
     """The entailment memory gets no gradient at all, so not even momentum moves it."""
     contexts = [inputs.context(turn.request) for turn in turns]
     replies = [inputs.replies(turn.replies) for turn in turns]

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from functools import cached_property
 
-from harness import models
 from harness.errors import InputError
+from harness.models.names import resolve
 from harness.provider import Job, ModelSpec
 from harness.task import Dataset
 from harness.training.checkpoint import Checkpoint
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 BASE = "facebook/bart-large"
 
 
-class Named(LmedrProvider):
+class NamedLmedr(LmedrProvider):
     def __init__(self, spec: ModelSpec, job: Job) -> None:
         super().__init__(spec)
         self.job, self.places = job, places(FAMILY, spec.model, job.options)
@@ -40,7 +40,7 @@ class Named(LmedrProvider):
         if self.job.task.family != FAMILY:
             raise InputError(f"LMEDR is trained with --task {FAMILY}, and not {self.job.name}.")
         self._require_fitting_data(train_set, options)
-        base = models.resolve(options.base or BASE, self.spec)
+        base = resolve(options.base or BASE, self.spec)
         folder = options.out.expanduser() if options.out else self.places[0].path
         splits = train_set, valid_set
         return train(self.spec.model, base, splits, folder, options, self.job.progress)

@@ -22,7 +22,7 @@ _ROW_TOKENS = 512
 _HEAD_TOKENS = 1024
 
 
-class Tree:
+class DecoderTree:
     """Replies that start alike share their first nodes."""
 
     def __init__(self, context: int) -> None:
@@ -38,7 +38,7 @@ class Tree:
         self.paths.append(path[1:])
 
 
-class Encoded(NamedTuple):
+class EncoderOutput(NamedTuple):
     states: Tensor
     mask: Tensor
 
@@ -76,11 +76,11 @@ class Decoded:
         return -torch.stack([loss.sum() for loss in each])
 
 
-def encode(model: Lmedr, rows: Sequence[Ids], embedded: Tensor | None = None) -> Encoded:
+def encode(model: Lmedr, rows: Sequence[Ids], embedded: Tensor | None = None) -> EncoderOutput:
     ids = _padded(model, rows)
     mask = _mask(ids, rows)
     embedded = model.embed([ids])[0] if embedded is None else embedded
-    return Encoded(model.model.encoder(inputs_embeds=embedded, attention_mask=mask)[0], mask)
+    return EncoderOutput(model.model.encoder(inputs_embeds=embedded, attention_mask=mask)[0], mask)
 
 
 def decode(
@@ -102,7 +102,7 @@ def decode(
         reads.update(zip(group, found, strict=True))
         rows = [group.index(tree.context) for tree in forest]
         inputs = model.with_read(embedded[len(groups) + number], ids, found[rows])
-        states.append(_run(model, forest, inputs, Encoded(*(part[rows] for part in encoded))))
+        states.append(_run(model, forest, inputs, EncoderOutput(*(part[rows] for part in encoded))))
         for tree in forest:
             paths[tree.context] += ([start + node for node in path] for path in tree.paths)
             start += ids.shape[1]
@@ -110,7 +110,9 @@ def decode(
     return Decoded(model, torch.cat(states), paths, ordered)
 
 
-def _run(model: Lmedr, forest: Sequence[Tree], inputs: Tensor, encoded: Encoded) -> Tensor:
+def _run(
+    model: Lmedr, forest: Sequence[DecoderTree], inputs: Tensor, encoded: EncoderOutput
+) -> Tensor:
     rows, width = inputs.shape[:2]
     depths = torch.zeros(rows, width, dtype=torch.long)
     sees = torch.eye(width, dtype=torch.bool).repeat(rows, 1, 1)
@@ -132,13 +134,13 @@ def _run(model: Lmedr, forest: Sequence[Tree], inputs: Tensor, encoded: Encoded)
     return states.flatten(0, 1)
 
 
-def _trees(context: int, replies: Sequence[Ids], width: int) -> Iterator[Tree]:
+def _trees(context: int, replies: Sequence[Ids], width: int) -> Iterator[DecoderTree]:
     """One tree, unless the replies overflow a row. End tokens are predicted, and never fed."""
-    tree = Tree(context)
+    tree = DecoderTree(context)
     for reply in replies:
         if tree.paths and len(tree.nodes) + len(reply) > width:
             yield tree
-            tree = Tree(context)
+            tree = DecoderTree(context)
         tree.add(reply[:-1])
     yield tree
 

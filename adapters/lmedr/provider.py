@@ -17,11 +17,19 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.local.device import choose_device, choose_dtype
 from harness.local.packing import pack_weights
-from harness.provider import Decoding, Identity, Likelihoods, ModelSpec, Prompt, Question, Reply
+from harness.provider import (
+    Decoding,
+    Identity,
+    LikelihoodRequest,
+    Likelihoods,
+    ModelSpec,
+    Prompt,
+    Reply,
+)
 from harness.training.checkpoint import Checkpoint
 
 from .inputs import EXCHANGES, Context, Ids
-from .loading import Source
+from .loading import LmedrFiles
 from .model import Lmedr
 from .passes import Decoded, decode, encode
 from .search import BEAMS, NO_REPEAT, search
@@ -63,10 +71,10 @@ class LmedrProvider:
         return Checkpoint(Path(self.spec.model).expanduser())
 
     @cached_property
-    def source(self) -> Source:
+    def source(self) -> LmedrFiles:
         if self.checkpoint.finished or self.checkpoint.started:  # else it is the authors'
             self.checkpoint.verify()
-        return Source(self.spec.model_copy(update={"model": str(self.checkpoint.path)}))
+        return LmedrFiles(self.spec.model_copy(update={"model": str(self.checkpoint.path)}))
 
     @cached_property
     def dtype(self) -> torch.dtype:
@@ -106,7 +114,7 @@ class LmedrProvider:
             "transformers": transformers.__version__,
         }
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         inputs, most = self.source.inputs, self.source.config.max_position_embeddings
         if decoding.max_new_tokens >= most:
             raise InputError(f"LMEDR has {most:,} positions. Lower --max-new-tokens.")
@@ -114,7 +122,7 @@ class LmedrProvider:
             inputs.context(request)
             inputs.replies(replies)
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         inputs, show = self.source.inputs, self.source.tokenizer.decode
         context = inputs.context(question.request, self.history.replies)
         replies = [show(reply[1:]) for reply in inputs.replies(question.continuations)]
@@ -134,7 +142,7 @@ class LmedrProvider:
                 yield index, Reply(text, context.truncated, cut_short=ids[-1] != inputs.end)
 
     @torch.inference_mode()
-    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]:
+    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
         """The last candidate is weighed on the way, which spares perplexity a pass of its own."""
         replies = [self.source.inputs.replies(question.continuations) for question in questions]
         contexts = self._contexts([q.request for q in questions], self.history.ranking)
@@ -146,7 +154,7 @@ class LmedrProvider:
 
     @torch.inference_mode()
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         replies = [self.source.inputs.replies(question.continuations) for question in questions]
         contexts = self._contexts([q.request for q in questions], self.history.likelihoods)

@@ -13,7 +13,7 @@ from harness.provider import Decoding
 from ..engine.sampling import Sampler
 from .inputs import Inputs
 from .model import Lmedr
-from .passes import Encoded
+from .passes import EncoderOutput
 
 BEAMS = 2
 NO_REPEAT = 3
@@ -22,7 +22,7 @@ NO_REPEAT = 3
 def search(
     model: Lmedr,
     inputs: Inputs,
-    encoded: Encoded,
+    encoded: EncoderOutput,
     reads: Tensor,
     decoding: Decoding,
     sources: Sequence[Random],

@@ -19,7 +19,7 @@ class Entailment(NamedTuple):
     hypothesis: str
 
 
-class Choice(NamedTuple):
+class TrainingTurn(NamedTuple):
     """A turn to learn."""
 
     request: Request
@@ -27,11 +27,11 @@ class Choice(NamedTuple):
     """Distractors, and then the reference."""
 
 
-def choices(dialogue: Dialogue) -> list[Choice]:
-    return [Choice(r.request(), r.candidates) for r in dialogue.rounds() if r.candidates]
+def choices(dialogue: Dialogue) -> list[TrainingTurn]:
+    return [TrainingTurn(r.request(), r.candidates) for r in dialogue.rounds() if r.candidates]
 
 
-def with_few_distractors(choice: Choice, random: Random) -> Choice:
+def with_few_distractors(choice: TrainingTurn, random: Random) -> TrainingTurn:
     *others, reference = choice.replies
     drawn = random.sample(others, min(DISTRACTORS, len(others)))
     return choice._replace(replies=(*drawn, reference))
@@ -52,7 +52,7 @@ class Stages(Schedule):
         """Where `max_steps` ends within an epoch, both of its stages shrink in proportion."""
         random, left = Random(self.seed), self.steps(len(examples))
         first, second = self._stage_steps(len(examples))
-        dialogues: dict[str, list[Choice]] = {}
+        dialogues: dict[str, list[TrainingTurn]] = {}
         for choice in examples[self.pairs :]:
             dialogues.setdefault(choice.request.key[0], []).append(choice)
         while left:

@@ -8,12 +8,11 @@ from random import Random
 
 import torch
 
-from harness import registry
 from harness.data.pairs import ENTAILMENT, TRAIN, read_pairs
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.local.device import choose_dtype
-from harness.progress import Progress
+from harness.plugins import registry
 from harness.provider import ModelSpec
 from harness.task import Dataset
 from harness.training import processes
@@ -22,12 +21,13 @@ from harness.training.draft import claim
 from harness.training.loop import fit
 from harness.training.objective import Objective
 from harness.training.trainable import TrainOptions
+from harness.util.progress import Progress
 
 from ..augment.corpora import FAMILY
 from .inputs import EXCHANGES, Inputs
-from .loading import Source
+from .loading import LmedrFiles
 from .losses import summed_loss
-from .stages import DISTRACTORS, SCHEDULE, Choice, Entailment, choices, with_few_distractors
+from .stages import DISTRACTORS, SCHEDULE, Entailment, TrainingTurn, choices, with_few_distractors
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def train(
         raise InputError("LMEDR learns to rank candidate replies, and this data has none.")
     random, held_out = Random(0), splits[1].dialogues[: options.validation_size]
     valid = [with_few_distractors(choice, random) for d in held_out for choice in choices(d)]
-    device, source = processes.join(base.device), Source(base)
+    device, source = processes.join(base.device), LmedrFiles(base)
     pairs = _entailments(splits[0], options)
     schedule = SCHEDULE.updated(options).model_copy(update={"pairs": len(pairs)})
     dtype, inputs = choose_dtype(base.dtype, device, source.config), source.inputs
@@ -103,7 +103,7 @@ def _entailments(dataset: Dataset, options: TrainOptions) -> list[Entailment]:
     return pairs[: ceil(len(pairs) * len(dataset.dialogues) / len(dataset.everything))]
 
 
-def _require_fit(inputs: Inputs, pairs: list[Entailment], turns: list[Choice]) -> None:
+def _require_fit(inputs: Inputs, pairs: list[Entailment], turns: list[TrainingTurn]) -> None:
     """Now, and not hours into the training."""
     inputs.replies([text for pair in pairs for text in pair])
     inputs.replies([reply for turn in turns for reply in turn.replies])
@@ -113,5 +113,5 @@ def _require_fit(inputs: Inputs, pairs: list[Entailment], turns: list[Choice]) -
         log.warning("%d turns lose their oldest history to fit the window.", truncated)
 
 
-def _digest(turns: list[Choice]) -> str:
+def _digest(turns: list[TrainingTurn]) -> str:
     return fingerprint([(t.request.brief.persona, t.request.history, t.replies) for t in turns])

@@ -11,7 +11,7 @@ from lm_eval.models.utils import postprocess_generated_text
 
 from harness.dialogue import Request
 from harness.errors import InputError
-from harness.provider import Decoding, Likelihoods, Question, Reply
+from harness.provider import Decoding, LikelihoodRequest, Likelihoods, Reply
 
 from ..hf.prompting import Prompting, seed_of
 from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
@@ -53,7 +53,7 @@ class Bridge:
             arguments = layout.context(request), settings | {"until": list(layout.until)}
             return Ask("generate_until", [arguments], lambda found: _untokenised(layout, *found))
 
-        encoded, stops = layout.encode(Question(request, ()), decoding), layout.stops
+        encoded, stops = layout.encode(LikelihoodRequest(request, ()), decoding), layout.stops
         vocabulary = stops.vocabulary
         prompt = TokenisedPrompt.of(vocabulary.unquote(encoded.text), encoded.prompt)
         prompt.generation = layout.generation(encoded, decoding)
@@ -79,7 +79,7 @@ class Bridge:
 
         return Ask("generate_until", [(prompt, settings)], read)
 
-    def likelihoods(self, question: Question, decoding: Decoding) -> Ask[Likelihoods]:
+    def likelihoods(self, question: LikelihoodRequest, decoding: Decoding) -> Ask[Likelihoods]:
         if isinstance(self.layout, Untokenised):
             raise InputError(NO_LIKELIHOODS)
         encoded, chat = self.layout.encode(question, decoding), self.layout.encoder.chat

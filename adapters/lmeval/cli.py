@@ -8,21 +8,15 @@ from typing import Annotated
 
 import typer
 
-from harness import registry
-from harness.cli.flags import command
+from harness.cli.flags import passes_on_unknown_flags
 from harness.errors import HarnessError, InputError, RunError
+from harness.plugins import registry
 
 from . import require_lm_eval
 from .options import TaskOptions
 
-app = typer.Typer(
-    context_settings={"ignore_unknown_options": True, "allow_interspersed_args": True},
-    subcommand_metavar="",
-)
 
-
-@app.callback(invoke_without_command=True)
-@command
+@passes_on_unknown_flags
 def lm_eval(
     options: TaskOptions,
     arguments: Annotated[
@@ -38,7 +32,7 @@ def lm_eval(
         )
     from .task import COMMAND_LINE
 
-    COMMAND_LINE.set(TaskOptions.given_in(options))
+    COMMAND_LINE.set(options.given())
     with TemporaryDirectory() as folder:
         _write_tasks(Path(folder))
         _hand_over(arguments, folder)

@@ -15,16 +15,16 @@ from harness.errors import InputError
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
 from harness.local.pipeline import is_rebuilt, restored
-from harness.provider import Decoding, ModelSpec, Prompt, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec, Prompt
 
 from ..hf.chat import ChatFormat
-from ..hf.encoding import Encoder, SeparateEncoder
+from ..hf.encoding import PromptEncoder, SeparateEncoder
 from ..hf.prompting import Prompting
 from ..hf.provider import LocalModel
 from ..hf.stopping import TurnStops
 from ..hf.vocabulary import Vocabulary
 from ..openai.dialect import Dialect
-from ..openai.echo import Layout as Transcript
+from ..openai.echo import EchoPrompt as Transcript
 from .model import EngineLM
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Stored(LocalModel):
         files = ModelFiles(name, revision, marker="tokenizer_config.json")
         return Loader(files, self.spec.trust_remote_code).tokenizer()
 
-    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+    def make_encoder(self, chat: ChatFormat, window: int) -> PromptEncoder:
         return super().make_encoder(chat, window - self.spare)
 
 
@@ -84,12 +84,12 @@ class Loaded(Prompting):
         self.lm, self.spec = lm, spec
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> PromptEncoder:
         lm, spec = self.lm, self.spec
         of_alias = lm.local.spec.template if isinstance(lm, EngineLM) else None
         chat = ChatFormat(Vocabulary(_tokenizer(lm)), spec.template or of_alias)
         window = min(spec.context_window or lm.max_length, lm.max_length - spare_tokens(type(lm)))
-        return (SeparateEncoder if lm.backend == "seq2seq" else Encoder)(chat, window)
+        return (SeparateEncoder if lm.backend == "seq2seq" else PromptEncoder)(chat, window)
 
     @cached_property
     def stops(self) -> TurnStops:
@@ -128,7 +128,7 @@ class Untokenised:
         if not (self.is_chat or spec.template):
             log.warning("This model has no Hugging Face tokenizer, so it gets a plain transcript.")
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         if any(question.continuations for question in questions):
             raise InputError(NO_LIKELIHOODS)
 
@@ -137,7 +137,7 @@ class Untokenised:
             return self.lm.apply_chat_template(_messages(request))
         return self._transcript.texts(request, ())[0]
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         request, replies = question
         messages = json.dumps(_messages(request), ensure_ascii=False)
         return Prompt(messages if self.is_chat else self.context(request), list(replies))

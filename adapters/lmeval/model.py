@@ -15,13 +15,13 @@ from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_tex
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 from pydantic import Field
 
-from harness import __version__
 from harness.cli.console import progress
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import DeviceOptions, Settings
 from harness.provider import ModelSpec
+from harness.util.version import __version__
 
 from ..engine import Continuation, Generation, Sampler, Seeded, tokens
 from ..hf.loading import choose_window, load_end_ids

@@ -6,9 +6,8 @@ from pydantic import create_model
 
 from harness.options import EvaluationOptions, Settings
 
-_NAMES = """data sample instructions knowledge metrics protocol estimator nli nli_labels force_nli
-scorer_dtype judge rubric concurrency template context_window temperature top_p top_k
-max_new_tokens name"""
+_NAMES = """data sample instructions metrics protocol judge rubric concurrency template
+context_window temperature top_p top_k max_new_tokens name"""
 """The others describe the model, or are lm-eval's own, as `--limit` and `--seed` are."""
 
 if TYPE_CHECKING:
@@ -23,3 +22,4 @@ else:
         __doc__="For the harness_* tasks, as in harness run",
         **{name: (field.annotation, field) for name, field in _fields.items()},
     )
+    TaskOptions.open_to = frozenset({"task", "metric"})

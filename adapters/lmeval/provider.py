@@ -19,13 +19,13 @@ from harness.provider import (
     Decoding,
     Identity,
     Job,
+    LikelihoodRequest,
     Likelihoods,
     ModelSpec,
     Prompt,
-    Question,
     Reply,
+    Usage,
 )
-from harness.usage import Usage
 
 from ..hf.prompting import Prompting, seed_of
 from .arguments import Arguments
@@ -149,10 +149,10 @@ class LmEvalModel:
             "transformers": transformers.__version__,
         }
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         self.layout.check(questions, decoding)
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         return self.layout.prompt(question, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
@@ -167,7 +167,7 @@ class LmEvalModel:
         return self._work(seeded, requests, chunk=1)
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return self._work(lambda q: self.bridge.likelihoods(q, decoding), questions, self._chunk)
 
@@ -219,7 +219,7 @@ class ServedModel(LmEvalModel):
     def reach(self) -> None:
         _ = self.lm
 
-    def forecast(self, questions: Sequence[Question], decoding: Decoding) -> Usage:
+    def estimate_usage(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
         requests = size = completions = 0
         for request, replies in questions:
             prompt = request.instruction + "".join(turn.text for turn in request.history)

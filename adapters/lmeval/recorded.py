@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from harness.dialogue import Request, RoundKey
 from harness.hashing import fingerprint
-from harness.provider import Decoding, Identity, Likelihoods, Question, Reply
+from harness.provider import Decoding, Identity, LikelihoodRequest, Likelihoods, Reply
 
 
 @dataclass(repr=False)
@@ -30,6 +30,6 @@ class Recorded(RecordedReplies):
     """Of a model that gives likelihoods too."""
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return enumerate(self.weighed[question.request.key] for question in questions)

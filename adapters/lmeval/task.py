@@ -17,17 +17,19 @@ from lm_eval.api.task import Task, TaskConfig
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 from lm_eval.filters import build_filter_ensemble
 
-from harness import __version__, registry
 from harness.cli.console import progress
 from harness.dialogue import Dialogue, RoundKey
 from harness.errors import InputError, RunError
+from harness.evaluation.execute import execute
+from harness.evaluation.plan import make_plan
 from harness.options import EvaluationOptions, ModelOptions
-from harness.plan import make_plan
-from harness.provider import Job, Likelihoods, ModelSpec, Reply
-from harness.runner import execute
+from harness.plugins.job import load_job
+from harness.plugins.options import with_plugins
+from harness.provider import Likelihoods, ModelSpec, Reply
 from harness.stats.interval import leave_one_out, standard_error
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE
+from harness.util.version import __version__
 
 from .bridge import Ask, Bridge
 from .layouts import Untokenised, layout_of
@@ -51,11 +53,8 @@ class DialogueTask(Task):  # type: ignore[misc]
     OUTPUT_TYPE = "generate_until"
 
     def __init__(self, name: str, /, **keywords: Any) -> None:
-        self.given = TaskOptions.given_in(TaskOptions.parse(keywords))
-        options, task = EvaluationOptions.parse(self.given), registry.TASKS.get(name)
-        for metric in options.metrics or ():
-            registry.METRICS.get(metric)
-        self.job = Job(name, task, task.load(options), options, progress)
+        self.given = with_plugins(TaskOptions).parse(keywords).given()
+        self.job = load_job(name, with_plugins(EvaluationOptions).parse(self.given), progress)
         self.dialogues = {dialogue.id: dialogue for dialogue in self.job.dataset.dialogues}
         self.run: Run | None = None
         """Afterwards, the run folder, with intervals, curves by round and drift."""
@@ -109,11 +108,11 @@ class DialogueTask(Task):  # type: ignore[misc]
         others = [dialogue for dialogue in self.dialogues.values() if dialogue.id not in ids]
         dataset = replace(self.job.dataset, everything=(*chosen, *others), limit=len(chosen))
         decoding = _decoding(self.config.generation_kwargs)
-        self.options = options = EvaluationOptions.parse(self.given | decoding)
+        options = with_plugins(EvaluationOptions).parse(self.given | decoding)
         layout = layout_of(lm, ModelSpec(model="", **ModelOptions.given_in(options)))
         self.bridge, self.run = Bridge(lm, layout), None
         self.plan = plan = make_plan(
-            options.name or f"lm-eval:{type(lm).__name__} {lm.tokenizer_name}".strip(),
+            f"lm-eval:{type(lm).__name__} {lm.tokenizer_name}".strip(),
             replace(self.job, dataset=dataset, options=options),
             RecordedReplies() if isinstance(layout, Untokenised) else Recorded(),
             options,
@@ -182,8 +181,8 @@ class DialogueTask(Task):  # type: ignore[misc]
             for dialogue in dialogues:
                 whole.replies |= dialogue.replies
                 whole.weighed |= dialogue.weighed
-            plan = replace(self.plan, provider=whole)
-            self.run = execute(plan, self.options, {"lm-eval": self.task_name}, progress)
+            plan = replace(self.plan, provider=whole, source={"lm-eval": self.task_name})
+            self.run = execute(plan)
             if cut := self.run.results.truncated:
                 log.warning("%s: %d turns had part of their prompt cut.", self.task_name, cut)
             log.info("%s is saved in %s", self.task_name, self.run.path)

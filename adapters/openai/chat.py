@@ -8,12 +8,11 @@ from dataclasses import replace
 
 from harness.dialogue import Request
 from harness.hashing import fingerprint
-from harness.provider import Decoding, Reply
-from harness.reasoning import ONLY_REASONING, ROOMS, starts_in_reasoning, without_reasoning
-from harness.usage import Usage
+from harness.models.reasoning import ONLY_REASONING, ROOMS, starts_in_reasoning, without_reasoning
+from harness.provider import Decoding, Reply, Usage
 
 from . import dispatch
-from .client import Client, Rejected
+from .client import ApiClient, Rejected
 from .dialect import REASONING_TOKENS, Dialect
 from .wire import Choice, Completion
 
@@ -23,10 +22,10 @@ TRIES = 4
 """For a reply that the server breaks off. The turn is then unanswered."""
 
 
-class Chat:
+class ChatCompleter:
     """Shared by the threads of a stage, so that what one learns of the server serves them all."""
 
-    def __init__(self, client: Client, dialect: Dialect) -> None:
+    def __init__(self, client: ApiClient, dialect: Dialect) -> None:
         self.client, self.dialect, self._lock = client, dialect, threading.Lock()
         self.has_answered = False
         self.opens_reasoning = False

@@ -36,7 +36,7 @@ class Rejected(InputError, Unanswered):
         self.filtered = bool(_FILTERED.search(reason))
 
 
-class Client:
+class ApiClient:
     """The SDK's errors hold the address and whatever the server echoed, so none is passed on."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:

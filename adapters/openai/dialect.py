@@ -10,8 +10,8 @@ from typing import Self
 from pydantic import JsonValue
 
 from harness.dialogue import Request
+from harness.models.reasoning import ROOMS
 from harness.provider import Decoding, StructuredRequest
-from harness.reasoning import ROOMS
 
 from ..hf.chat import alternating
 from .client import Rejected

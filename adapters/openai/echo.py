@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from harness.data.templating import load_template
 from harness.dialogue import Request, describe
 from harness.errors import InputError
-from harness.provider import Likelihoods, ModelSpec, Question
-from harness.templating import load_template
+from harness.provider import LikelihoodRequest, Likelihoods, ModelSpec
 
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.vocabulary import Vocabulary
 from .chat import shorten
-from .client import Client, Rejected
+from .client import ApiClient, Rejected
 from .dispatch import Transient
 from .wire import Choice
 
 _PARAMETERS: dict[str, JsonValue] = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 
 
-class Layout:
+class EchoPrompt:
     """That endpoint takes plain text, so the chat template has to be applied on this side."""
 
     def __init__(self, model: str, spec: ModelSpec) -> None:
@@ -62,7 +62,7 @@ class _Echo(NamedTuple):
     logprobs: list[float | None]
 
 
-def weigh(client: Client, layout: Layout, question: Question) -> Likelihoods:
+def weigh(client: ApiClient, layout: EchoPrompt, question: LikelihoodRequest) -> Likelihoods:
     """A reply's tokens are those after the last that it shares with the prompt alone.
 
     Offsets would be simpler, but servers miscount them for start tokens and multibyte text.
@@ -111,7 +111,7 @@ def _echo(choice: Choice, text: str) -> _Echo:
     return _Echo(tokens[:count], logprobs[:count])
 
 
-def _unable(client: Client, reason: str) -> InputError:
+def _unable(client: ApiClient, reason: str) -> InputError:
     return InputError(
         f"{client.endpoint.name} gives no prompt log-probabilities for {client.model}, and "
         f"hits@1, ppl and word_ppl need them. {reason}"

@@ -15,19 +15,19 @@ from harness.provider import (
     Decoding,
     Identity,
     Job,
+    LikelihoodRequest,
     Likelihoods,
     ModelSpec,
     Prompt,
-    Question,
     Reply,
+    Usage,
 )
-from harness.usage import Usage
 
-from .chat import Chat
-from .client import Client
+from .chat import ChatCompleter
+from .client import ApiClient
 from .dialect import Dialect
 from .dispatch import Dispatcher
-from .echo import Layout, weigh
+from .echo import EchoPrompt, weigh
 from .endpoint import Endpoint
 
 T = TypeVar("T")
@@ -53,16 +53,16 @@ class ApiModel:
         self.dialect = Dialect.first(self.endpoint.is_openai, fixed, required)
 
     @cached_property
-    def client(self) -> Client:
-        return Client(self.endpoint, self.name)
+    def client(self) -> ApiClient:
+        return ApiClient(self.endpoint, self.name)
 
     @cached_property
-    def chat(self) -> Chat:
-        return Chat(self.client, self.dialect)
+    def chat(self) -> ChatCompleter:
+        return ChatCompleter(self.client, self.dialect)
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.name, self.spec)
+    def layout(self) -> EchoPrompt:
+        return EchoPrompt(self.name, self.spec)
 
     def identity(self) -> Identity:
         chosen = self.spec.model_dump(
@@ -77,14 +77,14 @@ class ApiModel:
             "openai": metadata.version("openai"),
         }
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         if any(question.continuations for question in questions):
             _ = self.layout
 
     def reach(self) -> None:
-        list(self._dispatch(Client.reach, [self.client]))
+        list(self._dispatch(ApiClient.reach, [self.client]))
 
-    def forecast(self, questions: Sequence[Question], decoding: Decoding) -> Usage:
+    def estimate_usage(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
         prompts = completions = 0.0
         for request, replies in questions:
             if replies:
@@ -98,7 +98,7 @@ class ApiModel:
             requests=len(questions), prompt_tokens=int(prompts), completion_tokens=int(completions)
         )
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         """The messages, as JSON: the chat template is the server's to apply."""
         messages = json.dumps(self.dialect.messages(question.request), ensure_ascii=False)
         return Prompt(messages, list(question.continuations))
@@ -108,7 +108,7 @@ class ApiModel:
         return self._dispatch(send, requests, proven=self.chat.has_answered)
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return self._dispatch(partial(weigh, self.client, self.layout), questions)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
 
-from harness.usage import Usage
+from harness.provider import Usage
 
 _THOUGHTS = ("thinking", "reasoning", "reasoning_text", "redacted_thinking")
 _BROKEN = ("error", "abort", "cancel", "timeout", "insufficient_system_resource")

@@ -15,4 +15,5 @@ BACKEND = Backend(
     names={f"{PREFIX}AGENT": "A ParlAI agent or model file, run in ParlAI's own environment"},
     claims=lambda name: name.startswith(PREFIX),
     open=_open,
+    local=True,
 )

@@ -15,7 +15,7 @@ from harness.dialogue import Request, describe
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint, fingerprint_files
 from harness.options import DecodingOptions, ModelOptions
-from harness.provider import Decoding, Identity, Job, ModelSpec, Question, Reply
+from harness.provider import Decoding, Identity, Job, LikelihoodRequest, ModelSpec, Reply
 
 from .episode import episode
 from .process import AgentFailure, AgentProcess
@@ -75,7 +75,7 @@ class ReplyingAgent(Agent):
 
 
 class RankingAgent(Agent):
-    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]:
+    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
         """A candidate's score is minus its place, which tied candidates share."""
         for index, (request, candidates) in enumerate(questions):
             # Sorted first, so that the order says nothing of which one is the reference.

@@ -5,6 +5,8 @@ from pathlib import Path
 from harness.data.files import is_on_disk
 from harness.provider import Backend, Job, ModelSpec, Provider
 
+from .options import LoraOptions
+
 PEFT_CONFIG = "adapter_config.json"
 SEEN = "dialogues.txt"
 """In a checkpoint, the hash of each dialogue that it was trained on."""
@@ -34,4 +36,6 @@ BACKEND = Backend(
     },
     claims=_claims,
     open=_open,
+    local=True,
+    training_options=LoraOptions,
 )

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from harness.dialogue import Dialogue, Request
 from harness.errors import InputError
-from harness.provider import Question
+from harness.provider import LikelihoodRequest
 
 from ..engine import Continuation
-from ..hf.encoding import Encoder
+from ..hf.encoding import PromptEncoder
 from ..hf.provider import LocalModel
 from .settings import Tuning
 from .spans import SpanEncoder
@@ -19,7 +19,7 @@ from .spans import SpanEncoder
 log = logging.getLogger(__name__)
 
 
-class Example(NamedTuple):
+class TuningExample(NamedTuple):
     """One dialogue. The engine's tree computes its tokens once, however many targets share them."""
 
     targets: list[Continuation]
@@ -40,7 +40,7 @@ def require_both_speakers(dialogues: Sequence[Dialogue]) -> None:
 
 def make_examples(
     dialogues: Sequence[Dialogue], model: LocalModel, tuning: Tuning
-) -> list[Example]:
+) -> list[TuningExample]:
     examples, cut = [], 0
     for dialogue in dialogues:
         whole = model.shown(Request((dialogue.id, 0), dialogue.instruction, dialogue.turns))
@@ -55,10 +55,12 @@ def make_examples(
     return examples
 
 
-def _fit(dialogue: Dialogue, start: int, encoder: Encoder, tuning: Tuning) -> tuple[Example, bool]:
+def _fit(
+    dialogue: Dialogue, start: int, encoder: PromptEncoder, tuning: Tuning
+) -> tuple[TuningExample, bool]:
     """Drop the oldest turns until the dialogue fits, and say whether any had to go."""
 
-    def attempt(first: int, stop: int | None = None) -> Example | None:
+    def attempt(first: int, stop: int | None = None) -> TuningExample | None:
         part = replace(dialogue, turns=dialogue.turns[first:stop], open_ended=False)
         if isinstance(encoder, SpanEncoder):
             return _midi(part, encoder, tuning.beta)
@@ -67,14 +69,16 @@ def _fit(dialogue: Dialogue, start: int, encoder: Encoder, tuning: Tuning) -> tu
     if example := attempt(start):
         return example, False
     *_, last = (round_ for round_ in dialogue.rounds() if round_.reference is not None)
-    encoder.fit(Question(last.request(), (last.reference or "",)), 0)  # names what can never fit
+    encoder.fit(
+        LikelihoodRequest(last.request(), (last.reference or "",)), 0
+    )  # names what can never fit
     firsts, stop = range(start, last.position + 1), last.position + 1
     example = attempt(start + bisect_left(firsts, True, key=lambda n: bool(attempt(n, stop))), stop)
     assert example
     return example, True
 
 
-def _ft(dialogue: Dialogue, encoder: Encoder) -> Example | None:
+def _ft(dialogue: Dialogue, encoder: PromptEncoder) -> TuningExample | None:
     """Each reply after the very prompt that it has at evaluation."""
     targets = [
         encoder.encode(dialogue.instruction, r.history, [r.reference or ""], False).continuations[0]
@@ -82,10 +86,10 @@ def _ft(dialogue: Dialogue, encoder: Encoder) -> Example | None:
     ]
     if max(len(target.tokens) for target in targets) > encoder.window:
         return None
-    return Example(targets, [1.0] * len(targets), sum(map(_predicted, targets)))
+    return TuningExample(targets, [1.0] * len(targets), sum(map(_predicted, targets)))
 
 
-def _midi(dialogue: Dialogue, encoder: SpanEncoder, beta: float) -> Example | None:
+def _midi(dialogue: Dialogue, encoder: SpanEncoder, beta: float) -> TuningExample | None:
     targets = encoder.utterances(dialogue.instruction, dialogue.turns)
     if len(targets[-1].tokens) > encoder.window:
         return None
@@ -93,7 +97,7 @@ def _midi(dialogue: Dialogue, encoder: SpanEncoder, beta: float) -> Example | No
         (beta if turn.speaker == "user" else 1.0) / _predicted(target)
         for turn, target in zip(dialogue.turns, targets, strict=True)
     ]
-    return Example(targets, weights, len(targets))
+    return TuningExample(targets, weights, len(targets))
 
 
 def _predicted(target: Continuation) -> int:

@@ -12,7 +12,7 @@ from ..engine.network import Network
 from ..engine.tokens import ids_of
 from ..engine.tree import Tree
 from ..engine.walk import Slice
-from .examples import Example
+from .examples import TuningExample
 
 
 def make_network(model: Any) -> Network:
@@ -22,7 +22,7 @@ def make_network(model: Any) -> Network:
     return network
 
 
-def summed_loss(network: Network, examples: Sequence[Example]) -> Tensor:
+def summed_loss(network: Network, examples: Sequence[TuningExample]) -> Tensor:
     targets = [target for example in examples for target in example.targets]
     tree = Tree.of([target.tokens[:-1] for target in targets])
     rows = [path[target.start - 1 :] for path, target in zip(tree.paths, targets, strict=True)]

@@ -9,18 +9,18 @@ from pathlib import Path
 import torch
 from pydantic import JsonValue
 
-from harness import models
 from harness.dialogue import Request
 from harness.errors import InputError, nearest, unknown
+from harness.models.names import aliases, resolve
 from harness.provider import (
     Decoding,
     Identity,
     Job,
+    LikelihoodRequest,
     Likelihoods,
     ModelSpec,
     Prompt,
     Provider,
-    Question,
     Replier,
     Reply,
 )
@@ -40,14 +40,14 @@ log = logging.getLogger(__name__)
 def open_tuned(spec: ModelSpec, job: Job) -> Provider:
     folder = Path(spec.model).expanduser()
     if not folder.exists():
-        return Named(spec, job)
+        return NamedAdapter(spec, job)
     checkpoint = Checkpoint(folder)
     if not (checkpoint.finished or checkpoint.started or (folder / SEEN).exists()):
         return PeftFolder(spec)
     return Trained(checkpoint, spec, None).warn_of_leaks(job.dataset)
 
 
-class Named:
+class NamedAdapter:
     """Finds its checkpoint when work first needs it, and never stands in for one."""
 
     def __init__(self, spec: ModelSpec, job: Job) -> None:
@@ -62,7 +62,7 @@ class Named:
         base = Trainee(self._base_spec(_locate(options.base or self.base)), self.method)
         if options.base and not (base.spec.template or base.load_tokenizer().chat_template):
             # A copy of Vicuna, say, which has no template in its files.
-            template = models.resolve(self.base).template
+            template = resolve(self.base).template
             base.spec = base.spec.model_copy(update={"template": template})
         folder = options.out.expanduser() if options.out else self.places[0].path
         family, splits = self.job.task.family, (train_set, valid_set)
@@ -93,7 +93,7 @@ class Named:
     def describe(self) -> dict[str, JsonValue]:
         return self.trained.describe()
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         self.trained.check(questions, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
@@ -109,11 +109,11 @@ class Named:
         return self.trained.plays_user()
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return self.trained.likelihoods(questions, decoding)
 
-    def prompt(self, question: Question, decoding: Decoding) -> Prompt:
+    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         return self._prompter.prompt(question, decoding)
 
     @cached_property
@@ -124,8 +124,8 @@ class Named:
         return Untrained(self._base_spec(self.base), self.method)
 
     def _base_spec(self, name: str) -> ModelSpec:
-        spec = models.resolve(name, self.spec)
-        local = [alias for alias, known in models.aliases().items() if ":" not in known.model]
+        spec = resolve(name, self.spec)
+        local = [alias for alias, known in aliases().items() if ":" not in known.model]
         if "/" not in spec.model and not Path(spec.model).exists() and nearest(name, local):
             raise unknown("base model", name, local)
         return spec.model_copy(update={"model": _locate(spec.model)})
@@ -147,4 +147,4 @@ class Named:
 def _locate(model: str) -> str:
     """A folder's absolute path, which stays right in another working directory."""
     folder = Path(model).expanduser()
-    return str(folder.resolve()) if folder.exists() and model not in models.aliases() else model
+    return str(folder.resolve()) if folder.exists() and model not in aliases() else model

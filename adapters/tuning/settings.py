@@ -6,7 +6,6 @@ from typing import Any, Literal
 from harness.errors import InputError
 from harness.options import Settings
 from harness.training.schedule import Schedule
-from harness.training.trainable import AdapterOptions
 
 from ..engine.network import TREE_ARCHITECTURES
 
@@ -34,7 +33,7 @@ class Tuning(Settings):
     user_values: Literal["shared", "frozen"] = "shared"
 
     @classmethod
-    def chosen(cls, method: Method, options: AdapterOptions) -> "Tuning":
+    def chosen(cls, method: Method, options: Settings) -> "Tuning":
         """FT leaves MIDI's settings aside, so that one `[train]` table serves both."""
         given = cls.given_in(options)
         if method == "ft" and (unused := sorted(given.keys() & MIDI_ONLY)):

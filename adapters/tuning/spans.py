@@ -9,17 +9,17 @@ import numpy as np
 from harness.dialogue import Turn
 from harness.errors import InputError
 from harness.options import Settings
-from harness.provider import Question, UserRequest
+from harness.provider import LikelihoodRequest, UserRequest
 
 from ..engine import Continuation, Role, Tokens, tokens
 from ..engine.tokens import common_prefix
 from ..hf.chat import ChatFormat
-from ..hf.encoding import Encoded, Encoder
+from ..hf.encoding import Encoded, PromptEncoder
 
 ROLES = {"user": Role.USER, "agent": Role.AGENT}
 
 
-class Layout(Settings):
+class SpanFormat(Settings):
     """A span is its role's header, the text, `end` and `gap`. The text and `end` are predicted."""
 
     instruction: str
@@ -29,7 +29,7 @@ class Layout(Settings):
     gap: str = ""
 
     @classmethod
-    def of(cls, chat: ChatFormat) -> "Layout":
+    def for_chat(cls, chat: ChatFormat) -> "SpanFormat":
         """The template's own turns if it keeps them apart, and else the MIDI authors' layout."""
         if layout := cls._from_template(chat):
             return layout
@@ -40,7 +40,7 @@ class Layout(Settings):
         return cls(instruction=start, user=start, agent=start, end=end)
 
     @classmethod
-    def _from_template(cls, chat: ChatFormat) -> "Layout | None":
+    def _from_template(cls, chat: ChatFormat) -> "SpanFormat | None":
         turns = [Turn("user", "U0U"), Turn("agent", "A0A"), Turn("user", "U0U")]
         end, special = re.escape(chat.end_of_past_turn), chat.vocabulary.special
         found = re.match(
@@ -61,8 +61,8 @@ class Layout(Settings):
         return str(getattr(self, role.name.lower()))
 
 
-class SpanEncoder(Encoder):
-    def __init__(self, chat: ChatFormat, window: int, layout: Layout) -> None:
+class SpanEncoder(PromptEncoder):
+    def __init__(self, chat: ChatFormat, window: int, layout: SpanFormat) -> None:
         super().__init__(chat, window)
         self.layout = layout
         chat.fix_reply("", layout.end)
@@ -78,7 +78,7 @@ class SpanEncoder(Encoder):
         whole, spans = self._join(instruction, turns)
         return [Continuation(whole[:stop], start) for start, stop in spans[1:]]
 
-    def fit(self, question: Question, max_new_tokens: int) -> Encoded:
+    def fit(self, question: LikelihoodRequest, max_new_tokens: int) -> Encoded:
         if not isinstance(question.request, UserRequest):
             return super().fit(question, max_new_tokens)
         # A reply continues in the role of its prompt's last token, so only the header differs.

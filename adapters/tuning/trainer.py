@@ -11,7 +11,6 @@ from torch.nn.attention import sdpa_kernel
 
 from harness.hashing import fingerprint
 from harness.local.pipeline import split_alike
-from harness.progress import Progress
 from harness.provider import ModelSpec
 from harness.task import Dataset
 from harness.training import processes
@@ -21,10 +20,11 @@ from harness.training.loop import fit
 from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
 from harness.training.trainable import TrainOptions
+from harness.util.progress import Progress
 
 from ..engine.network import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
-from ..hf.encoding import Encoder
+from ..hf.encoding import PromptEncoder
 from . import SEEN
 from .examples import make_examples, require_both_speakers
 from .lora import add_adapters, save_adapters
@@ -47,7 +47,7 @@ class Trainee(Untrained):
     def nf4(self) -> bool:
         return self.spec.quantize == "nf4" if self.spec.quantize else self.footprint.is_large
 
-    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+    def make_encoder(self, chat: ChatFormat, window: int) -> PromptEncoder:
         return super().make_encoder(chat, self.spec.context_window or min(window, WINDOW))
 
     def resources(self, options: LoopOptions) -> LoopOptions:

@@ -21,14 +21,14 @@ from harness.training.checkpoint import Checkpoint
 
 from ..hf import ALIASES
 from ..hf.chat import ChatFormat
-from ..hf.encoding import Encoder
+from ..hf.encoding import PromptEncoder
 from ..hf.provider import LocalModel
 from ..hf.vocabulary import Vocabulary
 from . import PEFT_CONFIG, SEEN
 from .inference import load_adapters
 from .roles import AGENT, USER, Gates
 from .settings import Method, require_architecture
-from .spans import Layout, SpanEncoder
+from .spans import SpanEncoder, SpanFormat
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,13 @@ AMENDED = "amended_tokens"
 class Untrained(LocalModel):
     """A base model that is given its input as a method lays it out."""
 
-    def __init__(self, spec: ModelSpec, method: Method, layout: Layout | None = None) -> None:
+    def __init__(self, spec: ModelSpec, method: Method, layout: SpanFormat | None = None) -> None:
         super().__init__(spec)
         self.method, self.layout = method, layout
 
     def make_chat(self) -> ChatFormat:
         chat = super().make_chat()
-        if self.method == "midi" and (self.layout or Layout.of(chat)).is_the_authors:
+        if self.method == "midi" and (self.layout or SpanFormat.for_chat(chat)).is_the_authors:
             # They tokenise each utterance on its own, whatever the base's makers did.
             tokenizer = marking_every_piece(chat.vocabulary.tokenizer)
             chat = ChatFormat(Vocabulary(tokenizer), self.spec.template)
@@ -58,11 +58,11 @@ class Untrained(LocalModel):
         """The format with transformers' own tokens, and the bare generation prompt."""
         return ChatFormat(Vocabulary(self.loader.stock_tokenizer()), self.spec.template, stock=True)
 
-    def make_encoder(self, chat: ChatFormat, window: int) -> Encoder:
+    def make_encoder(self, chat: ChatFormat, window: int) -> PromptEncoder:
         require_architecture(self.method, self.spec.model, self.config)
         if self.method == "ft":
             return super().make_encoder(chat, window)
-        return SpanEncoder(chat, window, self.layout or Layout.of(chat))
+        return SpanEncoder(chat, window, self.layout or SpanFormat.for_chat(chat))
 
 
 class Trained(Untrained):
@@ -89,7 +89,7 @@ class Trained(Untrained):
             trained["revision"] = self.recipe.base.revision
         spec = base.model_copy(update=trained | ModelOptions.given_in(given))
         if self.recipe.method == "midi":
-            super().__init__(spec, "midi", Layout.model_validate(self.settings["layout"]))
+            super().__init__(spec, "midi", SpanFormat.model_validate(self.settings["layout"]))
         else:
             super().__init__(spec, "ft")
 

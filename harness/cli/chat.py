@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from harness.cli.console import say, show, stderr
-from harness.cli.flags import ModelFlag, TaskFlag, command
+from harness.cli.flags import ModelFlag, TaskFlag
 from harness.errors import InputError, RunError
 from harness.options import ChatOptions
 
 _HELP = "/undo takes back your last message, /reset starts again, and /quit or Ctrl-D ends."
 
 
-@command
 def chat(task: TaskFlag, model: ModelFlag, options: ChatOptions) -> None:
     """Talk to a model under one of a task's instructions."""
-    from harness.interactive.chat import Chat
+    from harness.evaluation.chat import Chat
 
     talk = Chat(task, model, options)
     say(f"Dialogue {talk.dialogue.id}. The instruction:", "bold")

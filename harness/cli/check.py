@@ -8,14 +8,13 @@ from typing import Annotated
 import typer
 
 from harness.cli.console import say, show, show_table
-from harness.cli.flags import JsonFlag, command
+from harness.cli.flags import JsonFlag
 from harness.comparison.options import CheckOptions
 from harness.errors import HarnessError, InputError
 
 _OUTCOMES = {"pass": (0, "green"), "fail": (1, "red"), "inconclusive": (3, "yellow")}
 
 
-@command
 def check(
     run: Annotated[Path, typer.Argument(help="The run folder to check.")],
     baseline: Annotated[Path, typer.Option(help="A run folder, or a file that --update wrote.")],
@@ -34,10 +33,10 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
-    from harness.atomic import require_replaceable, save
     from harness.comparison import check as gate
-    from harness.comparison import reports
     from harness.comparison.update import update as write_baseline
+    from harness.report import check as reports
+    from harness.util.atomic import require_replaceable, save
 
     if update:
         written = write_baseline(run, baseline.expanduser(), options.metrics, replace)
@@ -61,7 +60,7 @@ def check(
             save(markdown, text, reports.MARKDOWN, append=append)
 
     try:
-        report = gate.check(run, baseline, **CheckOptions.given_in(options))
+        report = gate.check(run, baseline, **options.given())
     except HarnessError as error:
         # Otherwise an earlier check's green report could be published for this one.
         write(reports.refusal_junit(str(error)), reports.refusal_markdown(str(error)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.console import progress, show, show_table
-from harness.cli.flags import JsonFlag, command
+from harness.cli.flags import JsonFlag
 from harness.comparison.options import CompareOptions
 from harness.errors import RunError
 
@@ -18,7 +18,6 @@ _ROUNDS_SHOWN = 10
 _CHARACTERS_SHOWN = 300
 
 
-@command
 def compare(
     a: Annotated[Path, typer.Argument(help="A run folder.")],
     b: Annotated[Path, typer.Argument(help="Another, on the same dialogues.")],
@@ -31,7 +30,7 @@ def compare(
     from harness.comparison.compare import compare as compare_runs
     from harness.store.results import MIN_COVERAGE
 
-    found = compare_runs(a, b, progress=progress, **CompareOptions.given_in(options))
+    found = compare_runs(a, b, progress=progress, **options.given())
     if as_json:
         print(found.model_dump_json(indent=2, ensure_ascii=True))
     else:
@@ -53,9 +52,9 @@ def compare(
 
 
 def _show_tables(found: "Comparison") -> None:
-    from harness.comparison.reports import cells
     from harness.comparison.series import Quantity
-    from harness.formatting import format_p, label
+    from harness.report.check import cells
+    from harness.stats.formatting import format_p, label
     from harness.stats.paired import Difference
 
     def row(name: str, quantity: Quantity, change: Difference) -> list[str]:
@@ -79,7 +78,8 @@ def _show_tables(found: "Comparison") -> None:
 
 def _show_turns(found: "Comparison") -> None:
     from harness.comparison.series import Quantity
-    from harness.formatting import clip, format_value, one_line
+    from harness.stats.formatting import format_value
+    from harness.util.text import clip, one_line
 
     source = Quantity.named(found.by).source
     if found.changed:

@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from harness.progress import Advance
+from harness.util.progress import Advance
 
 # Names and messages may hold users' text, so markup and emoji codes stay off.
 stdout = Console(markup=False, emoji=False, highlight=False)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness import registry
 from harness.cli.console import show, show_table
+from harness.plugins import registry
 
 if TYPE_CHECKING:
     from harness.data.corpus import Corpus

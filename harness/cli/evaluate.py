@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.console import progress
-from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
+from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag
 from harness.options import PromptOptions, RunOptions, ScoreOptions, SimulateOptions
 
 DryRunFlag = Annotated[
@@ -20,7 +20,6 @@ DryRunFlag = Annotated[
 ]
 
 
-@command
 def run(
     task: TaskFlag,
     model: ModelFlag,
@@ -30,16 +29,15 @@ def run(
 ) -> None:
     """Evaluate a model on a task. The same command resumes an interrupted run."""
     from harness import api
-    from harness.cli.report import report, report_forecast
+    from harness.cli.report import report, report_usage_estimate
 
-    keywords = RunOptions.given_in(options)
+    keywords = options.given()
     if dry_run:
-        report_forecast(api.dry_run(task, model, **keywords), as_json)
+        report_usage_estimate(api.dry_run(task, model, **keywords), as_json)
     else:
         report(api.run(task, model, progress=progress, **keywords), as_json)
 
 
-@command
 def score(
     task: TaskFlag,
     predictions: Annotated[
@@ -51,16 +49,15 @@ def score(
 ) -> None:
     """Evaluate replies that were made elsewhere."""
     from harness import api
-    from harness.cli.report import report, report_forecast
+    from harness.cli.report import report, report_usage_estimate
 
-    keywords = ScoreOptions.given_in(options)
+    keywords = options.given()
     if dry_run:
-        report_forecast(api.dry_run(task, predictions=predictions, **keywords), as_json)
+        report_usage_estimate(api.dry_run(task, predictions=predictions, **keywords), as_json)
     else:
         report(api.score(task, predictions, progress=progress, **keywords), as_json)
 
 
-@command
 def simulate(
     task: TaskFlag,
     model: ModelFlag,
@@ -70,17 +67,16 @@ def simulate(
 ) -> None:
     """Evaluate a model in live conversations with a simulated user."""
     from harness import api
-    from harness.cli.report import report, report_forecast
+    from harness.cli.report import report, report_usage_estimate
 
-    keywords = SimulateOptions.given_in(options)
+    keywords = options.given()
     keywords["user"] = options.user  # even if missing, as it marks a dry run as a simulation
     if dry_run:
-        report_forecast(api.dry_run(task, model, **keywords), as_json)
+        report_usage_estimate(api.dry_run(task, model, **keywords), as_json)
     else:
         report(api.simulate(task, model, progress=progress, **keywords), as_json)
 
 
-@command
 def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
     """Print exactly what the model is given, as JSON lines."""
     from harness import api

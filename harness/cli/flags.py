@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -13,6 +13,9 @@ from typer.core import TyperCommand, TyperOption
 from harness.cli.console import say
 from harness.errors import HarnessError, InputError
 from harness.options import Settings
+from harness.plugins.options import with_plugins
+
+F = TypeVar("F", bound=Callable[..., None])
 
 TaskFlag = Annotated[str, typer.Option("--task", help="See: harness list tasks.")]
 ModelFlag = Annotated[str, typer.Option("--model", help="See: harness list models.")]
@@ -38,13 +41,22 @@ class StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Give a command one option for each field of the settings class that its `options` has.
+def passes_on_unknown_flags(function: F) -> F:
+    """Marks a command whose arguments include another program's flags."""
+    vars(function)["context_settings"] = {"ignore_unknown_options": True}
+    return function
+
+
+def with_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """The command with a flag for each field of its parameter `options`, if that is a `Settings`.
 
     Each option is listed in `--help` under the docstring of the class that declares it.
     """
     own = dict(inspect.signature(function).parameters)
-    settings: type[Settings] = own.pop("options").annotation
+    declared = own.pop("options").annotation if "options" in own else None
+    if not (isinstance(declared, type) and issubclass(declared, Settings)):
+        return function
+    settings = with_plugins(declared)
 
     @functools.wraps(function)
     def wrapper(**values: Any) -> None:

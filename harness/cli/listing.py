@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from harness import registry
 from harness.cli import console
 from harness.cli.flags import JsonFlag
 from harness.errors import InputError
+from harness.plugins import registry
 
 Rows = list[dict[str, str]]
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def _tasks() -> Rows:
 
 
 def _models() -> Rows:
-    from harness.models import aliases
+    from harness.models.names import aliases
 
     names = {name: spec.model for name, spec in aliases().items()}
     for backend in registry.BACKENDS.all().values():
@@ -65,7 +65,7 @@ def _metrics() -> Rows:
 
 
 def _runs() -> Rows:
-    from harness.config import home
+    from harness.data.config import home
     from harness.store.reader import find_runs
 
     rows = []

@@ -5,15 +5,19 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 from typer.core import TyperCommand
 
-from harness import __version__, registry
 from harness.cli.console import MessageHandler, say
-from harness.cli.flags import StrictCommand
+from harness.cli.flags import StrictCommand, with_flags
 from harness.errors import HarnessError
+from harness.plugins import validation
+from harness.plugins.registry import Registry
+from harness.util.version import __version__
+
+Command = typer.Typer | Callable[..., None]
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,19 +42,38 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    if arguments and arguments[0] in registry.COMMANDS.names():
-        commands = {arguments[0]: registry.COMMANDS.get(arguments[0])}
-    else:
-        commands = registry.COMMANDS.all()
-    for name, command in commands.items():
+    chosen = next((word for word in arguments if not word.startswith("-")), "")
+    if chosen in COMMANDS.names():
+        _add(app, chosen, COMMANDS.get(chosen))
+        return app
+    # They are only listed. Their flags would have to wait for every task, metric and provider.
+    for name, command in COMMANDS.all().items():
         if isinstance(command, typer.Typer):
-            for subcommand in command.registered_commands:
-                if subcommand.cls is TyperCommand:
-                    subcommand.cls = StrictCommand
             app.add_typer(command, name=name)
         else:
-            app.command(name, cls=StrictCommand)(cast(Callable[..., Any], command))
+            app.command(name, help=command.__doc__)(lambda: None)
     return app
+
+
+def _add(app: typer.Typer, name: str, command: Command) -> None:
+    if isinstance(command, typer.Typer):
+        for subcommand in command.registered_commands:
+            if subcommand.cls is TyperCommand:
+                subcommand.cls = StrictCommand
+        app.add_typer(command, name=name)
+    else:
+        settings = getattr(command, "context_settings", None)
+        app.command(name, cls=StrictCommand, context_settings=settings)(with_flags(command))
+
+
+def _validate(command: Command, built_in: validation.BuiltIn) -> None:
+    """A command with a parameter that typer cannot parse is left out, like any broken plugin."""
+    validation.function(command, built_in)
+    _add(app := typer.Typer(), "plugin", command)
+    typer.main.get_command(app)
+
+
+COMMANDS: Registry[Command] = Registry("command", "harness.commands", _validate)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

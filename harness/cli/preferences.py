@@ -1,8 +1,8 @@
 """Prints what a judge or some raters made of two runs."""
 
 from harness.cli.console import show, show_table
-from harness.interactive.preferences import Preferences
-from harness.interactive.tables import heading, note, table
+from harness.comparison.pairwise.preferences import Preferences
+from harness.report.preferences import heading, note, table
 
 
 def show_preferences(found: Preferences) -> None:

@@ -1,18 +1,18 @@
 """Prints a finished run, or what one would take."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping
 
-from harness import registry
 from harness.cli.console import say, show, show_table
 from harness.errors import RunError
-from harness.formatting import format_drift, format_interval, format_value, label
 from harness.metric import Metric
-from harness.store.reader import Run
-from harness.store.results import MIN_COVERAGE, Results, Summary
+from harness.plugins import registry
+from harness.provider import Usage
+from harness.stats.estimate import Summary
+from harness.stats.formatting import format_drift, format_interval, format_value, label
+from harness.store.reader import Run, particulars
+from harness.store.results import MIN_COVERAGE, Results
 from harness.task import ORIGINS
-from harness.usage import Usage
 
 _ROUNDS_SHOWN = 10
 
@@ -20,12 +20,6 @@ _ROUNDS_SHOWN = 10
 def report(run: Run, as_json: bool) -> None:
     hint = f" To try those turns again, repeat the command that scored them with --out {run.path}"
     report_results(run.results, as_json, *particulars(run), run.path, hint, run.reused)
-
-
-def particulars(run: Run) -> tuple[dict[int, int], str | None]:
-    """What a report needs besides the results: each round's turns, and the first failure."""
-    failures = (s.failure for s in run.samples.values()) if run.results.unanswered else ()
-    return Counter(run.layout.rounds.tolist()), next(filter(None, failures), None)
 
 
 def report_results(
@@ -74,11 +68,11 @@ def report_results(
         )
 
 
-def report_forecast(forecast: dict[str, Usage], as_json: bool) -> None:
+def report_usage_estimate(usage: dict[str, Usage], as_json: bool) -> None:
     if as_json:
         counts = {"requests", "prompt_tokens", "completion_tokens"}
-        print(json.dumps({n: u.model_dump(include=counts) for n, u in forecast.items()}, indent=2))
-    elif forecast:
+        print(json.dumps({n: u.model_dump(include=counts) for n, u in usage.items()}, indent=2))
+    elif usage:
         rows = [
             [
                 name,
@@ -86,7 +80,7 @@ def report_forecast(forecast: dict[str, Usage], as_json: bool) -> None:
                 f"about {u.prompt_tokens:,}",
                 f"up to {u.completion_tokens:,}",
             ]
-            for name, u in forecast.items()
+            for name, u in usage.items()
         ]
         show_table(["For", "Requests", "Prompt tokens", "Completion tokens"], rows, numbers=3)
         say("Nothing was sent. Retries and a model's hidden reasoning would come on top.", "dim")

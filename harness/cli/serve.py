@@ -4,12 +4,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 
 from harness.cli.console import show
-from harness.cli.flags import command
 from harness.errors import InputError
 from harness.service.options import ServeOptions, ServiceConfig
 
 
-@command
 def serve(options: ServeOptions) -> None:
     """Take evaluation jobs over HTTP, and show a live leaderboard. The token is HARNESS_TOKEN."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart"))):

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.console import progress, say
-from harness.cli.flags import JsonFlag, TaskFlag, command
+from harness.cli.flags import JsonFlag, TaskFlag
 from harness.errors import InputError, RunError
 from harness.service.options import TOKEN, JobOptions, token_from_environment
 
 if TYPE_CHECKING:
-    from harness.service.schema import Job
+    from harness.service.schema import JobStatus
 
 
-@command
 def submit(
     url: Annotated[str, typer.Option(help="Where `harness serve` listens.")],
     task: TaskFlag,
@@ -32,8 +31,8 @@ def submit(
 ) -> None:
     """Have a service evaluate predictions or a model, and wait. The token is HARNESS_TOKEN."""
     from harness.cli.report import report_results
-    from harness.service.client import Client
-    from harness.service.schema import KEY, Order, Outcome
+    from harness.service.client import ServiceClient
+    from harness.service.schema import KEY, JobOutcome, Order
 
     if (predictions is None) == (model is None):
         raise InputError("Pass either --model or --predictions.")
@@ -42,10 +41,10 @@ def submit(
     if not (token := token_from_environment()):
         raise InputError(f"Set {TOKEN} to the service's token.")
     order = Order.parse({"task": task, "model": model, **JobOptions.given_in(options)})
-    with closing(Client(url, token)) as client:
+    with closing(ServiceClient(url, token)) as client:
         job = client.submit(order, predictions and predictions.expanduser(), key)
         say(f"Job {job.id}" + f", behind {job.ahead:,} in the queue" * bool(job.ahead), "dim")
-        outcome = _watch(client.follow(job)).outcome or Outcome()
+        outcome = _watch(client.follow(job)).outcome or JobOutcome()
         for message in outcome.messages:
             say(message, "dim")
         if outcome.error:
@@ -56,7 +55,7 @@ def submit(
     report_results(results, as_json, outcome.rounds, outcome.unanswered, place)
 
 
-def _watch(updates: Iterator["Job"]) -> "Job":
+def _watch(updates: Iterator["JobStatus"]) -> "JobStatus":
     """Draw each stage's progress, and return the job as it ended."""
     for stage, jobs in groupby(
         updates, lambda j: j.progress and (j.progress.label, j.progress.total)

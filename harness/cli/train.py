@@ -1,11 +1,10 @@
 """`harness train`."""
 
 from harness.cli.console import progress, show
-from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag, command
+from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag
 from harness.training.trainable import TrainOptions
 
 
-@command
 def train(
     task: TaskFlag, model: ModelFlag, options: TrainOptions, as_json: JsonFlag = False
 ) -> None:

@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from harness.atomic import FileKind, save
 from harness.comparison.scope import Scope, Scoring
 from harness.comparison.series import (
     DRIFT,
@@ -25,11 +24,12 @@ from harness.comparison.series import (
 from harness.comparison.sums import DECIMALS, REWRITE, Sums, snap, sum_dialogues
 from harness.data.files import read_text
 from harness.errors import InputError
+from harness.metric.tally import Floats, Tally
 from harness.stats.layout import Layout
-from harness.stats.tally import Floats, Tally
 from harness.store.journal import read_versioned
 from harness.store.reader import Run
-from harness.store.results import Record
+from harness.util.atomic import FileKind, save
+from harness.util.record import Record
 
 FORMAT = 2
 """Format 1 had only `dialogues` and `total`, no parts, and each drift as a series of its own."""
@@ -42,7 +42,7 @@ Turns = list[list[float | None]] | list[list[list[float] | None]]
 """A list for each dialogue, of each turn's score or its statistics. None is a turn without any."""
 
 
-class Entry(Record):
+class BaselineEntry(Record):
     """What the file keeps of a metric or a part: either `turns`, or `dialogues` and `moments`."""
 
     signature: str
@@ -98,7 +98,7 @@ class Baseline(Record):
     clusters: list[int] | None = None
     """Each dialogue's cluster, unless each is its own."""
     metrics: list[str]
-    series: dict[str, Entry]
+    series: dict[str, BaselineEntry]
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -122,7 +122,7 @@ class Baseline(Record):
         for metric in metrics:
             parts = (f"{metric}.{part}" for part in run.results.metrics[metric].parts)
             for name in (metric, *parts):
-                if name in run.tallies and (entry := Entry.of(run, Quantity.named(name))):
+                if name in run.tallies and (entry := BaselineEntry.of(run, Quantity.named(name))):
                     series[name] = entry
         clusters = run.layout.dialogue_clusters.tolist()
         return cls(
@@ -184,7 +184,7 @@ class Baseline(Record):
         unscored = np.array(whole.unscored or (), np.int64)
         return Series(tally, layout, mask(scored, turns), mask(unscored, turns))
 
-    def _sums(self, entry: Entry, quantity: Quantity, run: Series) -> Sums:
+    def _sums(self, entry: BaselineEntry, quantity: Quantity, run: Series) -> Sums:
         clusters = run.layout.dialogue_clusters.tolist()
         count, stored = len(clusters), len(self.scope.dialogues)
         rows = np.array(entry.dialogues)[:count]

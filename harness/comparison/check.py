@@ -22,10 +22,10 @@ from harness.comparison.series import (
 from harness.comparison.sums import REWRITE, Sums
 from harness.comparison.unscored import excess_at_worst
 from harness.comparison.verdict import (
+    CheckVerdict,
     Decision,
     Finding,
     Gate,
-    Verdict,
     decide,
     passes,
     tolerance_for,
@@ -35,7 +35,7 @@ from harness.errors import InputError, RunError
 from harness.stats.layout import Layout
 from harness.stats.paired import missable_share
 from harness.store.reader import Run
-from harness.store.results import Record
+from harness.util.record import Record
 
 __all__ = ["Finding", "Report", "check", "open_finished", "settle", "try_gate"]
 
@@ -45,7 +45,7 @@ class Report(Record):
     model: str
     baseline: str
     dialogues: int
-    verdict: Verdict
+    verdict: CheckVerdict
     notes: list[str]
     findings: list[Finding]
 

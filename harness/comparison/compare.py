@@ -6,8 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from harness import registry
 from harness.comparison.options import CompareOptions, JudgeOptions
+from harness.comparison.pairwise.pair import Pair
+from harness.comparison.pairwise.preferences import Preferences, summarise
+from harness.comparison.pairwise.votes import JUDGES
 from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
 from harness.comparison.series import (
     Incomparable,
@@ -20,15 +22,13 @@ from harness.comparison.series import (
     shared_layout,
 )
 from harness.errors import InputError
-from harness.interactive.pair import Pair
-from harness.interactive.preferences import Preferences, summarise
-from harness.interactive.votes import JUDGES
 from harness.options import ScoreOptions
-from harness.progress import Progress, silent
+from harness.plugins import registry
 from harness.stats.layout import Layout
 from harness.stats.paired import Difference
 from harness.store.reader import Run
-from harness.store.results import Record
+from harness.util.progress import Progress, silent
+from harness.util.record import Record
 
 
 class RoundDifference(Difference):

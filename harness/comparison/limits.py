@@ -6,9 +6,9 @@ from functools import partial
 from harness.comparison.options import EVERY, CheckOptions
 from harness.comparison.series import Quantity, Series
 from harness.comparison.unscored import all_at_worst
-from harness.comparison.verdict import Finding, Verdict
+from harness.comparison.verdict import CheckVerdict, Finding
 from harness.errors import InputError
-from harness.formatting import digits_to_tell, format_change, format_value
+from harness.stats.formatting import digits_to_tell, format_change, format_value
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE
 
@@ -43,7 +43,9 @@ def retry_advice(run: Run, metric: str) -> str:
     return f"To try those turns again, repeat the run's command with {flags}"
 
 
-def _against_limit(run: Run, quantity: Quantity, kind: str, limit: float) -> tuple[Verdict, str]:
+def _against_limit(
+    run: Run, quantity: Quantity, kind: str, limit: float
+) -> tuple[CheckVerdict, str]:
     def value_of(series: Series) -> float | None:
         shares = series.shares(quantity, series.scored)
         return quantity.value(shares) if shares else None

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
 
-from harness import config, registry
+from harness.data import config
 from harness.errors import InputError
 from harness.options import ApiOptions, Names, Settings
+from harness.plugins import registry
 
 EVERY = "default"
 """The key of the tolerance for every metric that has none of its own."""

@@ -7,7 +7,7 @@ from harness.comparison.series import served_names
 from harness.errors import InputError
 from harness.store.manifest import Manifest
 from harness.store.reader import Run
-from harness.store.results import Record
+from harness.util.record import Record
 
 
 class Scope(Record):

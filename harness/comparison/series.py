@@ -10,13 +10,13 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import registry
 from harness.errors import InputError
 from harness.metric import BROKEN, Metric
+from harness.metric.tally import ClusterStatistics, Floats, Ints, Tally, ratio
+from harness.plugins import registry
 from harness.stats.layout import Layout
 from harness.stats.paired import Difference, Jackknife, difference
 from harness.stats.summary import broken, drift_shares
-from harness.stats.tally import Floats, Ints, Shares, Tally, ratio
 from harness.store.reader import RESULTS, Run
 
 RunLike = Run | str | PathLike[str]
@@ -24,10 +24,6 @@ Mask = NDArray[np.bool_]
 """Says of each of a run's turns whether it is meant."""
 
 DRIFT = "_drift"
-
-CHARACTER_METRICS = ("consistency", "c_score", "judge")
-"""Those that say whether a reply is in character. They lead wherever one metric is chosen."""
-_LEADING = (*CHARACTER_METRICS, "f1", "word_f1")
 
 
 class Incomparable(Exception):
@@ -91,16 +87,18 @@ class Quantity(NamedTuple):
             return f"is of format 1, which kept no statistics for {self.name}: score it again"
         return f"has no {self.name}, and its parts are: {', '.join(result.parts) or 'none'}"
 
-    def value(self, shares: Shares) -> float:
+    def value(self, shares: ClusterStatistics) -> float:
         return float(ratio(shares.total) if self.drift else self.metric.reduce(shares.total))
 
-    def jackknife(self, shares: Shares) -> Jackknife:
+    def jackknife(self, shares: ClusterStatistics) -> Jackknife:
         if self.drift:
             return Jackknife.of(shares, ratio)
         metric = self.metric
         return Jackknife.of(shares, metric.reduce, metric.scale == "log", metric.bounds)
 
-    def shares(self, run: Run, dialogues: int, round_: int | None = None) -> Shares | None:
+    def shares(
+        self, run: Run, dialogues: int, round_: int | None = None
+    ) -> ClusterStatistics | None:
         """By cluster, over the run's first `dialogues` or one round. None if no turn counts."""
         series = Series.of(run, self, shared_layout([run], dialogues))
         return series.shares(self, _in_round(series.layout, round_))
@@ -113,7 +111,7 @@ class Quantity(NamedTuple):
             values[tally.turns] = source.metric.reduce(tally.rows)
         return values
 
-    def same_units(self, first: Shares, second: Shares) -> bool:
+    def same_units(self, first: ClusterStatistics, second: ClusterStatistics) -> bool:
         """False for perplexities over different tokenizers, which one signature covers."""
         if self.metric.needs != "likelihood" or self.drift:
             return True
@@ -138,7 +136,7 @@ class Side(Protocol):
     def within(self, keep: Mask) -> Mask:
         """Those turns of `keep` that can be parted from the rest."""
 
-    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
         """Over the turns of `keep`, with a row for every cluster. None if no turn counts."""
 
 
@@ -163,7 +161,7 @@ class Series:
     def within(self, keep: Mask) -> Mask:
         return keep
 
-    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
         layout = self.layout
         tally = self.tally if keep[self.tally.turns].all() else self.tally.select(keep)
         if not len(tally.turns):
@@ -243,7 +241,8 @@ def open_verified(run: RunLike) -> Run:
 
 def leading_first(names: Iterable[str]) -> list[str]:
     """The metrics, with those first that say most about a reply."""
-    return sorted(names, key=lambda n: _LEADING.index(n) if n in _LEADING else len(_LEADING))
+    known = registry.METRICS.all()
+    return sorted(names, key=lambda name: -known[name].priority if name in known else 0)
 
 
 def mask(positions: Ints, turns: int) -> Mask:
@@ -253,11 +252,11 @@ def mask(positions: Ints, turns: int) -> Mask:
     return marked
 
 
-def spread(present: Ints, shares: Shares, rows: int) -> Shares:
+def spread(present: Ints, shares: ClusterStatistics, rows: int) -> ClusterStatistics:
     """The shares at the places in `present`, with zeros at all others."""
     parts = np.zeros((rows, len(shares.total)))
     parts[present] = shares.parts
-    return Shares(shares.total, parts)
+    return ClusterStatistics(shares.total, parts)
 
 
 def _in_round(layout: Layout, round_: int | None) -> Mask:

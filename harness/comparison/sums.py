@@ -11,9 +11,9 @@ import numpy as np
 
 from harness.comparison.series import Incomparable, Mask, Quantity, Series, spread
 from harness.metric import Metric
+from harness.metric.tally import ClusterStatistics, Floats, Tally, ratio, sum_by
 from harness.stats.layout import Layout
 from harness.stats.summary import dialogue_slopes
-from harness.stats.tally import Floats, Shares, Tally, ratio, sum_by
 from harness.store.results import MIN_COVERAGE
 
 REWRITE = "write the baseline again with --update, or name its run folder as the baseline"
@@ -77,7 +77,7 @@ class Sums:
         dialogues = self.layout.dialogues
         return keep & ~np.isin(dialogues, dialogues[self.scored & ~keep])
 
-    def shares(self, quantity: Quantity, keep: Mask) -> Shares | None:
+    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
         if quantity.counts_broken:
             # An even spread has the fewest fatal turns that the sums allow.
             return Series(self.tally, self.layout, self.scored, self.unscored).shares(
@@ -89,12 +89,12 @@ class Sums:
             return None
         parts = sum_by(clusters[kept], rows, clusters.max() + 1)
         if self.total is None or quantity.drift:
-            return Shares(parts.sum(axis=0), parts)
+            return ClusterStatistics(parts.sum(axis=0), parts)
         if len(kept) < np.count_nonzero(self.rows.any(axis=1)):
             raise Incomparable(
                 "a baseline file has it only for all its turns, and the run left some unscored"
             )
-        return Shares(self.total, parts)
+        return ClusterStatistics(self.total, parts)
 
 
 def sum_dialogues(series: Series, metric: Metric) -> tuple[Floats, Floats]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from harness.comparison.series import Quantity, Series, Side, mask
 from harness.metric import Metric
+from harness.metric.tally import Floats, Ints, Tally, ratio
 from harness.stats.summary import broken
-from harness.stats.tally import Floats, Ints, Tally, ratio
 
 
 def excess_at_worst(quantity: Quantity, baseline: Side, run: Series) -> tuple[int, Series]:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness.atomic import require_replaceable
 from harness.comparison.baseline import BASELINE, Baseline
 from harness.comparison.check import open_finished
 from harness.comparison.series import Quantity, RunLike
 from harness.errors import InputError, RunError
+from harness.util.atomic import require_replaceable
 
 
 def update(

@@ -12,11 +12,11 @@ from harness.comparison.options import EVERY
 from harness.comparison.series import Quantity
 from harness.errors import InputError
 from harness.stats.paired import ALPHA, Difference, holm
-from harness.store.results import Record
+from harness.util.record import Record
 
 log = logging.getLogger(__name__)
 
-Verdict = Literal["pass", "fail", "inconclusive"]
+CheckVerdict = Literal["pass", "fail", "inconclusive"]
 
 _ROUNDS_TO_DRIFT = 4
 """By default, drift may use up its metric's tolerance in this many rounds."""
@@ -30,7 +30,7 @@ class Finding(Record):
 
     name: str
     """A quantity, followed by ` floor`, ` ceiling` or ` coverage` for those; or `dialogues`."""
-    verdict: Verdict
+    verdict: CheckVerdict
     reason: str
     difference: Difference | None = None
     """The run less the baseline."""
@@ -58,7 +58,7 @@ class Gate(NamedTuple):
 
 
 class Decision(NamedTuple):
-    verdict: Verdict
+    verdict: CheckVerdict
     p: float | None
     """Corrected for the number of gates."""
     needed: int | None = None
@@ -104,7 +104,7 @@ def decide(gates: Sequence[Gate]) -> list[Decision]:
     return [_decide(gate, p, len(gates)) for gate, p in zip(gates, corrected, strict=True)]
 
 
-def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
+def worst_of(verdicts: Iterable[CheckVerdict]) -> CheckVerdict:
     return max(verdicts, key=("pass", "inconclusive", "fail").index)
 
 

@@ -12,11 +12,11 @@ from typing import IO
 
 import pooch
 
-from harness.atomic import write_atomically
 from harness.data.corpus import VERIFIED, Corpus, Source, matches, read_verified
 from harness.data.files import MAX_FILE_BYTES
-from harness.data.lock import hold
 from harness.errors import InputError
+from harness.util.atomic import write_atomically
+from harness.util.lock import hold
 
 log = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ def relation(label: str) -> str | None:
     return _SPELLINGS.get(label.strip().lower())
 
 
-class Pair(BaseModel):
+class SentencePair(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     sentence1: Text
@@ -44,8 +44,8 @@ class Pair(BaseModel):
         return fields | {"label": label}
 
 
-def read_pairs(path: Path) -> Iterator[Pair]:
+def read_pairs(path: Path) -> Iterator[SentencePair]:
     for line, record in json_records(read_text(path), path):
         with blame(path, line):
-            pair = Pair.model_validate(record)
+            pair = SentencePair.model_validate(record)
         yield pair

@@ -17,7 +17,7 @@ from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 
 from harness.errors import InputError
-from harness.scale.sweeper import sweeping
+from harness.scale.reaper import sweeping
 
 log = logging.getLogger(__name__)
 

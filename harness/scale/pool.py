@@ -45,7 +45,7 @@ class Actor:
         self.chunk, self.sent = Chunk({}), list[int]()
 
 
-class Pool:
+class ActorPool:
     def __init__(self, blueprint: Blueprint, seats: Seats) -> None:
         self.blueprint, self.seats = ray.put(blueprint), seats
         self.actors = [Actor(seats) for _ in range(seats.workers)]
@@ -125,7 +125,7 @@ class Pool:
 
 
 @contextmanager
-def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[Pool]:
+def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[ActorPool]:
     """On the cluster that this process is connected to, else the one named, else a new one."""
     device, address = blueprint.spec.device, options.ray_address
     with ExitStack() as stack:
@@ -140,7 +140,7 @@ def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[Pool]:
         free = available_resources_per_node()  # type: ignore[no-untyped-call]
         seats = share_out(list(free.values()), options.workers, on_gpus)
         log.info("Starting workers: %d, with %s each.", seats.workers, _wants(seats))
-        pool = Pool(blueprint, seats)
+        pool = ActorPool(blueprint, seats)
         stack.callback(pool.close)
         yield pool
 

@@ -11,14 +11,14 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Self, get_args
 
-import harness
-from harness import config
+from harness.data import config
 from harness.errors import InputError
-from harness.models import open_model
+from harness.models.names import open_model
 from harness.options import Dtype
-from harness.progress import silent
 from harness.provider import Identity, Job, ModelSpec
-from harness.store.manifest import Key
+from harness.util.progress import silent
+from harness.util.record import Key
+from harness.util.version import __version__
 
 
 class Model(Key):
@@ -46,13 +46,13 @@ class Blueprint:
         return cls(
             spec.model_copy(update=pinned),
             replace(job, progress=silent),
-            Model(version=harness.__version__, identity=identity),
+            Model(version=__version__, identity=identity),
             Path.cwd(),
             config.home().resolve(),
         )
 
 
-class Answer(NamedTuple):
+class ChunkResult(NamedTuple):
     place: int
     """The item's, in the chunk as it was sent."""
     result: Any
@@ -68,7 +68,7 @@ class Replica:
         where, name = f"The worker on {socket.gethostname()}", blueprint.spec.model
         try:
             self.provider = open_model(blueprint.spec, blueprint.job)
-            found = Model(version=harness.__version__, identity=self.provider.identity())
+            found = Model(version=__version__, identity=self.provider.identity())
         except InputError as error:
             raise InputError(f"{where} cannot open {name}: {error}") from error
         if differences := found.differences(blueprint.expected):
@@ -82,7 +82,9 @@ class Replica:
         handler.setLevel(logging.WARNING)
         logging.getLogger("harness").addHandler(handler)
 
-    def work(self, method: str, items: Sequence[object], *arguments: object) -> Iterator[Answer]:
+    def work(
+        self, method: str, items: Sequence[object], *arguments: object
+    ) -> Iterator[ChunkResult]:
         for place, result in getattr(self.provider, method)(items, *arguments):
             records = [self.warnings.get() for _ in range(self.warnings.qsize())]
-            yield Answer(place, result, [record.getMessage() for record in records])
+            yield ChunkResult(place, result, [record.getMessage() for record in records])

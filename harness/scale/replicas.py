@@ -12,21 +12,21 @@ from harness.dialogue import Request
 from harness.errors import InputError
 from harness.options import ScaleOptions
 from harness.provider import (
-    Checked,
     Decoding,
-    Described,
     Job,
+    LikelihoodRequest,
     Likelihoods,
     ModelSpec,
     Provider,
-    Question,
     Remote,
     Reply,
+    SupportsCheck,
+    SupportsDescribe,
 )
 from harness.scale.replica import Blueprint
 
 if TYPE_CHECKING:
-    from harness.scale.pool import Pool
+    from harness.scale.pool import ActorPool
 
 
 class Replicas:
@@ -62,7 +62,7 @@ class Replicas:
         self._stack.close()
 
     @cached_property
-    def _pool(self) -> "Pool":
+    def _pool(self) -> "ActorPool":
         identity = self.provider.identity()
         if identity.weights is None:
             raise InputError(
@@ -75,25 +75,25 @@ class Replicas:
         return self._stack.enter_context(open_pool(blueprint, self.options))
 
     def describe(self) -> dict[str, JsonValue]:
-        found = self.provider.describe() if isinstance(self.provider, Described) else {}
+        found = self.provider.describe() if isinstance(self.provider, SupportsDescribe) else {}
         # The driver's device says nothing of other nodes'.
         return found | {"device": "a Ray cluster"} if self.options.ray_address else found
 
-    def check(self, questions: Sequence[Question], decoding: Decoding) -> None:
-        if isinstance(self.provider, Checked):
+    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        if isinstance(self.provider, SupportsCheck):
             self.provider.check(questions, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self._pool.map("reply", requests, [r.key[0] for r in requests], decoding)
 
     def likelihoods(
-        self, questions: Sequence[Question], decoding: Decoding
+        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         return self._pool.map("likelihoods", questions, _dialogues(questions), decoding)
 
-    def rank(self, questions: Sequence[Question]) -> Iterator[tuple[int, list[float]]]:
+    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
         return self._pool.map("rank", questions, _dialogues(questions))
 
 
-def _dialogues(questions: Sequence[Question]) -> list[str]:
+def _dialogues(questions: Sequence[LikelihoodRequest]) -> list[str]:
     return [question.request.key[0] for question in questions]

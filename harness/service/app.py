@@ -6,22 +6,22 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from harness import __version__
 from harness.errors import HarnessError
 from harness.service import pages
 from harness.service.boards import Boards
 from harness.service.catalogue import Catalogue
-from harness.service.gate import Gate, problem
-from harness.service.pool import Pool
+from harness.service.gate import AdmissionMiddleware, problem
+from harness.service.pool import WorkerPool
 from harness.service.routes import Service, router
 from harness.service.schema import Refusal
 from harness.service.store import Store
+from harness.util.version import __version__
 
 _MAX_DETAIL = 2000
 
 
 def create_app(catalogue: Catalogue, store: Store, token_digest: str) -> FastAPI:
-    pool = Pool(store, catalogue.settings)
+    pool = WorkerPool(store, catalogue.settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -41,7 +41,7 @@ def create_app(catalogue: Catalogue, store: Store, token_digest: str) -> FastAPI
     app.state.service = Service(catalogue, store, pool, boards)
     app.include_router(router)
     app.include_router(pages.router)
-    app.add_middleware(Gate, token_digest, catalogue.offer, store)
+    app.add_middleware(AdmissionMiddleware, token_digest, catalogue.offer, store)
 
     @app.exception_handler(Refusal)
     def refused(request: Request, refusal: Refusal) -> Response:

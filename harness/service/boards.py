@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from harness.hashing import fingerprint
-from harness.registry import Registry
+from harness.plugins.registry import Registry
 from harness.service.disclosure import Disclosure
-from harness.service.schema import Job
+from harness.service.schema import JobStatus
 from harness.service.store import Store
 
 Format = Literal["html", "json", "csv", "md"]
@@ -58,7 +58,7 @@ class Boards:
         return kept
 
 
-def _command(job: Job) -> str:
+def _command(job: JobStatus) -> str:
     words = ["harness", "submit", "--url", "URL"]
     for name, value in ({"task": None} | job.order | {"predictions": job.file}).items():
         if value is not None:

@@ -5,22 +5,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from harness import __version__, config, registry
+from harness.data import config
 from harness.data.corpus import data_root
 from harness.errors import InputError, unknown
-from harness.models import aliases
+from harness.models.names import aliases
 from harness.options import DataOptions, DecodingOptions, ScoreOptions
+from harness.plugins import registry
+from harness.plugins.options import with_plugins
 from harness.provider import ModelSpec
 from harness.service.disclosure import Disclosure
 from harness.service.ledger import Ledger
 from harness.service.options import JobOptions, ServiceConfig, TaskSetup
 from harness.service.schema import Offer, Order
 from harness.task import Dataset
+from harness.util.version import __version__
 
 MAX_NEW_TOKENS = 4096
 
-_LOCAL_BACKENDS = ("gold", "hf", "lmedr", "parlai", "tuning")
-"""Any other may send requests that cost money, and only loading its model would tell."""
 
 log = logging.getLogger(__name__)
 
@@ -74,12 +75,16 @@ class Catalogue:
         if order.limit and self.settings.hidden_test:
             raise InputError("A hidden test takes no limit: it would single out dialogues.")
         setup = self.settings.tasks.get(order.task, TaskSetup())
-        keywords = TaskSetup.given_in(setup) | JobOptions.given_in(order)
+        keywords = setup.given() | JobOptions.given_in(order)
         metrics = ScoreOptions.parse({"metrics": keywords.get("metrics")}).metrics
         wanted = {registry.METRICS.get(name).option for name in metrics or ()}
         # Naming a scorer asks for its metric, which the client may not have done.
-        unused = [option for option in ("estimator", "nli") if metrics and option not in wanted]
-        unused += ["data"] * order.sample + ["rubric"] * (not order.judge)
+        asking = {metric.option for metric in registry.METRICS.all().values()}
+        unused = (asking - wanted) & setup.given().keys() if metrics else set()
+        if order.sample:
+            unused.add("data")
+        if not order.judge:
+            unused.add("rubric")
         return {name: value for name, value in keywords.items() if name not in unused}
 
     def dataset(self, order: Order) -> Dataset:
@@ -93,7 +98,8 @@ class Catalogue:
 
     def _load(self, order: Order) -> Dataset:
         keywords = self.keywords(order)
-        options = DataOptions.parse({k: keywords[k] for k in keywords.keys() & _DATA_OPTIONS})
+        kind = with_plugins(DataOptions)
+        options = kind.parse({k: keywords[k] for k in keywords.keys() & kind.model_fields})
         try:
             return registry.TASKS.get(order.task).load(options)
         except InputError as error:
@@ -122,9 +128,5 @@ class Catalogue:
 
 def _is_local(spec: ModelSpec) -> bool:
     """Whether the model is sure to run on this machine."""
-    backends = registry.BACKENDS.all()
-    claiming = [name for name, backend in backends.items() if backend.claims(spec.model)]
-    return not spec.base_url and all(name in _LOCAL_BACKENDS for name in claiming)
-
-
-_DATA_OPTIONS = DataOptions.model_fields.keys()
+    claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
+    return not spec.base_url and all(backend.local for backend in claiming)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError, RunError
 from harness.service.options import TOKEN
-from harness.service.schema import OPEN, Job, Offer, Order, Problem, too_large
+from harness.service.schema import OPEN, JobStatus, Offer, Order, Problem, too_large
 from harness.store.results import Results
 
 M = TypeVar("M", bound=BaseModel)
@@ -26,7 +26,7 @@ _GATEWAY_ERRORS = (502, 503, 504)
 log = logging.getLogger(__name__)
 
 
-class Client:
+class ServiceClient:
     def __init__(self, url: str, token: str) -> None:
         try:
             address = httpx2.URL(url.strip())
@@ -42,7 +42,7 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def submit(self, order: Order, predictions: Path | None, key: str | None = None) -> Job:
+    def submit(self, order: Order, predictions: Path | None, key: str | None = None) -> JobStatus:
         files = {}
         if predictions:
             limit = self._ask(Offer, "GET", "/service").max_upload_bytes
@@ -56,17 +56,17 @@ class Client:
             files["predictions"] = predictions.name, content
         fields = order.model_dump(exclude_defaults=True)
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
-        return self._ask(Job, "POST", "/jobs", data=fields, files=files, headers=headers)
+        return self._ask(JobStatus, "POST", "/jobs", data=fields, files=files, headers=headers)
 
-    def follow(self, job: Job) -> Iterator[Job]:
+    def follow(self, job: JobStatus) -> Iterator[JobStatus]:
         """The job now and then, until it has ended. A short one is asked after more often."""
         start = time.monotonic()
         yield job
         while job.state in OPEN:
             time.sleep(min(1.0, 0.02 + (time.monotonic() - start) / 20))
-            yield (job := self._ask(Job, "GET", f"/jobs/{job.id}"))
+            yield (job := self._ask(JobStatus, "GET", f"/jobs/{job.id}"))
 
-    def results(self, job: Job) -> Results:
+    def results(self, job: JobStatus) -> Results:
         return self._ask(Results, "GET", f"/jobs/{job.id}/results")
 
     def _ask(self, answer: type[M], method: str, path: str, **request: Any) -> M:

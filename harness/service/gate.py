@@ -33,7 +33,7 @@ def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> 
 
 
 @dataclass(frozen=True)
-class Gate:
+class AdmissionMiddleware:
     app: ASGIApp
     token_digest: str
     offer: Offer

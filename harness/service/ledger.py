@@ -7,8 +7,6 @@ from pathlib import Path
 
 from pydantic import Field
 
-from harness.atomic import write_atomically
-from harness.data.lock import hold
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
@@ -22,15 +20,17 @@ from harness.service.hidden import (
 )
 from harness.store.journal import read_versioned
 from harness.store.reader import Run, find_runs
-from harness.store.results import Record
 from harness.task import Dataset
+from harness.util.atomic import write_atomically
+from harness.util.lock import hold
+from harness.util.record import Record
 
 FORMAT = 1
 
 log = logging.getLogger(__name__)
 
 
-class Choice(Record):
+class HiddenRounds(Record):
     """The rounds of one task."""
 
     data: str
@@ -43,11 +43,11 @@ class Choice(Record):
     references: set[str]
 
 
-class _Content(Record):
+class _LedgerContent(Record):
     format: int = FORMAT
     inherited: bool
     """Whether the folder served a hidden test before it had this record."""
-    tasks: dict[str, Choice] = Field(default_factory=dict)
+    tasks: dict[str, HiddenRounds] = Field(default_factory=dict)
 
 
 class Ledger:
@@ -60,7 +60,7 @@ class Ledger:
         """Start an empty record, unless the folder has one."""
         with hold(self._file.parent, wait=True):
             if not self._file.exists():
-                self._write(_Content(inherited=inherited))
+                self._write(_LedgerContent(inherited=inherited))
 
     def excerpts(self, task: str, dataset: Dataset) -> Dataset:
         """The task's stored rounds, which the first call chooses. Changed data is refused."""
@@ -75,11 +75,11 @@ class Ledger:
         origin = "unofficial" if dataset.origin in ("official", "unverified") else dataset.origin
         return replace(dataset, everything=tuple(kept), origin=origin)
 
-    def _choice(self, task: str, dataset: Dataset) -> Choice:
+    def _choice(self, task: str, dataset: Dataset) -> HiddenRounds:
         if dataset.origin == "sample":  # public, and free to change with a release
             return _choose(task, dataset, [])
         with hold(self._file.parent, wait=True):
-            content = read_versioned(_Content, self._file, FORMAT)
+            content = read_versioned(_LedgerContent, self._file, FORMAT)
             if task not in content.tasks:
                 others = list(content.tasks.values())
                 choice = content.tasks[task] = (
@@ -97,11 +97,11 @@ class Ledger:
                 )
             return content.tasks[task]
 
-    def _write(self, content: _Content) -> None:
+    def _write(self, content: _LedgerContent) -> None:
         write_atomically(self._file, [content.model_dump_json().encode()])
 
 
-def _choose(task: str, dataset: Dataset, others: list[Choice]) -> Choice:
+def _choose(task: str, dataset: Dataset, others: list[HiddenRounds]) -> HiddenRounds:
     """One round of each dialogue, less those that give a reference away or have lost their own."""
     rounds = _picked(dataset)
     telling = given_away([r for other in others for r in other.references], shown_by(rounds))
@@ -115,7 +115,9 @@ def _choose(task: str, dataset: Dataset, others: list[Choice]) -> Choice:
     return _record(dataset, rounds, set())
 
 
-def _inherit(task: str, dataset: Dataset, others: list[Choice], runs: list[Run]) -> Choice:
+def _inherit(
+    task: str, dataset: Dataset, others: list[HiddenRounds], runs: list[Run]
+) -> HiddenRounds:
     """The rounds that went out before there was a record, so that clients' files still fit."""
     rounds = _picked(dataset)
     own = [run for run in runs if run.manifest.run.task == task]
@@ -143,9 +145,9 @@ def _lost(rounds: list[Round], shown: set[str]) -> set[str]:
     return {dialogue for dialogue, reference in references.items() if reference in known}
 
 
-def _record(dataset: Dataset, rounds: list[Round], unscored: set[str]) -> Choice:
+def _record(dataset: Dataset, rounds: list[Round], unscored: set[str]) -> HiddenRounds:
     scored = (round_ for round_ in rounds if round_.dialogue.id not in unscored)
-    return Choice(
+    return HiddenRounds(
         data=_fingerprint(dataset),
         rounds=dict(round_.key for round_ in rounds),
         unscored=unscored,

@@ -6,9 +6,10 @@ from typing import Self
 
 from pydantic import Field
 
-from harness import config
+from harness.data import config
 from harness.errors import InputError
 from harness.options import DecodingOptions, Names, ProtocolOptions, Settings
+from harness.plugins.options import with_plugins
 
 TOKEN = "HARNESS_TOKEN"
 ONE_LINE = r"^[^\x00-\x1f\x7f]*$"
@@ -50,13 +51,11 @@ class ServeOptions(Settings):
 class TaskSetup(Settings):
     """`[service.tasks.NAME]`: the options that name files or scorers, so are not for clients."""
 
+    open_to = frozenset({"task", "metric"})
+
     data: Path | None = None
     instructions: Path | None = None
-    knowledge: bool = False
     metrics: Names | None = Field(None, min_length=1)
-    estimator: Path | None = None
-    nli: str | None = None
-    nli_labels: Names | None = None
     rubric: Path | None = None
 
 
@@ -66,8 +65,16 @@ class ServiceConfig(ServeOptions):
     @classmethod
     def load(cls, flags: ServeOptions) -> Self:
         """The command line's options over those of `[service]`."""
-        stored = cls.parse(config.section("service"), f"{config.CONFIG_FILE}, [service]")
+        table = config.section("service")
+        if isinstance(tasks := table.get("tasks"), dict):
+            table["tasks"] = {name: _task_setup(name, setup) for name, setup in tasks.items()}
+        stored = cls.parse(table, f"{config.CONFIG_FILE}, [service]")
         return stored.model_copy(update=ServeOptions.given_in(flags))
+
+
+def _task_setup(name: str, table: object) -> object:
+    where = f"{config.CONFIG_FILE}, [service.tasks.{name}]"
+    return with_plugins(TaskSetup).parse(table, where) if isinstance(table, dict) else table
 
 
 class JobOptions(DecodingOptions, ProtocolOptions):

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from harness.page import render_page
+from harness.report.page import render_page
 
 _TEMPLATE = Path(__file__).parent / "assets" / "service.html"
 

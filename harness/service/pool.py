@@ -9,7 +9,7 @@ from threading import Condition, Event, Thread
 
 from harness.errors import RunError
 from harness.service.options import ServiceConfig
-from harness.service.schema import Job, Order, Outcome, Stage
+from harness.service.schema import JobOutcome, JobProgress, JobStatus, Order
 from harness.service.store import Store
 from harness.service.worker import Assignment, Ending, work
 
@@ -43,10 +43,10 @@ class _Worker:
         return f"it was ended by signal {-code}{hint}"
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, store: Store, settings: ServiceConfig) -> None:
         self.store, self.settings = store, settings
-        self._stages: dict[str, Stage] = {}
+        self._stages: dict[str, JobProgress] = {}
         self._news, self._closing = Condition(), Event()
 
     @contextmanager
@@ -69,13 +69,13 @@ class Pool:
         with self._news:
             self._news.notify_all()
 
-    def with_progress(self, job: Job) -> Job:
+    def with_progress(self, job: JobStatus) -> JobStatus:
         stage = self._stages.get(job.id) if job.state == "running" else None
         return job.model_copy(update={"progress": stage})
 
     def cancel(self, job: str) -> None:
         """A running job's worker is stopped when its thread next looks at the table."""
-        outcome = Outcome(error="The job was cancelled.", exit_code=RunError.exit_code)
+        outcome = JobOutcome(error="The job was cancelled.", exit_code=RunError.exit_code)
         self.store.end(job, "cancelled", outcome)
 
     def _tend(self, models: bool) -> None:
@@ -99,7 +99,7 @@ class Pool:
         if job:
             self.store.release(job.id)
 
-    def _next(self, models: bool) -> Job | None:
+    def _next(self, models: bool) -> JobStatus | None:
         with self._news:
             while not self._closing.is_set():
                 if job := self.store.claim(models):
@@ -107,14 +107,14 @@ class Pool:
                 self._news.wait()
         return None
 
-    def _supervise(self, worker: _Worker, job: Job) -> bool:
+    def _supervise(self, worker: _Worker, job: JobStatus) -> bool:
         """Returns whether the worker can take another job."""
         order, folder = Order.parse(job.order), self.store.run_folder(job.id)
         try:
             worker.pipe.send(Assignment(order, self.store.upload(job), folder))
             while not self._closing.is_set() and self.store.job(job.id).state == "running":
                 message = worker.pipe.recv() if worker.pipe.poll(_POLL_SECONDS) else None
-                if isinstance(message, Stage):
+                if isinstance(message, JobProgress):
                     self._stages[job.id] = message
                 elif isinstance(message, Ending):
                     outcome = message.outcome

@@ -16,17 +16,16 @@ from harness.comparison.check import Finding, Report, check
 from harness.comparison.compare import Comparison, compare
 from harness.comparison.limits import retry_advice
 from harness.comparison.options import CheckOptions, CompareOptions
-from harness.formatting import one_line
 from harness.service.boards import MEDIA_TYPES, Boards, Format
 from harness.service.catalogue import Catalogue
 from harness.service.gate import BOARD
-from harness.service.pool import Pool
+from harness.service.pool import WorkerPool
 from harness.service.schema import (
     JOB_ID,
     KEY,
     CheckRequest,
     CompareRequest,
-    Job,
+    JobStatus,
     Offer,
     Order,
     Problem,
@@ -37,6 +36,7 @@ from harness.service.schema import (
 from harness.service.store import Store, Upload
 from harness.store.reader import SAMPLES, Run
 from harness.store.results import Results
+from harness.util.text import one_line
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ _MAX_NAME = 100
 class Service:
     catalogue: Catalogue
     store: Store
-    pool: Pool
+    pool: WorkerPool
     boards: Boards
     _one_at_a_time: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
 
@@ -121,7 +121,7 @@ async def get_prompts(
 
 
 @router.post(
-    "/jobs", status_code=202, responses={200: {"model": Job}} | _refusals(400, 409, 413, 429)
+    "/jobs", status_code=202, responses={200: {"model": JobStatus}} | _refusals(400, 409, 413, 429)
 )
 def submit(
     service: Here,
@@ -130,7 +130,7 @@ def submit(
     idempotency_key: Annotated[
         str | None, Header(pattern=KEY, description="Any text that is new for each submission.")
     ] = None,
-) -> Job:
+) -> JobStatus:
     """Queue a file of predictions, or a model, for a task.
 
     A retry gets the first job back, with status 200.
@@ -155,19 +155,19 @@ def list_jobs(
     state: Annotated[State | None, Query(description="Only jobs in this state.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000, description="Most jobs to give.")] = 100,
     offset: Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")] = 0,
-) -> list[Job]:
+) -> list[JobStatus]:
     """The jobs, the newest first."""
     return [service.pool.with_progress(job) for job in service.store.jobs(state, limit, offset)]
 
 
 @router.get("/jobs/{job}", responses=_refusals(404))
-def get_job(service: Here, job: Id) -> Job:
+def get_job(service: Here, job: Id) -> JobStatus:
     """A job's state and progress."""
     return service.pool.with_progress(service.store.job(job))
 
 
 @router.post("/jobs/{job}/cancel", responses=_refusals(404, 409))
-def cancel(service: Here, job: Id) -> Job:
+def cancel(service: Here, job: Id) -> JobStatus:
     """Take a job out of the queue, or stop its worker."""
     service.pool.cancel(job)
     if (found := service.store.job(job)).state != "cancelled":

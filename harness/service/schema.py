@@ -28,13 +28,13 @@ class Order(JobOptions, _Body):
     model: str | None = Field(None, max_length=1000, description="One that the service offers.")
 
 
-class Stage(BaseModel):
+class JobProgress(BaseModel):
     label: str
     done: int
     total: int
 
 
-class Outcome(BaseModel):
+class JobOutcome(BaseModel):
     """What a job has to tell besides its results."""
 
     error: str | None = Field(default=None, description="Why the job failed.")
@@ -44,7 +44,7 @@ class Outcome(BaseModel):
     unanswered: str | None = Field(default=None, description="Why some turn got no reply.")
 
 
-class Job(BaseModel):
+class JobStatus(BaseModel):
     id: str
     state: State
     order: dict[str, JsonValue] = Field(description="The fields that were submitted.")
@@ -53,8 +53,8 @@ class Job(BaseModel):
     finished: datetime | None
     crashes: int = Field(description="How often its worker died.")
     ahead: int = Field(description="Queued jobs that came before it, while it is queued.")
-    progress: Stage | None = None
-    outcome: Outcome | None
+    progress: JobProgress | None = None
+    outcome: JobOutcome | None
 
 
 class Offer(BaseModel):

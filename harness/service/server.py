@@ -8,13 +8,13 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
-from harness.data.lock import hold
 from harness.errors import InputError
 from harness.service.app import create_app
 from harness.service.catalogue import Catalogue
 from harness.service.gate import digest
 from harness.service.options import TOKEN, ServiceConfig, token_from_environment
 from harness.service.store import Store
+from harness.util.lock import hold
 
 _SECONDS_TO_STOP = 5
 _MODE = "hidden_test"

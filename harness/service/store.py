@@ -14,7 +14,7 @@ from typing import NamedTuple
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.service.options import ServeOptions
-from harness.service.schema import Job, Order, Outcome, Refusal, State
+from harness.service.schema import JobOutcome, JobStatus, Order, Refusal, State
 
 FORMAT = 1
 
@@ -101,7 +101,7 @@ class Store:
                 db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()[0]
             )
 
-    def add(self, order: Order, upload: Upload | None, key: str | None) -> tuple[Job, bool]:
+    def add(self, order: Order, upload: Upload | None, key: str | None) -> tuple[JobStatus, bool]:
         """The job, and whether it is new."""
         fields = order.model_dump(mode="json", exclude_defaults=True)
         file = upload and (upload.name, hashlib.sha256(upload.content).hexdigest())
@@ -127,12 +127,12 @@ class Store:
             if not db.execute("SELECT 1 FROM keys WHERE key = ?", (key,)).fetchone():
                 self._require_room(db)
 
-    def job(self, job: str) -> Job:
+    def job(self, job: str) -> JobStatus:
         if found := self._select("WHERE id = ?", job):
             return found[0]
         raise Refusal(404, f"There is no job {job}.")
 
-    def jobs(self, state: State | None, limit: int, offset: int = 0) -> list[Job]:
+    def jobs(self, state: State | None, limit: int, offset: int = 0) -> list[JobStatus]:
         """The newest first. A `limit` of -1 is none."""
         where = "WHERE state = coalesce(?, state) ORDER BY number DESC LIMIT ? OFFSET ?"
         return self._select(where, state, limit, offset)
@@ -142,12 +142,12 @@ class Store:
         with closing(self._connect()) as db:
             return [row[0] for row in db.execute("SELECT id FROM jobs WHERE state = 'done'")]
 
-    def upload(self, job: Job) -> Upload | None:
+    def upload(self, job: JobStatus) -> Upload | None:
         with closing(self._connect()) as db:
             row = db.execute("SELECT bytes FROM uploads WHERE job = ?", (job.id,)).fetchone()
         return Upload(job.file, row[0]) if job.file and row else None
 
-    def claim(self, models: bool) -> Job | None:
+    def claim(self, models: bool) -> JobStatus | None:
         """Start the oldest queued job, or without `models` the oldest file of predictions."""
         with self._write() as db:
             row = db.execute(
@@ -159,7 +159,7 @@ class Store:
                 db.execute("UPDATE jobs SET state = 'running' WHERE id = ?", (row[0],))
         return self.job(row[0]) if row else None
 
-    def end(self, job: str, state: State, outcome: Outcome) -> None:
+    def end(self, job: str, state: State, outcome: JobOutcome) -> None:
         """The first ending stands, so a job that was cancelled as it finished stays cancelled."""
         with self._write() as db:
             _end(db, job, state, outcome)
@@ -193,11 +193,11 @@ class Store:
             if db.execute(recent, (time.time() - _DAY,)).fetchone()[0] >= daily:
                 raise Refusal(429, f"This hidden test takes {daily:,} jobs in 24 hours. Try later.")
 
-    def _select(self, clauses: str, *values: object) -> list[Job]:
+    def _select(self, clauses: str, *values: object) -> list[JobStatus]:
         with closing(self._connect()) as db:
             rows = [dict(row) for row in db.execute(f"{_JOBS} {clauses}", values)]
         return [
-            Job.model_validate(
+            JobStatus.model_validate(
                 row | {k: json.loads(row[k] or "null") for k in ("order", "outcome")}
             )
             for row in rows
@@ -232,7 +232,7 @@ def _earlier(db: sqlite3.Connection, content: str, key: str | None) -> str | Non
     return str(row["id"]) if row else None
 
 
-def _end(db: sqlite3.Connection, job: str, state: State, outcome: Outcome) -> None:
+def _end(db: sqlite3.Connection, job: str, state: State, outcome: JobOutcome) -> None:
     db.execute(
         f"UPDATE jobs SET state = ?, outcome = ?, finished = ? WHERE id = ? AND {_OPEN}",
         (state, json.dumps(outcome.model_dump()), time.time(), job),
@@ -247,4 +247,4 @@ def _retry(db: sqlite3.Connection, job: str, counter: str, most: int, error: str
         (job,),
     )
     if db.execute(f"SELECT {counter} FROM jobs WHERE id = ?", (job,)).fetchone()[0] >= most:
-        _end(db, job, "failed", Outcome(error=error, exit_code=RunError.exit_code))
+        _end(db, job, "failed", JobOutcome(error=error, exit_code=RunError.exit_code))

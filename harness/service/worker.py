@@ -16,17 +16,16 @@ from threading import Thread
 from typing import NamedTuple
 
 from harness import api
-from harness.atomic import write_atomically
-from harness.cli.report import particulars
-from harness.data.lock import hold
 from harness.errors import HarnessError
-from harness.progress import Advance, Progress
 from harness.service.catalogue import Catalogue
 from harness.service.hidden import refuse_references
 from harness.service.options import TOKEN, ServiceConfig
-from harness.service.schema import Order, Outcome, Stage
+from harness.service.schema import JobOutcome, JobProgress, Order
 from harness.service.store import Upload
-from harness.store.reader import Run
+from harness.store.reader import Run, particulars
+from harness.util.atomic import write_atomically
+from harness.util.lock import hold
+from harness.util.progress import Advance, Progress
 
 _MAX_MESSAGES = 50
 _MAX_CHARACTERS = 2000
@@ -45,7 +44,7 @@ class Assignment(NamedTuple):
 
 
 class Ending(NamedTuple):
-    outcome: Outcome
+    outcome: JobOutcome
     retire: bool
     """Whether a model was loaded. Only the end of its process frees all of a model's memory."""
 
@@ -68,11 +67,11 @@ def work(pipe: Connection, settings: ServiceConfig) -> None:
         pipe.send(Ending(outcome, retire="torch" in sys.modules))
 
 
-def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> Outcome:
+def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> JobOutcome:
     """The log gets the whole truth, and the outcome what a client may know of it."""
     hidden, messages = catalogue.settings.hidden_test, _Messages()
     # Only the plan's messages are sure to quote no dialogue.
-    logger = logging.getLogger("harness.plan" if hidden else "harness")
+    logger = logging.getLogger("harness.evaluation.plan" if hidden else "harness")
     logger.addHandler(messages)
     file = _file(assignment)
 
@@ -86,13 +85,13 @@ def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) 
         with hold(assignment.run.parent, wait=True):
             run = _evaluate(assignment, catalogue, progress)
         rounds, unanswered = ({}, None) if hidden else particulars(run)
-        outcome = Outcome(rounds=rounds, unanswered=unanswered and told(unanswered))
+        outcome = JobOutcome(rounds=rounds, unanswered=unanswered and told(unanswered))
     except Exception as error:
         expected = isinstance(error, HarnessError)
         log.error("Job %s failed: %s", file.parent.name, error, exc_info=not expected)
         # Once work has begun, a model's server or a scorer may quote what it was given.
         plain = expected and not (hidden and assignment.run.exists())
-        outcome = Outcome(
+        outcome = JobOutcome(
             error=told(str(error)) if plain else f"{type(error).__name__}: see the server's log.",
             exit_code=(error if isinstance(error, HarnessError) else HarnessError).exit_code,
         )
@@ -134,7 +133,7 @@ def _progress(pipe: Connection, label: str, total: int) -> Iterator[Advance]:
         done += count
         if done == total or time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
             reported = time.monotonic()
-            pipe.send(Stage(label=label, done=done, total=total))
+            pipe.send(JobProgress(label=label, done=done, total=total))
 
     advance(0)
     yield advance

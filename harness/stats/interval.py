@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.metric import Metric
-from harness.stats.tally import Floats, Shares, ratio
-from harness.store.results import Estimate
+from harness.metric.tally import ClusterStatistics, Floats, ratio
+from harness.stats.estimate import Estimate
 
 CONFIDENCE = 0.95
 
@@ -20,7 +20,7 @@ CONFIDENCE = 0.95
 _NO_SPREAD = 1e-12
 
 
-def leave_one_out(shares: Shares, reduce: Callable[[Floats], Floats]) -> Floats:
+def leave_one_out(shares: ClusterStatistics, reduce: Callable[[Floats], Floats]) -> Floats:
     """The value without each dialogue in turn."""
     return reduce(shares.total - shares.parts)
 
@@ -36,7 +36,7 @@ def critical_value(dialogues: int, confidence: float = CONFIDENCE) -> float:
     return float(stdtrit(dialogues - 1, (1 + confidence) / 2))
 
 
-def symmetric(shares: Shares, reduce: Callable[[Floats], Floats]) -> Estimate:
+def symmetric(shares: ClusterStatistics, reduce: Callable[[Floats], Floats]) -> Estimate:
     """The value, plus or minus t standard errors. Without any spread, there is no interval."""
     value, count = float(reduce(shares.total)), len(shares.parts)
     if count < 2 or (error := standard_error(leave_one_out(shares, reduce))) < _NO_SPREAD:
@@ -45,18 +45,21 @@ def symmetric(shares: Shares, reduce: Callable[[Floats], Floats]) -> Estimate:
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 
-def estimate(shares: Shares, metric: Metric) -> Estimate:
+def estimate(shares: ClusterStatistics, metric: Metric) -> Estimate:
     """The metric's value, with an interval that suits its scale and stays within its bounds."""
     return _bounded(shares, metric.reduce, metric.scale, metric.bounds)
 
 
-def rate(shares: Shares) -> Estimate:
+def rate(shares: ClusterStatistics) -> Estimate:
     """Successes over trials. No dialogue gives no value."""
     return _bounded(shares, ratio, "rate", (0, 1)) if len(shares.parts) else Estimate(value=None)
 
 
 def _bounded(
-    shares: Shares, reduce: Callable[[Floats], Floats], scale: str, bounds: tuple[float, float]
+    shares: ClusterStatistics,
+    reduce: Callable[[Floats], Floats],
+    scale: str,
+    bounds: tuple[float, float],
 ) -> Estimate:
     value, count = float(reduce(shares.total)), len(shares.parts)
     if count < 2:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from harness.dialogue import RoundKey
-from harness.stats.tally import Ints
+from harness.metric.tally import Ints
 
 
 class Layout(NamedTuple):

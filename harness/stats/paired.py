@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.metric.tally import ClusterStatistics, Floats
+from harness.stats.estimate import Estimate
 from harness.stats.interval import CONFIDENCE, critical_value, leave_one_out, standard_error
-from harness.stats.tally import Floats, Shares
-from harness.store.results import Estimate
 
 ALPHA = round(1 - CONFIDENCE, 10)
 
@@ -38,7 +38,7 @@ class Jackknife(NamedTuple):
     @classmethod
     def of(
         cls,
-        shares: Shares,
+        shares: ClusterStatistics,
         reduce: Callable[[Floats], Floats],
         log: bool = False,
         bounds: tuple[float, float] = (-math.inf, math.inf),

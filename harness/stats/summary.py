@@ -4,10 +4,10 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.metric import BROKEN, Metric
+from harness.metric.tally import ClusterStatistics, Ints, Tally, ratio, sum_by
+from harness.stats.estimate import Estimate, RoundEstimate, Summary
 from harness.stats.interval import estimate, symmetric
 from harness.stats.layout import Layout
-from harness.stats.tally import Ints, Shares, Tally, ratio, sum_by
-from harness.store.results import Estimate, RoundEstimate, Summary
 
 __all__ = ["BROKEN", "Layout", "broken", "dialogue_slopes", "drift", "drift_shares", "summarise"]
 
@@ -73,14 +73,14 @@ def drift(tally: Tally, layout: Layout, metric: Metric) -> Estimate | None:
     return symmetric(slopes, ratio) if len(slopes.parts) else None
 
 
-def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:
+def drift_shares(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, ClusterStatistics]:
     """The clusters that have a slope, and the sums of their dialogues' `dialogue_slopes`."""
     dialogues, slopes = dialogue_slopes(tally, layout, metric)
     present, cluster = np.unique(layout.dialogue_clusters[dialogues], return_inverse=True)
-    return present, Shares(slopes.total, sum_by(cluster, slopes.parts, len(present)))
+    return present, ClusterStatistics(slopes.total, sum_by(cluster, slopes.parts, len(present)))
 
 
-def dialogue_slopes(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, Shares]:
+def dialogue_slopes(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints, ClusterStatistics]:
     """The dialogues with two or more counted turns, and (slope * turns, turns) for each.
 
     The slope is that of a turn's value on its round, by least squares within the dialogue. Late
@@ -99,4 +99,4 @@ def dialogue_slopes(tally: Tally, layout: Layout, metric: Metric) -> tuple[Ints,
     x, y = (points - (sum_by(groups, points, len(present)) / turns[:, None])[groups]).T
     slopes = ratio(sum_by(groups, np.column_stack([x * y, x * x]), len(present)))
     parts = np.column_stack([slopes * turns, turns])[turns > 1]
-    return present[turns > 1], Shares(parts.sum(axis=0), parts)
+    return present[turns > 1], ClusterStatistics(parts.sum(axis=0), parts)

@@ -1,38 +1,16 @@
 """`manifest.json`: which run a folder holds, and how it was made."""
 
-from collections import Counter
 from datetime import datetime
-from typing import Any, Self
 
 from pydantic import Field, JsonValue
 
-from harness.hashing import fingerprint
 from harness.provider import Decoding, Identity
-from harness.store.results import Record
 from harness.task import Origin
+from harness.util.record import Key, Record
 
 FORMAT = 2
 """Format 1 had no clusters, no statistics of parts, and another definition of drift."""
 MANIFEST = "manifest.json"
-
-
-class Key(Record):
-    """Everything that decides what a folder holds."""
-
-    @property
-    def hash(self) -> str:
-        return fingerprint(self.model_dump())
-
-    def differences(self, other: Self) -> list[str]:
-        """What differs, each as `field: ours, not theirs`."""
-        ours, theirs = _flatten(self.model_dump()), _flatten(other.model_dump())
-        uses = Counter(path[-1] for path in ours | theirs)
-        return [
-            f"{'.'.join(path) if uses[path[-1]] > 1 else path[-1]}: "
-            f"{ours.get(path)}, not {theirs.get(path)}"
-            for path in ours | theirs
-            if ours.get(path) != theirs.get(path)
-        ]
 
 
 class SimulatorKey(Record):
@@ -96,12 +74,3 @@ class Manifest(Record):
     provider: dict[str, JsonValue] = Field(default_factory=dict)
     versions: dict[str, str]
     data: DataInfo
-
-
-def _flatten(values: dict[str, Any], *within: str) -> dict[tuple[str, ...], Any]:
-    """By their whole paths: a provider's settings may use any name, ours included."""
-    flat: dict[tuple[str, ...], Any] = {}
-    for name, value in values.items():
-        path = (*within, name)
-        flat |= _flatten(value, *path) if isinstance(value, dict) else {path: value}
-    return flat

@@ -1,6 +1,7 @@
 """Reads a run folder. It needs no lock: a writer only appends lines or swaps in whole files."""
 
 import zipfile
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,14 +13,14 @@ from pydantic import RootModel
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, RoundKey
 from harness.errors import InputError
+from harness.metric.sample import Sample
+from harness.metric.tally import Ints, Tally
+from harness.provider import Usage
 from harness.stats.layout import Layout
-from harness.stats.tally import Ints, Tally
 from harness.store.journal import M, parse, read_lines, read_versioned
 from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
-from harness.store.sample import Sample
 from harness.store.summaries import cluster_dialogues, restate
-from harness.usage import Usage
 
 SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
@@ -151,3 +152,9 @@ def find_runs(root: Path) -> list[Run]:
     patterns = [f"{depth}/{name}" for depth in ("**", "*") for name in (SAMPLES, STATISTICS)]
     folders = {file.parent for pattern in patterns for file in root.glob(pattern)}
     return [Run(folder) for folder in sorted(folders)]
+
+
+def particulars(run: Run) -> tuple[dict[int, int], str | None]:
+    """What a report needs besides the results: each round's turns, and the first failure."""
+    failures = (s.failure for s in run.samples.values()) if run.results.unanswered else ()
+    return Counter(run.layout.rounds.tolist()), next(filter(None, failures), None)

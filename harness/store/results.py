@@ -1,38 +1,14 @@
 """`results.json`."""
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
+from pydantic import Field, JsonValue, computed_field
 
+from harness.provider import Usage
+from harness.stats.estimate import Summary
 from harness.task import Origin
-from harness.usage import Usage
+from harness.util.record import Record
 
 MIN_COVERAGE = 0.95
 """A metric that scored a smaller share of its turns makes the run incomplete."""
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-class Estimate(Record):
-    """A value with its 95% interval over dialogues. One dialogue gives no interval."""
-
-    value: float | None
-    """None when no turn was scored."""
-    low: float | None = None
-    high: float | None = None
-
-
-class RoundEstimate(Estimate):
-    round: int
-    turns: int
-
-
-class Summary(Estimate):
-    turns: int
-    """How many turns the value rests on."""
-    by_round: list[RoundEstimate] = Field(default_factory=list)
-    drift: Estimate | None = None
-    """The slope per round within dialogues; on a log scale, that of the value's logarithm."""
 
 
 class MetricResult(Summary):

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from harness import registry
 from harness.metric import BROKEN, Metric
+from harness.metric.sample import Sample
+from harness.metric.tally import Ints, Tally
+from harness.plugins import registry
+from harness.stats.estimate import Summary
 from harness.stats.layout import Layout, find_clusters
 from harness.stats.summary import broken, summarise
-from harness.stats.tally import Ints, Tally
 from harness.store.manifest import DataInfo
-from harness.store.results import Results, Summary
-from harness.store.sample import Sample
+from harness.store.results import Results
 
 
 def cluster_dialogues(

@@ -12,18 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.atomic import write_atomically
-from harness.data.lock import hold
 from harness.errors import RunError
+from harness.metric.sample import Sample
+from harness.metric.tally import Ints, Tally
 from harness.stats.layout import Layout
-from harness.stats.tally import Ints, Tally
 from harness.store.journal import restore
 from harness.store.manifest import MANIFEST, Manifest
+from harness.store.ownership import refuse_other
 from harness.store.reader import DIALOGUES, RESULTS, SAMPLES, STATISTICS, DialogueLine, Run
 from harness.store.results import Results
-from harness.store.sample import Sample
-from harness.store.tenancy import refuse_other
 from harness.task import Dataset
+from harness.util.atomic import PARTIAL, write_atomically
+from harness.util.lock import hold
 
 
 class RunWriter:
@@ -87,6 +87,8 @@ def _write_manifest(path: Path, manifest: Manifest) -> None:
 
 
 def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
+    for leftover in path.glob(f"*{PARTIAL}"):  # of a process that was killed
+        leftover.unlink()
     if not (path / MANIFEST).exists():
         _write_manifest(path, manifest)
     if not (path / DIALOGUES).exists():

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from harness import config
+from harness.data import config
 from harness.errors import InputError
 from harness.hashing import fingerprint, sha256
 from harness.store.journal import read_versioned
-from harness.store.manifest import MANIFEST, Key
-from harness.store.results import Record
+from harness.store.manifest import MANIFEST
+from harness.util.record import Key, Record
 
 FORMAT = 1
 DRAFTS = ".training"
@@ -40,7 +40,7 @@ class Recipe(Key):
     settings: dict[str, JsonValue]
 
 
-class Manifest(Record):
+class CheckpointManifest(Record):
     format: int = FORMAT
     created: datetime
     recipe: Recipe
@@ -71,14 +71,14 @@ class Checkpoint:
         return (self.path / DRAFTS).is_dir()
 
     @cached_property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> CheckpointManifest:
         if not self.finished:
             raise InputError(
                 f"The training in {self.path} is unfinished. Repeat its command to resume."
                 if self.started
                 else f"{self.path} is not a checkpoint: it has no {MANIFEST}."
             )
-        return read_versioned(Manifest, self.path / MANIFEST, FORMAT)
+        return read_versioned(CheckpointManifest, self.path / MANIFEST, FORMAT)
 
     def verify(self) -> str:
         """Refuse a checkpoint whose files are not as training left them. Else give their hash."""

@@ -11,22 +11,22 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from harness import __version__
-from harness.atomic import write_atomically
-from harness.data.lock import LOCK, hold
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint_files, sha256
 from harness.store.manifest import MANIFEST
+from harness.util.atomic import write_atomically
+from harness.util.lock import LOCK, hold
+from harness.util.version import __version__
 
 from . import processes
-from .checkpoint import DRAFTS, Checkpoint, Manifest, Recipe
+from .checkpoint import DRAFTS, Checkpoint, CheckpointManifest, Recipe
 
 log = logging.getLogger(__name__)
 
 _SEAL = "whole"
 
 
-class Draft:
+class CheckpointWriter:
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self.folder, self.recipe = folder, recipe
         self.path = folder / DRAFTS / recipe.hash
@@ -59,7 +59,7 @@ class Draft:
             staged.mkdir(parents=True)
             save(staged)
             files = {f.relative_to(staged).as_posix(): f for f in _flushed_files(staged)}
-            manifest = Manifest(
+            manifest = CheckpointManifest(
                 created=datetime.now(UTC),
                 recipe=self.recipe,
                 report=dict(report),
@@ -92,13 +92,15 @@ class Draft:
 
 
 @contextmanager
-def claim(folder: Path, recipe: Recipe, overwrite: bool = False) -> Iterator[Draft | None]:
+def claim(
+    folder: Path, recipe: Recipe, overwrite: bool = False
+) -> Iterator[CheckpointWriter | None]:
     """Lock `folder` for training. Gives None if it already holds this recipe's checkpoint.
 
     A different checkpoint is an error, unless `overwrite` is set. Anything else always is.
     """
     _is_trained(folder, recipe, overwrite)
-    draft = Draft(folder, recipe)
+    draft = CheckpointWriter(folder, recipe)
     with ExitStack() as stack:
         if processes.is_main():
             stack.enter_context(hold(folder))

@@ -16,12 +16,12 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from harness.errors import RunError
 from harness.local.device import is_out_of_memory, limit_kernel_caches
-from harness.progress import Advance, Progress, silent
+from harness.util.progress import Advance, Progress, silent
 
 from . import processes
 from .arguments import trainer_arguments
-from .draft import Draft, step_of
-from .objective import E, Learner, Objective, Share, Shares, share_out
+from .draft import CheckpointWriter, step_of
+from .objective import E, Learner, MicroBatches, Objective, Share, share_out
 from .schedule import LoopOptions, Schedule
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def fit(
     train: Sequence[E],
     valid: Sequence[E],
     schedule: Schedule,
-    draft: Draft,
+    draft: CheckpointWriter,
     options: LoopOptions,
     device: torch.device,
     dtype: torch.dtype = torch.float32,
@@ -55,7 +55,7 @@ def fit(
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
     passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
-    shares = Shares(train, objective, schedule, passes)
+    shares = MicroBatches(train, objective, schedule, passes)
     held_out = valid and share_out(
         valid, objective, world * math.ceil(len(valid) / (per_pass * world))
     )
@@ -136,7 +136,9 @@ class _Trainer(Trainer):
 
 
 class _Watch(TrainerCallback):
-    def __init__(self, trainer: _Trainer, draft: Draft, seconds: float, advance: Advance) -> None:
+    def __init__(
+        self, trainer: _Trainer, draft: CheckpointWriter, seconds: float, advance: Advance
+    ) -> None:
         self.trainer, self.draft, self.seconds, self.advance = trainer, draft, seconds, advance
         self.saved = time.monotonic()
 

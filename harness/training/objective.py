@@ -47,7 +47,7 @@ def share_out(batch: Sequence[E], objective: Objective[E], passes: int) -> list[
     return [Share(part, scale) if part else Share(ordered[:1], 0.0) for part in parts]
 
 
-class Shares(Generic[E]):
+class MicroBatches(Generic[E]):
     """Every forward pass of a training, as a data set for the Trainer to read in order."""
 
     def __init__(

@@ -1,12 +1,12 @@
 """Finds the checkpoint behind a model's name, and says what to do when there is none yet."""
 
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from harness.errors import InputError
-from harness.options import DataOptions, LoadOptions
+from harness.options import DataOptions, LoadOptions, shell_command
+from harness.plugins.options import with_plugins
 from harness.provider import Job, ModelSpec
 
 from . import api
@@ -38,8 +38,10 @@ def find_or_train(
     if found := find(places):
         return found
     # A run's --limit and --seed are about the evaluation.
-    given = DataOptions.given_in(job.options) | LoadOptions.given_in(spec)
-    options = TrainOptions(**given | {"limit": None, "name": getattr(job.options, "name", None)})
+    given = with_plugins(DataOptions).given_in(job.options) | LoadOptions.given_in(spec)
+    options = with_plugins(TrainOptions)(
+        **given | {"limit": None, "name": getattr(job.options, "name", None)}
+    )
     if job.dry_run:
         missing = _describe_missing(model, places[0], job)[0]
         raise InputError(
@@ -72,8 +74,5 @@ def _ask(model: str, lines: list[str]) -> None:
 
 
 def _command(model: str, job: Job, options: TrainOptions) -> str:
-    words = ["harness", "train", "--task", job.name, "--model", model]
-    for name, value in sorted(TrainOptions.given_in(options).items()):
-        if value is not False:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words)
+    given = dict(sorted(options.given().items()))
+    return shell_command("train", {"task": job.name, "model": model} | given)

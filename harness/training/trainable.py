@@ -1,7 +1,7 @@
 """The contract for providers that `harness train` can train, and that command's options."""
 
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from pydantic import Field
 
@@ -12,25 +12,14 @@ from .checkpoint import Checkpoint
 from .schedule import LoopOptions, ScheduleOptions
 
 
-class AdapterOptions(Settings):
+class MethodOptions(Settings):
     """Method (default: the paper's)"""
 
-    rank: int | None = Field(None, ge=1, description="The rank of each LoRA.")
-    alpha: int | None = Field(None, ge=1, description="LoRA's scale is alpha over the rank.")
-    dropout: float | None = Field(
-        None, ge=0, lt=1, description="Dropout on LoRA's input, or in all of LMEDR."
-    )
-    max_rounds: int | None = Field(
-        None, ge=1, description="Train on the last N rounds of a longer dialogue."
-    )
+    open_to = frozenset({"training"})
+
+    dropout: float | None = Field(None, ge=0, lt=1, description="Dropout in the trained layers.")
     validation_size: int | None = Field(
         None, ge=1, description="Measure the validation loss on the first N dialogues only."
-    )
-    beta: float | None = Field(None, ge=0, description="MIDI: the weight of the user's loss.")
-    user_values: Literal["shared", "frozen"] | None = Field(
-        None,
-        description="MIDI: whether user tokens share the agent's value LoRA, as in the paper, or "
-        "get the frozen projection, as in its code.",
     )
 
 
@@ -47,7 +36,7 @@ class CheckpointOptions(Settings):
 
 
 class TrainOptions(
-    LoopOptions, AdapterOptions, ScheduleOptions, LoadOptions, CheckpointOptions, DataOptions
+    LoopOptions, MethodOptions, ScheduleOptions, LoadOptions, CheckpointOptions, DataOptions
 ):
     """What `train` takes."""
 

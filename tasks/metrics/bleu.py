@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from harness.metric import Case, Measure, Metric
+from harness.metric.tally import Floats
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Floats
 
 from .references import Row, over_words, overlap, per_turn
 from .scripts import comparable, signed

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Tally
 
 from .scripts import signed
 from .tokens import NLTK, ngrams, reply_words
@@ -22,7 +22,9 @@ def _prepare(order: int, job: Job, _: ScoringOptions) -> Measure:
 def _distinct(order: int, units: str) -> Metric:
     summary = f"Distinct {units} over all {units} in the replies"
     # Fewer distinct words is no regression in itself: mending a leak also lowers DIST.
-    return Metric(summary, partial(_prepare, order), percent=False, gated=False)
+    return Metric(
+        summary, partial(_prepare, order), percent=False, gated=False, in_simulations=True
+    )
 
 
 DIST1, DIST2 = _distinct(1, "words"), _distinct(2, "word pairs")

@@ -7,10 +7,10 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.sample import Sample
+from harness.metric.tally import Floats, Tally, ratio
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Floats, Tally, ratio
-from harness.store.sample import Sample
 
 from .references import Row, per_turn
 from .scripts import signed, split_characters

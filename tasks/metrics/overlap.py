@@ -27,9 +27,11 @@ def _prepare_f1(job: Job, _: ScoringOptions) -> Measure:
 WORD_F1 = Metric(
     "Word overlap with the references, as one F1 over the corpus",
     lambda job, _: over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
+    priority=10,
 )
 
 F1 = Metric(
     "ConvAI2's F1: without punctuation and articles, averaged over turns",
     _prepare_f1,
+    priority=20,
 )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement
+from harness.metric.tally import Tally
 from harness.provider import Job
-from harness.stats.tally import Tally
 
 from .scripts import signed
 from .tokens import reference_words, reply_words

@@ -7,9 +7,9 @@ from harness.data.typesetting import untypeset
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Tally
 
 from .scripts import comparable, signed
 from .tokens import nltk_words

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from harness.errors import InputError
-from harness.interactive.stage import Stage, by_dialogue
 from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Floats, Tally, ratio
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.stats.tally import Floats, Tally, ratio
+from harness.simulation.dataset import SimulatedDataset, by_dialogue
 
 from .scripts import signed
 from .success import mentions
@@ -47,7 +47,7 @@ def _compute(turns: int, cases: Sequence[Case]) -> Measurement:
 
 
 def _prepare(job: Job, _: ScoringOptions) -> Measure:
-    if not isinstance(job.dataset, Stage):
+    if not isinstance(job.dataset, SimulatedDataset):
         raise InputError("it needs a live conversation: use harness simulate, or measure succ.")
     if not (turns := sum(bool(round_.dialogue.brief.target) for round_ in job.dataset.rounds)):
         raise InputError("it needs a target topic, and the data has none.")
@@ -66,6 +66,7 @@ TARGET_REACHED = Metric(
     "Simulated dialogues in which the agent names the target",
     _prepare,
     reduce=_share,
+    in_simulations=True,
     scale="rate",
     parts={"target_round": _TARGET_ROUND},
 )

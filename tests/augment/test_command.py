@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import registry
 from harness.adapters.augment.styles import Reason, examples
-from harness.classifier import Kind
+from harness.classifier import CLASSIFIERS, ClassifierType
 from harness.options import DataOptions
+from harness.plugins import registry
 from tests.augment.root import DEV, PAIR, PAIRS, TRAIN, VALID, write_root
 from tests.lmedr.conftest import bart  # noqa: F401
 from tests.openai_server import Server, completion, out_of_quota
@@ -56,7 +56,7 @@ def server(isolated, register, monkeypatch, tmp_path):
             return SimpleNamespace(path=tmp_path)
 
         for name, label in {"counterfactual": detect, "nli": entail}.items():
-            register(registry.CLASSIFIERS, name, Kind(train, lambda *_, f=label: classifier(f)))
+            register(CLASSIFIERS, name, ClassifierType(train, lambda *_, f=label: classifier(f)))
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "dummy")
         yield server

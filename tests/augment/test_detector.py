@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import registry
-from harness.classifier import Passage, likeliest
+from harness.classifier import CLASSIFIERS, Passage, likeliest
 from harness.errors import InputError
 from harness.options import ScoringOptions
 from tests.estimators.encoders import save_encoder
@@ -23,7 +22,7 @@ def test_a_trained_detector_is_opened_by_its_kind(cli, tmp_path):
     options = ("--max-steps", 40, "--learning-rate", 5e-3, "--dropout", 0)
     manifest = cli(TRAIN, save_encoder(tmp_path / "base"), *options).json
     assert manifest["report"]["quality"]["f1"]["value"] == 1
-    kind = registry.CLASSIFIERS.get("counterfactual")
+    kind = CLASSIFIERS.get("counterfactual")
     detector = kind.open("checkpoints/amcd/counterfactual", ScoringOptions())
     found = detector.predict([Passage(("if i had a dog",)), Passage(("you have tea",))])
     assert [likeliest(each) for each in found] == ["counterfactual", "factual"]

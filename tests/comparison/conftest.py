@@ -1,6 +1,6 @@
 import pytest
 
-from harness import registry
+from harness.plugins import registry
 from tests.comparison.runs import RATING
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import harness
-from harness import registry
 from harness.metric import Measure, Measurement, Metric
+from harness.metric.tally import Tally
+from harness.plugins import registry
 from harness.provider import Backend, Identity, Likelihoods, Reply
-from harness.stats.tally import Tally
 
 WORDS = 10
 ROUNDS = 4

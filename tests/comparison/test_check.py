@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import harness
-from harness.comparison.reports import row
 from harness.comparison.series import Quantity
 from harness.comparison.verdict import Finding, default_tolerance
+from harness.report.check import row
 from harness.stats.paired import Difference
 from harness.testing import assert_no_regression
 from tests.comparison.runs import Scripted, edit, noisy, replies, score, write_data

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from harness.metric.tally import ClusterStatistics, ratio
 from harness.stats.paired import Jackknife, difference, holm
-from harness.stats.tally import Shares, ratio
 
 
 def means(values, weights=1.0, bounds=(0, 1)):
     values = np.asarray(values, float)
     parts = np.column_stack([values * weights, np.ones_like(values) * weights])
-    return Jackknife.of(Shares(parts.sum(axis=0), parts), ratio, bounds=bounds)
+    return Jackknife.of(ClusterStatistics(parts.sum(axis=0), parts), ratio, bounds=bounds)
 
 
 def test_dialogues_of_equal_length_give_the_paired_t_test():

@@ -16,15 +16,15 @@ import numpy as np
 import pytest
 
 import harness
-from harness import registry
 from harness.comparison.baseline import Baseline
 from harness.comparison.check import settle, try_gate
 from harness.comparison.series import Quantity, Series
 from harness.comparison.verdict import Gate, decide, default_tolerance, worst_of
+from harness.metric.tally import ClusterStatistics, Tally
 from harness.options import DataOptions
+from harness.plugins import registry
 from harness.stats.layout import Layout
 from harness.stats.paired import difference
-from harness.stats.tally import Shares, Tally
 from tests.comparison.runs import noisy, score
 
 TRIALS = 2000
@@ -42,7 +42,7 @@ def statistics(runs, names):
 
 
 def jackknife(quantity, parts):
-    return quantity.jackknife(Shares(parts.sum(axis=0), parts))
+    return quantity.jackknife(ClusterStatistics(parts.sum(axis=0), parts))
 
 
 def simulate(systems, dialogues, drop):

@@ -1,6 +1,6 @@
 """Providers that need no model."""
 
-from harness import registry
+from harness.plugins import registry
 from harness.provider import Backend, Identity, Likelihoods, Reply
 
 

@@ -8,11 +8,14 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import typer
 
 import harness
-from harness import api, registry
-from harness.models import resolve
+from harness.cli.main import build_app
+from harness.models.names import resolve
 from harness.options import ModelOptions, RunOptions, ScoreOptions
+from harness.plugins import registry
+from harness.plugins.options import with_plugins
 
 GOLD = "run --task light_seen --sample --model gold"
 
@@ -129,8 +132,10 @@ def test_a_terminal_gets_a_progress_bar_and_stdout_stays_json():
 
 
 def test_the_api_takes_exactly_the_command_lines_options():
-    assert api.RunKeywords.__optional_keys__ == set(RunOptions.model_fields)
-    assert api.ScoreKeywords.__optional_keys__ == set(ScoreOptions.model_fields)
+    for command, settings in (("run", RunOptions), ("score", ScoreOptions)):
+        flags = typer.main.get_command(build_app([command])).commands[command].params
+        arguments = {"task", "model", "predictions", "dry_run", "as_json"}
+        assert {flag.name for flag in flags} - arguments == set(with_plugins(settings).model_fields)
     with pytest.raises(harness.InputError, match="Did you mean temperature"):
         harness.run("light_seen", "gold", temprature=1)
 

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
 from harness.data import corpus as corpus_module
 from harness.data.corpus import Corpus, Official, Source
 from harness.data.download import fetch
+from harness.plugins import registry
 
 NAME = "light_test.jsonl"
 CONTENT = (files("harness.tasks") / "samples/light.jsonl").read_bytes()

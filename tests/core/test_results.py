@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
 from harness.errors import LoadError
 from harness.metric import Measure, Metric
+from harness.plugins import registry
 from harness.tasks.custom import CUSTOM
 from tests.core.fakes import Echo, install
 from tests.openai_server import Server, completion

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
-from harness.data.lock import hold
 from harness.metric import Measure, Measurement, Metric
-from harness.stats.tally import Tally
+from harness.metric.tally import Tally
+from harness.plugins import registry
+from harness.util.lock import hold
 from tests.core.fakes import Echo, install
 
 RUN = "run --task personachat --sample --model echo --metrics f1 --json --out"

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import registry
+from harness.metric.tally import Tally, ratio
+from harness.plugins import registry
 from harness.stats.interval import estimate
 from harness.stats.layout import Layout, find_clusters
 from harness.stats.summary import summarise
-from harness.stats.tally import Tally, ratio
 
 
 def summary(dialogues, metric="f1"):

@@ -3,14 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import registry
-from harness.classifier import ClassifierOptions
+from harness.classifier import CLASSIFIERS, ClassifierOptions
 from harness.estimators.probe import PAIRS
-from harness.progress import silent
+from harness.util.progress import silent
 
 
 def train(kind, task, **options):
-    return registry.CLASSIFIERS.get(kind).train(task, ClassifierOptions.parse(options), silent)
+    return CLASSIFIERS.get(kind).train(task, ClassifierOptions.parse(options), silent)
 
 
 def write_lines(name, records):

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import api, registry
+from harness import api
 from harness.errors import InputError, LoadError
 from harness.estimators import memo
 from harness.estimators.consistency import NAME
 from harness.estimators.predictor import Predictor
 from harness.options import RunOptions
+from harness.plugins import registry
 from harness.provider import Job
 from harness.training.checkpoint import Checkpoint
 

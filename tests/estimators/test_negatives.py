@@ -3,11 +3,11 @@ from random import Random
 
 import pytest
 
-from harness import registry
 from harness.dialogue import Brief, Dialogue, Turn
 from harness.estimators.contrasts import contrast_examples
 from harness.options import DataOptions
-from harness.tasks.negatives import Pool
+from harness.plugins import registry
+from harness.tasks.negatives import NegativePool
 
 
 def dialogue(name, rounds, persona=(), **fields):
@@ -43,7 +43,7 @@ def negatives(task, dialogues, reference, count=10):
 
 
 def test_a_pool_gives_each_line_outside_a_group_once_and_evenly():
-    pool = Pool((number % 3, str(number)) for number in range(9))
+    pool = NegativePool((number % 3, str(number)) for number in range(9))
     assert sorted(pool.outside(1, Random(0))) == list("023568")
     assert len(set(pool.outside("absent", Random(0)))) == 9
     random = Random(0)

@@ -9,6 +9,7 @@ from harness.estimators.probe import PAIRS
 from harness.estimators.shortcuts import add_shortcuts
 from harness.local.files import ModelFiles
 from harness.options import RunOptions, ScoreOptions
+from harness.plugins.options import with_plugins
 
 from .encoders import DEBERTA, plain_probabilities, save_encoder
 
@@ -139,7 +140,7 @@ def test_a_model_without_its_head_is_refused(encoder, tmp_path):
         (ScoreOptions(), "float32"),
         (ScoreOptions(dtype="bfloat16"), "bfloat16"),
         (RunOptions(dtype="bfloat16"), "float32"),
-        (RunOptions(scorer_dtype="bfloat16"), "bfloat16"),
+        (with_plugins(RunOptions)(scorer_dtype="bfloat16"), "bfloat16"),
     ],
 )
 def test_the_tested_models_dtype_is_not_the_scorers(encoder, options, dtype):

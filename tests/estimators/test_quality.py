@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.classifier import Passage
-from harness.estimators.course import Example
+from harness.estimators.course import LabelledPassage
 from harness.estimators.plots import write_report
 from harness.estimators.quality import assess
 
@@ -13,7 +13,9 @@ SCORES = [0.95, 0.05, 0.95, 0.65, 0.35, 0.05, 1.0, 0.35]
 
 
 def quality(copies=1, dialogues=4):
-    examples = [Example(Passage(()), "ny"[t], i // 2 % dialogues) for i, t in enumerate(TRUTH)]
+    examples = [
+        LabelledPassage(Passage(()), "ny"[t], i // 2 % dialogues) for i, t in enumerate(TRUTH)
+    ]
     return assess("ny", examples * copies, [{"n": 1 - p, "y": p} for p in SCORES] * copies)
 
 

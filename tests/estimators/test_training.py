@@ -10,8 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness import registry
-from harness.classifier import ClassifierOptions, Passage
+from harness.classifier import CLASSIFIERS, ClassifierOptions, Passage
 from harness.estimators import trainer
 from harness.estimators.probe import PAIRS
 from harness.options import ScoringOptions
@@ -49,7 +48,7 @@ def test_it_learns_what_can_be_learned(encoder, device, dtype):
     checkpoint = train("consistency", "custom", base=str(encoder), data=data, **options)
     assert checkpoint.manifest.report["quality"]["auc"]["value"] > 0.95
     assert checkpoint.manifest.recipe.settings["warmup"] == 0.1
-    scorer = registry.CLASSIFIERS.get("consistency").open(str(checkpoint.path), ScoringOptions())
+    scorer = CLASSIFIERS.get("consistency").open(str(checkpoint.path), ScoringOptions())
     good, bad = scorer.predict([Passage(("7", "User: i"), reply) for reply in ("yes", "the")])
     assert good["consistent"] > 0.5 > bad["consistent"]
 
@@ -69,7 +68,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(encoder):
 
         yield advance
 
-    kind, parsed = registry.CLASSIFIERS.get("consistency"), ClassifierOptions(out="cut", **options)
+    kind, parsed = CLASSIFIERS.get("consistency"), ClassifierOptions(out="cut", **options)
     with pytest.raises(KeyboardInterrupt):
         kind.train("custom", parsed, progress)
     for _ in range(2):

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
 from harness.options import DataOptions
+from harness.plugins import registry
+from harness.plugins.options import with_plugins
 from tests.core.fakes import Echo, install
 from tests.openai_server import Server
 
@@ -25,7 +26,9 @@ def texts(value):
 def test_a_request_holds_no_later_turn_and_no_candidate(register, task):
     echo, options = install(register, Echo()), {"sample": True, "knowledge": task == "topdial"}
     harness.run(task, "echo", metrics="f1", **options)
-    rounds = {r.key: r for r in registry.TASKS.get(task).load(DataOptions(**options)).rounds}
+    rounds = {
+        r.key: r for r in registry.TASKS.get(task).load(with_plugins(DataOptions)(**options)).rounds
+    }
     assert {request.key for request in echo.requests} == rounds.keys()
     for request in echo.requests:
         round_ = rounds[request.key]

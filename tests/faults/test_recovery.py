@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
 from harness.metric import Measure, Metric
+from harness.plugins import registry
 from harness.provider import Identity
 from tests.core.fakes import Echo, install
 from tests.core.test_runs import Length

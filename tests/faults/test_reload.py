@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from harness import registry
 from harness.adapters.engine import Continuation, Engine, Role, engine, tokens
 from harness.adapters.lmedr import trainer as lmedr_trainer
 from harness.adapters.tuning import trainer as tuning_trainer
-from harness.models import open_model
+from harness.models.names import open_model
 from harness.options import RunOptions
+from harness.plugins import registry
 from harness.provider import Job, ModelSpec
 from tests.lmedr.oracle import make_bart
 from tests.tiny import make_model, make_tokenizer

@@ -8,7 +8,7 @@ import torch
 from harness.adapters.engine import Engine
 from harness.adapters.hf.provider import LocalModel
 from harness.dialogue import Request, Turn
-from harness.provider import Decoding, ModelSpec, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from tests.hf.test_prompts import HELLO, HI, START, STRICT
 from tests.tiny import CHATML, VOCABULARY, make_model, make_tokenizer, save_model
 
@@ -40,7 +40,7 @@ def test_the_engine_gets_one_start_token_whoever_speaks_first(
     folder = save_model(tmp_path / "m", template=own, adds_start=adds_start)
     model, request = LocalModel(ModelSpec(model=str(folder))), Request(("d", 1), "Rule.", history)
     list(model.reply([request], Decoding()))
-    list(model.likelihoods([Question(request, ("yes",))], Decoding()))
+    list(model.likelihoods([LikelihoodRequest(request, ("yes",))], Decoding()))
     prompt, scored = given
     assert scored[: len(prompt)] == prompt
     assert (scored[:starts], scored.count(START)) == ([START] * starts, starts)
@@ -57,7 +57,9 @@ def test_each_reply_of_a_batch_stops_at_any_of_the_checkpoints_end_ids(tmp_path,
     requests = [Request((text, 1), "", (Turn("user", text),)) for text in texts]
     plain, tokenizer, lengths = make_model(architecture), make_tokenizer(), set()
     for index, reply in model.reply(requests, decoding):
-        prompt = tokenizer(model.prompt(Question(requests[index], ()), decoding).text).input_ids
+        prompt = tokenizer(
+            model.prompt(LikelihoodRequest(requests[index], ()), decoding).text
+        ).input_ids
         alone = plain.generate(torch.tensor([prompt]), max_new_tokens=12, eos_token_id=ends)
         ids = alone[0, len(prompt) :].tolist()
         stopped = ids[-1] in ends

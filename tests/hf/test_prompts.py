@@ -3,12 +3,12 @@
 import pytest
 
 from harness.adapters.hf.chat import ChatFormat
-from harness.adapters.hf.encoding import Encoder
+from harness.adapters.hf.encoding import PromptEncoder
 from harness.adapters.hf.stopping import Stops
 from harness.adapters.hf.vocabulary import Vocabulary
 from harness.dialogue import Request, Turn
 from harness.errors import InputError
-from harness.provider import Question, Reply
+from harness.provider import LikelihoodRequest, Reply
 from tests.tiny import CHATML, make_tokenizer
 
 START, IM_START, IM_END = 1, 3, 4
@@ -25,11 +25,11 @@ FORGETFUL = CHATML.replace("in messages", "in messages if m.role != 'system'")
 
 
 def encoder(own=CHATML, template=None, adds_start=False, window=1024):
-    return Encoder(ChatFormat(Vocabulary(make_tokenizer(own, adds_start)), template), window)
+    return PromptEncoder(ChatFormat(Vocabulary(make_tokenizer(own, adds_start)), template), window)
 
 
 def fit(encoder, *history, instruction="Be kind.", replies=(), room=1):
-    return encoder.fit(Question(Request(("d", 1), instruction, history), replies), room)
+    return encoder.fit(LikelihoodRequest(Request(("d", 1), instruction, history), replies), room)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_long_history_loses_its_oldest_turns_and_keeps_the_instruction():
 
 @pytest.mark.parametrize(("room", "replies"), [(60, ()), (1, ("word " * 60,))])
 def test_an_impossible_budget_is_refused(room, replies):
-    question = Question(Request(("d", 1), "Be kind.", (HI,)), replies)
+    question = LikelihoodRequest(Request(("d", 1), "Be kind.", (HI,)), replies)
     with pytest.raises(InputError, match=r"dialogue 'd', round 1.*window of 64"):
         encoder(window=64).check([question], room)
 

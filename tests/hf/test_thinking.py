@@ -11,7 +11,7 @@ from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import Trainee
 from harness.dialogue import Dialogue, Request, Turn
-from harness.provider import Decoding, ModelSpec, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from tests.thinkers import (
     EMPTY,
     FINAL,
@@ -64,7 +64,9 @@ def run(model, **options):
 @pytest.mark.parametrize(("template", "before", "end"), LAYOUTS.values(), ids=LAYOUTS)
 def test_only_the_reply_and_its_end_are_scored_and_trained_on(tmp_path, template, before, end):
     tokenizer, spec = save_thinker(tmp_path, template), ModelSpec(model=str(tmp_path))
-    [(ids, start)] = LocalModel(spec).encode(Question(REQUEST, ("yes",)), Decoding()).continuations
+    [(ids, start)] = (
+        LocalModel(spec).encode(LikelihoodRequest(REQUEST, ("yes",)), Decoding()).continuations
+    )
     assert tokenizer.decode(ids[:start]).endswith(before)
     assert tokenizer.decode(ids[start:]) == "yes" + end
 
@@ -72,7 +74,7 @@ def test_only_the_reply_and_its_end_are_scored_and_trained_on(tmp_path, template
     dialogue = Dialogue("d", "Be kind.", (*HISTORY, Turn("agent", "yes")))
     target = make_examples([dialogue], trainee, Tuning())[0].targets[-1]
     assert (target.tokens.tolist(), target.start) == (ids.tolist(), start)
-    asked = trainee.encode(Question(REQUEST, ()), Decoding()).prompt
+    asked = trainee.encode(LikelihoodRequest(REQUEST, ()), Decoding()).prompt
     assert asked.tolist() == ids[:start].tolist()
 
 
@@ -114,7 +116,7 @@ def test_a_limit_beyond_the_window_shrinks_and_keeps_the_last_turn(tmp_path, mon
     requests = [REQUEST, Request(("e", 1), "", HISTORY[:1]), REQUEST]
     replies = dict(model.reply(requests, decoding))
     for index, request in enumerate(requests):
-        encoded = model.encode(Question(request, ()), decoding)
+        encoded = model.encode(LikelihoodRequest(request, ()), decoding)
         assert request.history[-1].text in encoded.text
         assert replies[index].text == "<think>\n" + "." * (128 - len(encoded.prompt))
         assert replies[index].cut_short

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness import InputError
+from harness.data.templating import read_template, wording
 from harness.hashing import fingerprint
-from harness.templating import read_template, wording
 from tests.tasks.test_readers import HELLO, HI, load
 
 TALK = {"messages": [HI, HELLO]}

@@ -11,7 +11,7 @@ import pytest
 import harness
 from harness import InputError
 from harness.data.predictions import read_predictions
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import DataOptions
 from tests.tasks.test_readers import HI, first, load
 

@@ -11,12 +11,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from harness import InputError, registry
+from harness import InputError
 from harness.data.alignment import align
 from harness.data.predictions import read_predictions
 from harness.data.records import json_records
 from harness.dialogue import Brief, Dialogue, Turn
 from harness.options import DataOptions
+from harness.plugins import registry
 from harness.task import Dataset
 
 seeded = settings(

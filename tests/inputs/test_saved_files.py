@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import InputError, registry
+from harness import InputError
 from harness.adapters.hf.chat import BUILT_IN
 from harness.comparison.baseline import Baseline
+from harness.data.templating import load_template, read_template
 from harness.judges.rubric import Rubric
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import DataOptions
-from harness.templating import load_template, read_template
+from harness.plugins import registry
 
 TASK = registry.TASKS.get("personachat")
 WINDOWS = {

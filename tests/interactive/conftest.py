@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
+from harness.plugins import registry
 from harness.provider import Backend, Identity, Reply
 from tests.estimators.conftest import encoder, estimator  # noqa: F401
 from tests.judges.conftest import serve  # noqa: F401

@@ -13,7 +13,7 @@ from harness.adapters.engine import Engine, Role
 from harness.adapters.engine.tokens import roles_of
 from harness.adapters.hf import provider
 from harness.adapters.hf.provider import LocalModel
-from harness.models import resolve
+from harness.models.names import resolve
 from harness.options import SimulateOptions
 from harness.provider import ModelSpec
 from tests.engine.test_batching import count_tokens

@@ -71,7 +71,8 @@ def test_transcripts_stay_text(model, visit, cli):
     Path("own.jinja").write_text("<i>{{ user_name }}</i>")
     for name in ("zephyr", "quokka"):
         simulate(name, limit=2, instructions="own.jinja")
-    assert cli("annotate zephyr quokka").code == cli("leaderboard zephyr quokka").code == 0
+    assert cli("annotate zephyr quokka").code == 0
+    assert cli("leaderboard zephyr quokka --transcripts 2").code == 0
     page = visit("annotate.html")
     start(page, "<img src=x>")
     assert page.locator("#left p").all_text_contents() == [f"{HOSTILE}."] * 5

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
-from harness.interactive import preferences
+from harness.comparison.pairwise import preferences
 from tests.interactive.conftest import (
     page_data,
     prefers_splendid,

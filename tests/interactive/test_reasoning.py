@@ -8,10 +8,10 @@ import pytest
 
 import harness
 from harness.dialogue import Request
-from harness.interactive.chat import Chat
+from harness.evaluation.chat import Chat
+from harness.models.reasoning import ONLY_REASONING, replies, separate
 from harness.options import ChatOptions
 from harness.provider import Decoding, Reply
-from harness.reasoning import ONLY_REASONING, replies, separate
 from tests.interactive.conftest import simulate
 from tests.judges.conftest import write_talks
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.interactive.user import CUE
 from harness.provider import Reply
+from harness.simulation.user import CUE
 from tests.interactive.conftest import number, simulate
 from tests.openai_server import completion, error, out_of_quota
 
@@ -147,8 +147,8 @@ def test_an_api_user_and_judge(host, serve, cli):
 
     server = serve(answer)
     command = f"{COMMAND} --limit 2 --model host --user openai:guest --judge openai:critic --json"
-    forecast = cli(command, "--dry-run").json
-    assert {name: usage["requests"] for name, usage in forecast.items()} == {
+    estimate_usage = cli(command, "--dry-run").json
+    assert {name: usage["requests"] for name, usage in estimate_usage.items()} == {
         "simulator": 4,
         "judge": 6,
     }

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import harness
-from harness import registry
+from harness.plugins import registry
 from harness.provider import Backend, Identity, Likelihoods
 
 from .conftest import write_talks

@@ -72,15 +72,15 @@ def test_another_server_is_another_run(cli, serve, monkeypatch):
 
 def test_a_dry_run_counts_what_a_run_then_sends(cli, serve):
     server = serve()
-    forecast = cli(BOT, *JUDGE, "--dry-run", "--json").json
+    estimate_usage = cli(BOT, *JUDGE, "--dry-run", "--json").json
     assert "about" in cli(BOT, "--dry-run").out
     assert (server.calls, server.lookups, Path("runs").exists()) == ([], 0, False)
     assert cli(BOT, *JUDGE).code == 0
     for name, model, limit in [("model", "bot", 100), ("judge", "critic", 256)]:
         texts = [call.text for call in server.calls if call.body["model"] == model]
-        assert forecast[name]["requests"] == len(texts)
-        assert forecast[name]["completion_tokens"] == limit * len(texts)
-        assert 1 <= forecast[name]["prompt_tokens"] / (len("".join(texts)) / 4) < 3
+        assert estimate_usage[name]["requests"] == len(texts)
+        assert estimate_usage[name]["completion_tokens"] == limit * len(texts)
+        assert 1 <= estimate_usage[name]["prompt_tokens"] / (len("".join(texts)) / 4) < 3
 
 
 def test_a_dry_run_leaves_out_what_is_stored(cli, serve):

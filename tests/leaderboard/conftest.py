@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.leaderboard import chromium
-from harness import registry
 from harness.metric import Measure, Measurement
-from harness.stats.tally import Tally
+from harness.metric.tally import Tally
+from harness.plugins import registry
 
 
 class Rater:

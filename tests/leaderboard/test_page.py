@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness import registry
+from harness.plugins import registry
 from harness.provider import Backend, Identity, Reply
 from tests.comparison.runs import noisy, score, write_data
 

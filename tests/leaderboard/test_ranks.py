@@ -9,8 +9,8 @@ import pytest
 
 from harness.leaderboard.duels import Duels
 from harness.leaderboard.ranking import MAX_EXHAUSTIVE, rank
+from harness.metric.tally import ClusterStatistics, ratio
 from harness.stats.paired import Jackknife
-from harness.stats.tally import Shares, ratio
 from harness.store.reader import Run
 from tests.comparison.runs import edit, noisy, replies, score, write_data
 from tests.leaderboard.test_board import ranks, stories
@@ -21,7 +21,7 @@ def rank_of(boards):
 
     def entry(name, scores):
         parts = np.column_stack([scores, np.ones(len(scores))])
-        shares = Shares(parts.sum(axis=0), parts)
+        shares = ClusterStatistics(parts.sum(axis=0), parts)
         return SimpleNamespace(
             name=str(name),
             results={"f1": SimpleNamespace(unscored=0)},

@@ -1,7 +1,7 @@
 import pytest
 
-from harness import registry
 from harness.options import DataOptions
+from harness.plugins import registry
 from tests.lmedr.oracle import Oracle, make_bart
 from tests.tiny import make_tokenizer
 

@@ -7,7 +7,7 @@ import torch
 from harness.adapters.lmedr.provider import LmedrProvider
 from harness.dialogue import Turn
 from harness.errors import InputError, RunError
-from harness.provider import Decoding, ModelSpec, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from tests.lmedr.oracle import ADDED, END
 
 SHORT = Decoding(max_new_tokens=8)
@@ -22,7 +22,7 @@ def ordered(results):
 
 
 def asked(rounds):
-    return [Question(round_.request(), round_.candidates) for round_ in rounds]
+    return [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_contexts_and_personas_are_encoded_once(published, oracle, rounds):
     provider, rows = opened(published), []
     provider.model.model.encoder.register_forward_hook(lambda _, __, out: rows.append(len(out[0])))
     list(provider.rank(asked(rounds)))
-    references = [Question(r.request(), (r.reference,)) for r in rounds]
+    references = [LikelihoodRequest(r.request(), (r.reference,)) for r in rounds]
     found = ordered(provider.likelihoods(references, SHORT))
     assert sum(rows) == len(rounds) + 2
     expected = [oracle.weigh(oracle.encode(r.request()), r.reference)[1] for r in rounds]
@@ -94,7 +94,7 @@ def test_a_reply_does_not_depend_on_its_batch(published, rounds, temperature, de
 
 def test_the_paper_protocol_takes_the_released_histories(published, oracle, rounds):
     history = tuple(Turn(("user", "agent")[n % 2], f"turn {n}") for n in range(17))
-    question = Question(replace(rounds[0].request(), history=history), ("yes",))
+    question = LikelihoodRequest(replace(rounds[0].request(), history=history), ("yes",))
     for protocol, (replies, ranking) in {"default": (4, 4), "paper": (7, 6)}.items():
         provider = opened(published, protocol=protocol)
         [[score]] = ordered(provider.rank([question]))
@@ -126,7 +126,7 @@ def test_a_small_window_drops_old_turns_and_keeps_the_persona(published, rounds)
     assert (whole.truncated, cut.truncated) == (False, True)
     assert cut.dialogue[: len(whole.persona)] == whole.persona
     with pytest.raises(InputError, match="LMEDR takes 9"):
-        opened(published, context_window=9).check([Question(request, ())], SHORT)
+        opened(published, context_window=9).check([LikelihoodRequest(request, ())], SHORT)
 
 
 def test_the_authors_layout_runs_as_a_model_folder(cli, published):

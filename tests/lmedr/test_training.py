@@ -7,8 +7,14 @@ import torch
 from safetensors.torch import load_file
 
 from harness.adapters.lmedr import losses, trainer
-from harness.adapters.lmedr.loading import Source
-from harness.adapters.lmedr.stages import Choice, Entailment, Stages, choices, with_few_distractors
+from harness.adapters.lmedr.loading import LmedrFiles
+from harness.adapters.lmedr.stages import (
+    Entailment,
+    Stages,
+    TrainingTurn,
+    choices,
+    with_few_distractors,
+)
 from harness.provider import ModelSpec
 from tests.augment.root import write_root
 from tests.lmedr.oracle import END
@@ -19,7 +25,7 @@ SMALL = ("--limit", 2, "--batch-size", 4, "--validation-size", 1, "--device", "c
 
 
 def test_the_four_losses_are_the_plain_ones(published, oracle, dialogues):
-    source, rows = Source(ModelSpec(model=str(published))), []
+    source, rows = LmedrFiles(ModelSpec(model=str(published))), []
     model = source.load(torch.float32, torch.device("cpu"))
     model.model.encoder.register_forward_hook(lambda _, __, out: rows.append(len(out[0])))
     turns = [with_few_distractors(c, Random(0)) for d in dialogues[:2] for c in choices(d)]
@@ -50,7 +56,7 @@ def test_each_epoch_has_pairs_and_then_every_turn(dialogues):
         assert sorted(t.request.key for t in later) == sorted(t.request.key for t in turns)
         assert {len(turn.replies) for turn in later} == {5}
     short = schedule.model_copy(update={"max_steps": 3}).batches(examples)
-    assert [type(batch[0]) for batch in short] == [Entailment, Choice, Choice]
+    assert [type(batch[0]) for batch in short] == [Entailment, TrainingTurn, TrainingTurn]
 
 
 def watch(monkeypatch, before_pass):
@@ -70,7 +76,7 @@ def test_the_entailment_memory_moves_only_in_its_own_stage(cli, bart, monkeypatc
         for (example, first, second), after in pairwise(seen)
         if not all(map(torch.equal, (first, second), after[1:]))  # else it was a validation
     }
-    assert moved == {(Entailment, True, False), (Choice, False, True)}
+    assert moved == {(Entailment, True, False), (TrainingTurn, False, True)}
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(cli, bart, monkeypatch, tmp_path):

@@ -6,9 +6,9 @@ import pytest
 import torch
 from transformers import GenerationConfig, T5Config, T5ForConditionalGeneration
 
-from harness import registry
 from harness.errors import InputError
 from harness.metric import Metric
+from harness.plugins import registry
 from tests.tiny import VOCABULARY, make_tokenizer, save_model
 
 STRICT = (

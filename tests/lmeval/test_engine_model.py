@@ -7,9 +7,10 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.lmeval import make_task
-from harness import InputError, registry
+from harness import InputError
 from harness.adapters.lmeval.model import EngineLM
 from harness.options import DataOptions
+from harness.plugins import registry
 from tests.tiny import save_model
 
 TEXT = "i have two dogs , and they like to run by the river . " * 6

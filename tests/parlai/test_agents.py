@@ -13,19 +13,19 @@ import psutil
 import pytest
 
 import harness
-from harness import registry
 from harness.adapters.parlai.episode import episode
 from harness.adapters.parlai.process import VARIABLE
 from harness.dialogue import Request, Turn
-from harness.models import open_model, resolve
+from harness.models.names import open_model, resolve
 from harness.options import RunOptions
-from harness.provider import Decoding, Job, Question
+from harness.plugins import registry
+from harness.provider import Decoding, Job, LikelihoodRequest
 from tests.parlai.conftest import SAMPLE, acts, run_inside
 
 TASK = registry.TASKS.get("personachat")
 DATA = TASK.load(RunOptions(sample=True))
 REQUESTS = [round_.request() for round_ in DATA.rounds]
-QUESTIONS = [Question(round_.request(), round_.candidates) for round_ in DATA.rounds]
+QUESTIONS = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in DATA.rounds]
 
 
 def open_agent(name):

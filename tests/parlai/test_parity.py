@@ -2,17 +2,18 @@
 
 import json
 import random
+import re
 import string
 from pathlib import Path
 
 import pytest
 
-from harness import registry
 from harness.dialogue import Dialogue, Turn
 from harness.metric import Case
+from harness.metric.sample import Sample
 from harness.options import ScoreOptions
+from harness.plugins import registry
 from harness.provider import Job
-from harness.store.sample import Sample
 from harness.task import Dataset
 from tests.parlai.conftest import SAMPLE, run_inside
 
@@ -51,7 +52,8 @@ def varied_pairs():
 
 
 def test_f1_equals_parlais_on_every_pair(python, tmp_path):
-    pairs = varied_pairs()
+    # Unlike ParlAI's, our F1 folds typeset punctuation and splits scripts without spaces.
+    pairs = [tuple(re.sub(r"[^\x00-\x7f\xc0-\xff]", "", t) for t in p) for p in varied_pairs()]
     Path("pairs.json").write_text(json.dumps(pairs))
     theirs = run_inside(python, "f1.py", folder=tmp_path)
 

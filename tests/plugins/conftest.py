@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from harness import registry
+from harness.plugins import registry
 
 
 def rescan():
-    for cached in (registry._scan, registry._built_in, registry._entry_points, registry._warn_once):
+    for cached in (registry._scan, registry._built_in, registry._entry_points, registry.warn_once):
         cached.cache_clear()
 
 

@@ -7,16 +7,18 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
-from harness.interactive.votes import JUDGES
+from harness.classifier import CLASSIFIERS
+from harness.cli.main import COMMANDS
+from harness.comparison.pairwise.votes import JUDGES
 from harness.metric import Measure, Metric
-from harness.models import resolve
+from harness.models.names import resolve
+from harness.plugins import registry
 from tests.plugins.conftest import rescan
 
 GOLD = "run --task light_seen --sample --limit 2 --model gold --metrics f1"
 REGISTRIES = {
     found.group.removeprefix("harness."): found
-    for found in (*vars(registry).values(), JUDGES)
+    for found in (*vars(registry).values(), JUDGES, CLASSIFIERS, COMMANDS)
     if isinstance(found, registry.Registry)
 }
 NAMES_IT = {
@@ -189,4 +191,4 @@ def test_a_value_outside_a_metrics_bounds_is_no_result(register, score):
 @pytest.mark.parametrize("group", REGISTRIES)
 def test_the_built_in_plugins_would_pass_as_outside_ones(group):
     for name in REGISTRIES[group].names():
-        REGISTRIES[group].vet(REGISTRIES[group].get(name), list)
+        REGISTRIES[group].validate(REGISTRIES[group].get(name), list)

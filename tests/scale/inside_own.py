@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 import harness
-from harness import registry
-from harness.models import open_model, resolve
+from harness.models.names import open_model, resolve
 from harness.options import RunOptions
-from harness.provider import Decoding, Job, Question
+from harness.plugins import registry
+from harness.provider import Decoding, Job, LikelihoodRequest
 from harness.scale.replicas import Replicas
 from tests.scale import namespace, puppet
 
@@ -41,7 +41,7 @@ def test_values_equal_a_single_processs(tiny_model, monkeypatch):
     before = signal.getsignal(signal.SIGTERM), {k: v for k, v in os.environ.items() if "RAY" in k}
     rounds, local, replicas = replicate(tiny_model, workers=2, device="cpu", limit=4)
     requests = [round_.request() for round_ in rounds]
-    questions = [Question(round_.request(), round_.candidates) for round_ in rounds]
+    questions = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
     greedy, sampled = Decoding(max_new_tokens=6), Decoding(max_new_tokens=6, temperature=1, seed=5)
     with replicas:
         replies = [sorted(replicas.reply(requests, decoding)) for decoding in (greedy, sampled)]
@@ -117,7 +117,7 @@ def test_a_replica_gets_a_gpu(tiny_model):
     from harness.scale import cluster
 
     rounds, local, replicas = replicate(tiny_model, workers=1, dtype="float32", limit=2)
-    questions = [Question(round_.request(), round_.candidates) for round_ in rounds]
+    questions = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
 
     def whereabouts(replica):
         return replica.provider.engine.model.device.type, torch.cuda.device_count()

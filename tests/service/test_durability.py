@@ -10,7 +10,7 @@ import pytest
 from benchmarks.service import storm, until
 from harness.errors import InputError
 from harness.service.options import ServeOptions
-from harness.service.schema import Order, Outcome
+from harness.service.schema import JobOutcome, Order
 from harness.service.store import MAX_CRASHES, MAX_OUTAGES, Store
 from tests.service.conftest import SAMPLE, ended, make_server, post, state
 
@@ -114,7 +114,7 @@ def test_a_job_that_outlives_too_many_servers_fails_for_good(tmp_path):
         for _ in range(MAX_OUTAGES):
             assert store.claim(models=True).id == job.id
             store.recover()
-        store.end(job.id, "done", Outcome())
+        store.end(job.id, "done", JobOutcome())
         assert (
             store.job(job.id).outcome.error == "The server was killed 10 times while this job ran."
         )

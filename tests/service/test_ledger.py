@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import registry
 from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
 from harness.options import DataOptions
+from harness.plugins import registry
 from harness.service.ledger import Ledger
 from harness.task import Dataset
 from tests.service.conftest import lines, make_server

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import InputError, registry
+from harness import InputError
 from harness.dialogue import Turn
 from harness.options import DataOptions
+from harness.plugins import registry
+from harness.plugins.options import with_plugins
 
 SAMPLES = files("harness.tasks") / "samples"
 SPLITS = ("train", "valid")
@@ -19,7 +21,7 @@ def load(task, content=None, split="test", **options):
         text = content if isinstance(content, str) else "\n".join(map(json.dumps, content))
         Path("file").write_bytes(text.encode())
         options["data"] = "file"
-    return registry.TASKS.get(task).load(DataOptions.parse(options), split)
+    return registry.TASKS.get(task).load(with_plugins(DataOptions).parse(options), split)
 
 
 def first(name, **changes):

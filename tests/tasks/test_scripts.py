@@ -9,11 +9,11 @@ import pytest
 import sacrebleu
 
 import harness
-from harness import registry
 from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
 from harness.metric import Case
 from harness.options import ScoringOptions
+from harness.plugins import registry
 from harness.task import Dataset
 from tests.tasks.test_metrics import measure
 from tests.tasks.test_readers import first, load

@@ -11,7 +11,7 @@ from harness.adapters.engine.tokens import ids_of
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.loss import make_network, summed_loss
 from harness.adapters.tuning.settings import Tuning
-from harness.adapters.tuning.spans import Layout
+from harness.adapters.tuning.spans import SpanFormat
 from harness.adapters.tuning.trainer import Trainee
 from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
@@ -25,7 +25,7 @@ LONG = Dialogue(
     "Be brief.",
     tuple(Turn(who, f"{who} {n}") for n in range(1, 14) for who in ("user", "agent")),
 )
-AUTHORS = Layout(instruction="<s>", user="<s>", agent="<s>", end="</s>")
+AUTHORS = SpanFormat(instruction="<s>", user="<s>", agent="<s>", end="</s>")
 
 
 def trainee(folder, method, **options):
@@ -91,7 +91,7 @@ def test_a_speakers_text_never_becomes_a_marker(tmp_path, template):
         ),
         (
             "<s>" + CHATML,
-            Layout(
+            SpanFormat(
                 instruction="<s><|im_start|>system\n",
                 user="<|im_start|>user\n",
                 agent="<|im_start|>assistant\n",

@@ -18,7 +18,7 @@ from harness.adapters.tuning.roles import Gates
 from harness.adapters.tuning.settings import ARCHITECTURES, Tuning
 from harness.adapters.tuning.trainer import Trainee
 from harness.dialogue import Dialogue, Turn
-from harness.provider import ModelSpec, Question
+from harness.provider import LikelihoodRequest, ModelSpec
 from harness.training.loop import checkpoint_activations
 from tests.engine.test_architectures import TREE
 from tests.tiny import CHATML, save_model
@@ -113,7 +113,9 @@ def test_saved_adapters_reply_and_score_as_the_rounds_do(tmp_path, chatml, user_
     gates = Gates(model, user_values == "shared")
     engine = Engine(load_adapters(model, folders, torch.float32, gates), batch_tokens=40)
     rounds = [round_ for d in DIALOGUES for round_ in d.rounds()]
-    encoded = [pair.base.encoder.fit(Question(r.request(), (r.reference,)), 6) for r in rounds]
+    encoded = [
+        pair.base.encoder.fit(LikelihoodRequest(r.request(), (r.reference,)), 6) for r in rounds
+    ]
 
     generation = Generation(6, Sampler(0, 0, 1), pair.base.stops.reached)
     replies = dict(engine.generate([Seeded(e.prompt, 0) for e in encoded], generation))

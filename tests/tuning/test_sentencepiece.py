@@ -17,7 +17,7 @@ from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import Trainee
 from harness.adapters.tuning.tuned import Trained
 from harness.dialogue import Dialogue, Request, Turn
-from harness.provider import Decoding, ModelSpec, Question
+from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from harness.training.checkpoint import Checkpoint
 from tests.hf.test_prompts import STRICT
 from tests.tiny import make_model, make_tokenizer, save_model, save_sentencepiece
@@ -28,7 +28,7 @@ RELEASED = Path(__file__).parent / "released"
 """A tiny base, two checkpoints that the first release trained on it, and what it measured."""
 
 HISTORY = (Turn("user", "hi"), Turn("agent", "hello there"), Turn("user", "how are you"))
-QUESTION = Question(Request(("d", 2), "Be kind.", HISTORY), ("i am well",))
+QUESTION = LikelihoodRequest(Request(("d", 2), "Be kind.", HISTORY), ("i am well",))
 VICUNA = "<s>Be kind. USER: hi ASSISTANT: hello there</s>USER: how are you ASSISTANT: i am well</s>"
 MIDI = "<s>Be kind.</s><s>hi</s><s>hello there</s><s>how are you</s><s>i am well</s>"
 

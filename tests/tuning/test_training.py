@@ -13,12 +13,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness.data.lock import hold
 from harness.errors import InputError, RunError
 from harness.training import api
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 from harness.training.trainable import TrainOptions
+from harness.util.lock import hold
 
 from .conftest import QUICK, QUICK_FLAGS, RUN, contents_of, train, weights_of
 

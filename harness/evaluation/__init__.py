@@ -1,0 +1,1 @@
+"""One run: its plan, its work, its results, and how it resumes."""

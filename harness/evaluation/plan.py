@@ -1,0 +1,144 @@
+"""Decides what a run will do, and refuses what it cannot, before any model loads."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from harness.dialogue import Round
+from harness.errors import InputError, LoadError
+from harness.metric import Measure, Metric, Work
+from harness.options import ScoreOptions, ScoringOptions
+from harness.plugins import registry
+from harness.plugins.job import decoding_for
+from harness.provider import (
+    Decoding,
+    Job,
+    LikelihoodRequest,
+    LikelihoodScorer,
+    Provider,
+    Ranker,
+    Remote,
+    Replier,
+)
+from harness.scale.replicas import Replicas
+from harness.simulation.user import Simulator
+from harness.task import Task
+
+log = logging.getLogger(__name__)
+
+_PROVIDERS: dict[Work, tuple[tuple[type, ...], str]] = {
+    "reply": ((Replier,), "replies"),
+    "likelihood": ((LikelihoodScorer,), "log-probabilities"),
+    "ranking": ((Ranker, LikelihoodScorer), "log-probabilities or a ranking of candidates"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one run will do."""
+
+    model: str
+    """The model's name in results."""
+    source: dict[str, str]
+    """The model or the file of predictions as the user gave it, for the manifest."""
+    options: ScoreOptions
+    job: Job
+    provider: Provider
+    decoding: Decoding
+    metrics: dict[str, tuple[Metric, Measure]]
+    simulator: Simulator | None = None
+    replicas: Replicas | None = None
+    """If there are any, they do the provider's work."""
+
+    def needs(self, work: Work) -> bool:
+        return any(metric.needs == work for metric, _ in self.metrics.values())
+
+    def continuations(self, round_: Round) -> tuple[str, ...]:
+        """The texts whose likelihood the metrics need in this round, with the reference last."""
+        if self.needs("ranking") and round_.candidates and not isinstance(self.provider, Ranker):
+            return round_.candidates
+        if self.needs("likelihood") and round_.reference is not None:
+            return (round_.reference,)
+        return ()
+
+    def question(self, round_: Round) -> LikelihoodRequest:
+        return LikelihoodRequest(round_.request(), self.continuations(round_))
+
+
+def make_plan(
+    model: str,
+    job: Job,
+    provider: Provider,
+    options: ScoreOptions,
+    simulator: Simulator | None = None,
+) -> Plan:
+    """Default metrics that do not apply are left out. Any other metric must work."""
+    if options.rubric and not options.judge:
+        raise InputError("--rubric is for a judge: name one with --judge.")
+    defaults = [*_simulation_defaults(), *job.task.metrics] if simulator else job.task.metrics
+    implied = _implied(job.task, options)
+    metrics, skipped = {}, dict[str, str]()
+    for name in dict.fromkeys([*(options.metrics or defaults), *implied]):
+        metric = registry.METRICS.get(name)
+        try:
+            _require_work(model, provider, metric, options, simulated=simulator is not None)
+            measure = metric.prepare(job, options)
+        except InputError as error:
+            if options.metrics or name in implied:
+                raise InputError(f"Cannot measure {name}: {error}") from error
+            if isinstance(error, LoadError):
+                others = ",".join(n for n in dict.fromkeys(defaults) if n not in (name, *skipped))
+                raise InputError(
+                    f"Cannot measure {name}: {error} To do without it, choose others with "
+                    f"--metrics. The other defaults are {others or 'none'}."
+                ) from error
+            skipped[name] = str(error) if name in job.task.metrics else ""
+            continue
+        if simulator:
+            measure = replace(measure, signature=f"{measure.signature}|{simulator.key.signature}")
+        metrics[name] = metric, measure
+    for reason in filter(None, dict.fromkeys(skipped.values())):
+        log.info(
+            "Leaving out %s: %s", ", ".join(n for n in skipped if skipped[n] == reason), reason
+        )
+    if not metrics:
+        raise InputError(
+            f"None of {job.name}'s default metrics applies. Choose some with --metrics."
+        )
+    name, decoding = options.name or model, decoding_for(job.task, options)
+    return Plan(name, {"model": model}, options, job, provider, decoding, metrics, simulator)
+
+
+def _implied(task: Task, options: ScoringOptions) -> list[str]:
+    """The metrics that an option asks for, as --judge asks for `judge`.
+
+    An option belongs to the first metric that declares it. Other metrics may read it too, but
+    they are another task's business unless this task has them among its defaults.
+    """
+    owners: dict[str, str] = {}
+    shared = []
+    for name, metric in registry.METRICS.all().items():
+        if metric.option and getattr(options, metric.option):
+            owners.setdefault(metric.option, name)
+            if name in task.metrics and not options.metrics:
+                shared.append(name)
+    return [*owners.values(), *shared]
+
+
+def _require_work(
+    model: str, provider: Provider, metric: Metric, options: ScoringOptions, simulated: bool
+) -> None:
+    kinds, what = _PROVIDERS[metric.needs]
+    if simulated and metric.needs != "reply":
+        raise InputError("it needs reference replies, and a simulation has none.")
+    if not isinstance(provider, kinds):
+        raise InputError(f"it needs {what}, which {model} does not give.")
+    if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
+        raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
+
+
+def _simulation_defaults() -> list[str]:
+    """The metrics that a simulation reports beside the task's own, with descriptive ones last."""
+    chosen = {name: m for name, m in registry.METRICS.all().items() if m.in_simulations}
+    return sorted(
+        chosen, key=lambda n: (not chosen[n].gated, chosen[n].about_character, -chosen[n].priority)
+    )

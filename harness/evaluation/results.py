@@ -1,0 +1,124 @@
+"""Turns a run's samples into its results, beside the results that its folder already has."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from harness.evaluation.plan import Plan
+from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Ints, Tally
+from harness.provider import Usage
+from harness.stats.estimate import Summary
+from harness.stats.layout import Layout
+from harness.store.manifest import DataInfo
+from harness.store.reader import Run
+from harness.store.results import MIN_COVERAGE, MetricResult, ReplacedResult, Results
+from harness.store.summaries import cluster_dialogues, restate
+from harness.store.writer import RunWriter
+
+
+def write_results(
+    plan: Plan, cases: Sequence[Case], data: DataInfo, earlier: Run, writer: RunWriter
+) -> None:
+    """Measure the plan's metrics. Other metrics of `earlier` are kept, failed ones included."""
+    metrics = dict(earlier.results.metrics) if earlier.finished else {}
+    kept = [name for name in metrics if name not in plan.metrics]
+    unscored = {name: earlier.unscored(name) for name in kept}
+    tallies = {
+        key: earlier.tallies[key]
+        for name in kept
+        for key in (name, *(f"{name}.{part}" for part in metrics[name].parts))
+        if key in earlier.tallies
+    }
+    for name, (metric, measure) in plan.metrics.items():
+        found, unscored[name] = _measure(metric, measure, cases)
+        tallies[name] = found.tally
+        tallies |= {f"{name}.{part}": tally for part, tally in found.parts.items()}
+        metrics[name] = MetricResult(  # `restate` fills in the figures
+            value=None,
+            turns=len(found.tally.turns),
+            signature=measure.signature,
+            unscored=found.unscored,
+            parts=dict.fromkeys(found.parts, Summary(value=None, turns=0)),
+            details=found.details,
+        )
+    groups = [dialogue.group for dialogue in plan.job.dataset.dialogues]
+    clusters = cluster_dialogues(data, writer.samples, groups)
+    layout = Layout.of((case.round.key for case in cases), clusters)
+    results = restate(_results(plan, cases, metrics, earlier), data, layout, tallies)
+    writer.finish(results, layout, tallies, unscored)
+
+
+def usage_of(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
+    """What the samples' replies and the plan's verdicts took of remote models."""
+    usage = {
+        "model": Usage.total(sample.usage for _, sample in cases),
+        "simulator": Usage.total(sample.user_usage for _, sample in cases),
+    }
+    for name, (_, measure) in plan.metrics.items():
+        if measure.scorer:
+            key = measure.scorer.key
+            verdicts = ((sample.verdicts or {}).get(key, {}) for _, sample in cases)
+            usage[name] = Usage.total(
+                Usage.model_validate(verdict["usage"]) for verdict in verdicts if "usage" in verdict
+            )
+    return {name: total for name, total in usage.items() if total.requests}
+
+
+def kept_usage(plan: Plan, earlier: Run) -> dict[str, Usage]:
+    """What the scorers of the folder's other metrics took."""
+    if not earlier.finished:
+        return {}
+    others = earlier.results.metrics.keys() - plan.metrics.keys()
+    return {name: usage for name, usage in earlier.results.usage.items() if name in others}
+
+
+def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> tuple[Measurement, Ints]:
+    """The measurement, and the unscored turns. A turn with no reply is never scored as empty."""
+    answered = np.flatnonzero([metric.needs != "reply" or not s.failure for _, s in cases])
+    missing = np.setdiff1d(np.arange(len(cases)), answered)
+    if len(missing) and not measure.scorer:
+        # Most metrics count every turn, but Succ., for one, counts only a few.
+        missing = np.intersect1d(missing, measure.compute(cases).tally.turns)
+    if not len(answered):
+        return Measurement(Tally.of([]), unscored=len(missing)), missing
+    found = measure.compute([cases[index] for index in answered.tolist()])
+
+    def placed(tally: Tally) -> Tally:
+        return replace(tally, turns=answered[tally.turns])
+
+    tally, parts = placed(found.tally), {name: placed(part) for name, part in found.parts.items()}
+    failed = np.setdiff1d(answered if found.unscored else answered[:0], tally.turns)
+    whole = replace(found, tally=tally, parts=parts, unscored=found.unscored + len(missing))
+    return whole, np.union1d(missing, failed)
+
+
+def _results(
+    plan: Plan, cases: Sequence[Case], metrics: dict[str, MetricResult], earlier: Run
+) -> Results:
+    return Results(
+        task=plan.job.name,
+        model=plan.model,
+        dialogues=len(plan.job.dataset.dialogues),
+        turns=len(cases),
+        origin=plan.job.dataset.origin,
+        truncated=sum(case.sample.truncated for case in cases),
+        cut_short=sum(case.sample.cut_short for case in cases),
+        complete=all(result.coverage >= MIN_COVERAGE for result in metrics.values()),
+        metrics=metrics,
+        unanswered=sum(case.sample.failure is not None for case in cases),
+        user=plan.simulator.key.user if plan.simulator else None,
+        incomplete_dialogues=len({sample.dialogue_id for _, sample in cases if sample.failure}),
+        usage=usage_of(plan, cases) | kept_usage(plan, earlier),
+        replaced=_replaced(earlier.results, metrics) if earlier.finished else [],
+    )
+
+
+def _replaced(earlier: Results, metrics: dict[str, MetricResult]) -> list[ReplacedResult]:
+    """Every earlier result whose signature is not its metric's current one."""
+    latest = [
+        ReplacedResult(metric=name, usage=earlier.usage.get(name), **vars(result))
+        for name, result in earlier.metrics.items()
+    ]
+    return [r for r in (*earlier.replaced, *latest) if r.signature != metrics[r.metric].signature]

@@ -1,0 +1,225 @@
+"""Gets from the provider and the scorers whatever the samples still lack."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import TypeVar
+
+from harness.dialogue import RoundKey, describe
+from harness.errors import InputError, RunError
+from harness.evaluation.plan import Plan
+from harness.judging.served import Verdict, from_one_judge
+from harness.metric import Case, RemoteScorer, Scorer
+from harness.metric.sample import Sample
+from harness.models.reasoning import replies, separate, without_reasoning
+from harness.plugins import registry
+from harness.provider import (
+    LikelihoodRequest,
+    Likelihoods,
+    LikelihoodScorer,
+    Ranker,
+    Remote,
+    Replier,
+    Reply,
+    Usage,
+)
+from harness.simulation.conversation import Conversations
+from harness.simulation.dataset import played
+from harness.store.reader import Run
+from harness.store.writer import RunWriter
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+def lacks_reply(case: Case) -> bool:
+    return case.sample.awaits_reply
+
+
+def lacks_likelihoods(plan: Plan, case: Case) -> bool:
+    return len(case.sample.candidate_logprobs or ()) < len(plan.continuations(case.round))
+
+
+def lacks_verdict(key: str, case: Case) -> bool:
+    verdict = (case.sample.verdicts or {}).get(key)
+    return case.sample.failure is None and (verdict is None or verdict.get("retry") is True)
+
+
+def corrections(sample: Sample) -> dict[str, object]:
+    """The fields that change in a stored sample whose turns still hold their reasoning."""
+    fields: dict[str, object] = {}
+    if sample.user and sample.user_reasoning is None:
+        user, reasoning = separate(sample.user)
+        if reasoning is not None:
+            fields |= {"user": user, "user_reasoning": reasoning}
+    if sample.response and sample.reasoning is None:
+        reply = without_reasoning(Reply(sample.response))
+        if reply.reasoning is not None:
+            response = None if reply.failure else reply.text
+            fields |= {"response": response, "reasoning": reply.reasoning, "failure": reply.failure}
+    return fields
+
+
+class Worker:
+    """Runs a plan's stages, storing each result as it arrives."""
+
+    def __init__(self, plan: Plan, writer: RunWriter) -> None:
+        self.plan, self.writer, self.progress = plan, writer, plan.job.progress
+        pairs = zip(plan.job.dataset.rounds, writer.samples, strict=True)
+        self.cases = [Case(round_, sample) for round_, sample in pairs]
+
+    def complete(self) -> None:
+        plan = self.plan
+        self._correct_stored()
+        scorers = {name: m.scorer for name, (_, m) in plan.metrics.items() if m.scorer}
+        for scorer in scorers.values():
+            lacks = partial(lacks_verdict, scorer.key)
+            if isinstance(scorer, RemoteScorer) and any(map(lacks, self.cases)):
+                scorer.reach()
+        with plan.replicas or nullcontext():  # their memory is free again before scorers load
+            self._ask_model()
+        for name, scorer in scorers.items():
+            self._judge(name, scorer)
+
+    def _correct_stored(self) -> None:
+        changes = [(sample, fields) for _, sample in self.cases if (fields := corrections(sample))]
+        if not changes:
+            return
+        self._refuse_stale_metrics()
+        changed = {sample.dialogue_id for sample, _ in changes} if self.plan.simulator else ()
+        keys = {sample.key for sample, _ in changes}
+        for _, sample in self.cases:  # in a simulation, later verdicts saw the turn as history
+            if sample.verdicts and (sample.key in keys or sample.dialogue_id in changed):
+                outdated = {f"{key}, with reasoning": v for key, v in sample.verdicts.items()}
+                self.writer.record(sample, verdicts=outdated)
+        for sample, fields in changes:
+            self.writer.record(sample, **fields)
+        log.warning("Reasoning was taken out of %d stored turns before scoring.", len(changes))
+
+    def _refuse_stale_metrics(self) -> None:
+        """Results that were measured on the reasoning must not stand beside the new ones."""
+        run, known = Run(self.writer.path), registry.METRICS.all()
+        kept = run.results.metrics.keys() - self.plan.metrics.keys() if run.finished else ()
+        if stale := sorted(name for name in kept if name in known and known[name].needs == "reply"):
+            raise InputError(
+                f"The replies in {run.path} hold reasoning, which its results for "
+                f"{', '.join(stale)} took in. Measure those again too, or choose another --out."
+            )
+
+    def _ask_model(self) -> None:
+        plan, provider = self.plan, self.plan.provider
+        if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
+            self._weigh(provider)  # if the server cannot, that shows before replies are paid for
+        if plan.simulator and isinstance(provider, Replier):
+            self._converse(Conversations(provider, plan.decoding, plan.simulator))
+        elif plan.needs("reply") and isinstance(provider, Replier):
+            self._reply(plan.replicas or provider)
+        if plan.needs("ranking") and isinstance(provider, Ranker):
+            self._rank(plan.replicas or provider)
+        if isinstance(provider, LikelihoodScorer):
+            self._weigh(plan.replicas or provider)
+
+    def _reply(self, provider: Replier) -> None:
+        for case, reply in self._stage(
+            "Replies",
+            lacks_reply,
+            lambda todo: replies(provider, [c.round.request() for c in todo], self.plan.decoding),
+        ):
+            self._record_reply(case, reply)
+
+    def _converse(self, conversations: Conversations) -> None:
+        """Afterwards the cases have the transcripts as their histories, for the scorers."""
+        if left := sum(map(lacks_reply, self.cases)):
+            for model in (conversations.agent, conversations.simulator.model):
+                if isinstance(model, Remote):
+                    model.reach()
+            with self.progress("Rounds", left) as advance:
+                for case, speaker, reply in conversations.run(self.cases):
+                    (self._record_reply if speaker == "agent" else self._record_user)(case, reply)
+                    advance(not lacks_reply(case))
+        self.cases = played(self.cases)
+
+    def _rank(self, provider: Ranker) -> None:
+        for case, scores in self._stage(
+            "Ranking",
+            lambda case: bool(case.round.candidates) and case.sample.candidate_scores is None,
+            lambda todo: provider.rank(
+                [LikelihoodRequest(r.request(), r.candidates) for r, _ in todo]
+            ),
+        ):
+            _require_numbers(case, scores, len(case.round.candidates))
+            self.writer.record(case.sample, candidate_scores=scores)
+
+    def _weigh(self, provider: LikelihoodScorer) -> None:
+        plan = self.plan
+        for case, found in self._stage(
+            "Likelihoods",
+            partial(lacks_likelihoods, plan),
+            lambda todo: provider.likelihoods([plan.question(r) for r, _ in todo], plan.decoding),
+        ):
+            _require_numbers(case, found.logprobs, len(plan.continuations(case.round)))
+            self._record(
+                case, found, candidate_logprobs=found.logprobs, candidate_tokens=found.tokens
+            )
+
+    def _judge(self, label: str, scorer: Scorer) -> None:
+        key, samples = scorer.key, {sample.key: sample for _, sample in self.cases}
+
+        def ask() -> Iterator[tuple[RoundKey, Verdict]]:
+            for case, verdict in self._stage(label, partial(lacks_verdict, key), scorer.verdicts):
+                yield case.sample.key, verdict
+
+        stored = {at: (sample.verdicts or {}).get(key, {}) for at, sample in samples.items()}
+        for at, verdict in from_one_judge(stored, ask):
+            self.writer.record(samples[at], verdicts=(samples[at].verdicts or {}) | {key: verdict})
+
+    def _record_reply(self, case: Case, reply: Reply) -> None:
+        fields: dict[str, object] = {"response": reply.text, "cut_short": reply.cut_short}
+        if reply.failure:
+            fields = {"failure": reply.failure}
+        if reply.reasoning or case.sample.reasoning:
+            fields["reasoning"] = reply.reasoning
+        self._record(case, reply, **fields)
+
+    def _record_user(self, case: Case, reply: Reply) -> None:
+        fields: dict[str, object] = {"failure": reply.failure} if reply.failure else {}
+        if reply.reasoning or case.sample.user_reasoning:
+            fields["user_reasoning"] = reply.reasoning
+        if reply.usage:
+            fields["user_usage"] = Usage.total([case.sample.user_usage, reply.usage])
+        self.writer.record(case.sample, user=None if reply.failure else reply.text, **fields)
+
+    def _record(self, case: Case, answer: Reply | Likelihoods, **fields: object) -> None:
+        sample = case.sample
+        if answer.usage:
+            fields["usage"] = Usage.total([sample.usage, answer.usage])
+        self.writer.record(sample, truncated=answer.truncated or sample.truncated, **fields)
+
+    def _stage(
+        self,
+        label: str,
+        pending: Callable[[Case], bool],
+        work: Callable[[Sequence[Case]], Iterator[tuple[int, T]]],
+    ) -> Iterator[tuple[Case, T]]:
+        todo = [case for case in self.cases if pending(case)]
+        if not todo:
+            return
+        if len(todo) < len(self.cases):
+            log.info("%s: %d of %d turns are left to do.", label, len(todo), len(self.cases))
+        with self.progress(label, len(todo)) as advance:
+            for index, result in work(todo):
+                yield todo[index], result
+                if not pending(todo[index]):
+                    advance(1)
+        if lost := next((case for case in todo if pending(case)), None):
+            raise RunError(f"{label}: nothing came back for {describe(lost.round.key)}.")
+
+
+def _require_numbers(case: Case, scores: Sequence[float], count: int) -> None:
+    if len(scores) != count or not all(map(math.isfinite, scores)):
+        raise RunError(
+            f"The model did not give {count} finite scores for {describe(case.round.key)}. "
+            "If it overflowed in half precision, try --dtype float32."
+        )

@@ -1,1 +1,0 @@
-"""Conversations with a simulated user, and preferences between two runs' transcripts."""

@@ -1,0 +1,1 @@
+"""What every LLM judge needs, whichever plugin it belongs to."""

@@ -1,0 +1,129 @@
+"""The contract for metrics: statistics for each turn, and a function of their sum.
+
+Intervals, per-round curves, drift and paired tests follow from those two, in `harness.stats`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
+
+from pydantic import JsonValue
+
+from harness.dialogue import Round
+from harness.metric.sample import Sample
+from harness.metric.tally import Floats, Tally, ratio
+from harness.options import ScoringOptions, Settings
+from harness.provider import Job, Usage
+
+Work = Literal["reply", "likelihood", "ranking"]
+"""What a metric needs of the model: its reply, the reference's likelihood, or a ranking."""
+
+BROKEN = "broken"
+"""The part of a metric with a `fatal` value: the share of dialogues that have such a turn."""
+
+
+class Case(NamedTuple):
+    """A round with what the model made of it."""
+
+    round: Round
+    sample: Sample
+
+    @property
+    def reply(self) -> str:
+        """Empty where none came. Such a turn is left unscored, whatever a metric makes of it."""
+        return self.sample.response or ""
+
+
+class Scorer(Protocol):
+    """A second model that reads replies. Its verdicts are stored, so none is computed twice."""
+
+    @property
+    def key(self) -> str:
+        """Names the verdicts in `Sample.verdicts`. It changes with whatever could change them."""
+
+    def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, dict[str, JsonValue]]]:
+        """`(index, verdict)` for each case, in any order.
+
+        A verdict whose `retry` is true is stored, but another has to follow it. False means that
+        the scorer gave up: it is asked again only to finish an incomplete run. `usage` goes into
+        the results.
+        """
+
+
+@runtime_checkable
+class RemoteScorer(Protocol):
+    """A scorer that asks a `Remote` model."""
+
+    def reach(self) -> None: ...
+
+    def estimate_usage(self, cases: Sequence[Case]) -> Usage:
+        """Replies that have not been made yet are None."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    tally: Tally
+    parts: Mapping[str, Tally] = field(default_factory=dict)
+    """Related figures that are summarised the same way, such as the metric by domain."""
+    unscored: int = 0
+    """Turns that should have counted but got no score."""
+    details: dict[str, JsonValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A metric that is set up for one run."""
+
+    signature: str
+    """The variant and scorer. Values are comparable only under equal signatures."""
+    compute: Callable[[Sequence[Case]], Measurement]
+    """Takes all the run's cases, dialogue by dialogue and round by round."""
+    scorer: Scorer | None = None
+
+    @classmethod
+    def mean(cls, signature: str, score: Callable[[Case], float | None]) -> Self:
+        """The mean of a score for each turn, with None for a turn that does not count."""
+        return cls(signature, lambda cases: Measurement(Tally.of_scores(map(score, cases))))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """As registered under the `harness.metrics` entry points."""
+
+    summary: str
+    prepare: Callable[[Job, ScoringOptions], Measure]
+    """Called before any model work. Raises `InputError` if the data or set-up will not do."""
+    reduce: Callable[[Floats], Floats] = ratio
+    """From summed statistics, along the last axis, to the value."""
+    needs: Work = "reply"
+    options: type[Settings] | None = None
+    """The metric's own options, which `prepare` reads with `ThatClass.of(options)`."""
+    option: str | None = None
+    """The name of an option that asks for this metric whenever it is set, as `judge` does."""
+    higher_is_better: bool = True
+    bounds: tuple[float, float] = (0.0, 1.0)
+    scale: Literal["linear", "log", "rate"] = "linear"
+    """Where intervals are symmetric. A `rate` counts successes, and gets a Wilson interval."""
+    percent: bool = True
+    """Whether tables show the value times 100. Files always hold the value itself."""
+    decimals: int | None = None
+    """Shown in tables. Default: by the scale."""
+    parts: Mapping[str, "Metric"] = field(default_factory=dict)
+    """Parts that have bounds and a scale of their own."""
+    fatal: float | None = None
+    """A turn with this value or a worse one breaks its dialogue. Gives the part `broken`."""
+    gated: bool = True
+    """Whether `check` holds it by default. If not, it is gated only when it is named."""
+    about_character: bool = False
+    """Whether it says if a reply is in character, rather than how like the reference it is."""
+    priority: int = 0
+    """Where one metric has to stand for a run, as in a ranking, the highest priority does."""
+    in_simulations: bool = False
+    """Whether a simulation of any task reports it by default, if it applies."""
+
+    def part(self, name: str) -> "Metric":
+        """The bounds, scale and direction of one of this metric's parts."""
+        if name == BROKEN and self.fatal is not None:
+            summary = f"Dialogues with a turn at {self.fatal:g} or worse"
+            return Metric(summary, self.prepare, higher_is_better=False, scale="rate")
+        return self.parts.get(name, self)

@@ -1,0 +1,99 @@
+"""From a model's name to its provider."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.data import config
+from harness.data.files import is_on_disk
+from harness.errors import InputError, nearest, unknown
+from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
+from harness.plugins import registry
+from harness.plugins.options import with_plugins
+from harness.provider import Identity, Job, ModelSpec, Provider
+
+
+def aliases() -> dict[str, ModelSpec]:
+    """The back ends' aliases, then those of `harness.toml`, which may build on or replace them."""
+    known = {
+        name: spec
+        for backend in registry.BACKENDS.all().values()
+        for name, spec in backend.aliases.items()
+    }
+    for name, entry in config.section("models").items():
+        where = f"{config.CONFIG_FILE}, [models.{name}]"
+        spec = with_plugins(ModelSpec).parse(
+            entry if isinstance(entry, dict) else {"model": entry}, where
+        )
+        if spec.model in known:
+            base = known[spec.model]
+            spec = _updated(base, spec.given() | {"model": base.model})
+        known[name] = spec
+    return known
+
+
+def resolve(name: str, options: Settings | None = None) -> ModelSpec:
+    """Expand an alias. Model options that the user set in `options` win over the alias's."""
+    spec = aliases().get(name) or ModelSpec(model=name)
+    if not options:
+        return spec
+    return _updated(
+        spec, with_plugins(ModelOptions).given_in(options) | ApiOptions.given_in(options)
+    )
+
+
+def _updated(spec: ModelSpec, changes: dict[str, Any]) -> ModelSpec:
+    return with_plugins(ModelSpec).model_construct(**spec.given() | changes)
+
+
+def open_model(spec: ModelSpec, job: Job) -> Provider:
+    backends = registry.BACKENDS.all().values()
+    names = [*aliases(), *(name for backend in backends for name in backend.names)]
+    # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
+    typo = "/" not in spec.model and not is_on_disk(spec.model) and nearest(spec.model, names)
+    claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
+    for backend in sorted(claiming, key=lambda backend: backend.fallback):
+        if not (backend.fallback and typo):
+            if backend.fallback and (spec.base_url or spec.api_key_env or spec.parameters):
+                raise InputError(
+                    f"{spec.model} has a server's settings, but is not an API model. "
+                    f'In {config.CONFIG_FILE}, write model = "openai:{spec.model}".'
+                )
+            if backend.fallback:
+                _refuse_single_file(spec.model)
+            return backend.open(spec, job)
+    raise unknown("model", spec.model, names)
+
+
+def _refuse_single_file(name: str) -> None:
+    """A local model is a folder, so a file would be reported as a folder that does not exist."""
+    path = Path(name).expanduser() if is_on_disk(name) else None
+    if name.lower().endswith(".gguf") and not (path and path.is_dir()):
+        raise InputError(
+            f"{name} is a GGUF file, which is not loaded directly. Serve it with llama.cpp or "
+            "Ollama, set OPENAI_BASE_URL to the server's address, and use openai:NAME as the model."
+        )
+    if path and path.is_file():
+        raise InputError(
+            f"{name} is a file, and a local model is a folder. Name the folder that holds the "
+            "model's config.json. For a file of replies, use harness score."
+        )
+
+
+def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
+    """A model that serves the run, such as a judge.
+
+    The user's decoding and model options describe the model under test, so this one takes only
+    the device and the concurrency from them, and the rest from its alias.
+    """
+    shared = ApiOptions.given_in(job.options)
+    if device := ModelOptions.given_in(job.options).get("device"):
+        shared["device"] = device
+    spec = resolve(name).model_copy(update=shared)
+    options = job.options.model_copy(update=dict.fromkeys([*DecodingOptions.model_fields, "name"]))
+    return spec, open_model(spec, replace(job, options=options))
+
+
+def signed_name(spec: ModelSpec, identity: Identity) -> str:
+    """A second model in a signature. A local one is the same in whichever folder it is kept."""
+    return f"{Path(spec.model).name}@{identity.weights}" if identity.weights else spec.model

@@ -1,0 +1,1 @@
+"""Finds plugins, and checks those from other packages as they load."""

@@ -1,0 +1,1 @@
+"""What any provider behind an API needs: concurrency, retries, and keeping keys secret."""

@@ -1,0 +1,1 @@
+"""How results are shown to people: as tables, as CI reports and as pages."""

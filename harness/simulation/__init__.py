@@ -1,0 +1,1 @@
+"""Live conversations between the model under test and a simulated user."""

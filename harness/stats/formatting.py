@@ -1,0 +1,70 @@
+"""How metric values, and text that users or models wrote, are written for people."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from harness.metric import Metric
+from harness.stats.estimate import Estimate
+
+MISSING = "-"
+
+_MOST_EXTRA_DECIMALS = 5
+
+
+def label(name: str, metric: Metric) -> str:
+    return f"{name} (%)" if metric.percent else name
+
+
+def decimals(metric: Metric) -> int:
+    if metric.decimals is not None:
+        return metric.decimals
+    return 3 if metric.bounds[1] <= 1 and not metric.percent else 2
+
+
+def format_value(value: float | None, metric: Metric, sign: str = "", more: int = 0) -> str:
+    """The value as tables show it, with `more` decimals than usual."""
+    if value is None:
+        return MISSING
+    shown = 100 * value if metric.percent else value
+    return f"{shown:{sign}z.{decimals(metric) + more}{'f' if abs(shown) < 1e9 else 'e'}}"
+
+
+def format_change(value: float | None, metric: Metric, sign: str = "+", more: int = 0) -> str:
+    """A difference or a slope: in the value's own unit, or in percent of it on a log scale."""
+    if value is not None and metric.scale == "log":
+        return f"{100 * value:{sign}z.{1 + more}{'f' if abs(value) < 1e7 else 'e'}}%"
+    return format_value(value, metric, sign, more)
+
+
+def digits_to_tell(write: Callable[..., str], pairs: Sequence[tuple[float, float]]) -> int:
+    """How many `more` decimals `write` needs to tell the two numbers of each pair apart."""
+    unequal = [(a, b) for a, b in pairs if not math.isclose(a, b, abs_tol=1e-9)]
+    for more in range(_MOST_EXTRA_DECIMALS):
+        if all(write(a, more=more) != write(b, more=more) for a, b in unequal):
+            return more
+    return _MOST_EXTRA_DECIMALS
+
+
+def format_interval(
+    estimate: Estimate, metric: Metric, *, change: bool = False, more: int = 0
+) -> str:
+    if estimate.low is None or estimate.high is None:
+        return MISSING
+    write = format_change if change else format_value
+    return f"{write(estimate.low, metric, more=more)} to {write(estimate.high, metric, more=more)}"
+
+
+def format_drift(drift: Estimate | None, metric: Metric) -> str:
+    """The slope and its margin."""
+    if drift is None or drift.value is None:
+        return MISSING
+    slope = format_change(drift.value, metric)
+    if drift.high is None:
+        return slope
+    return f"{slope} ± {format_change(drift.high - drift.value, metric, sign='')}"
+
+
+def format_p(p: float | None) -> str:
+    if p is None:
+        return MISSING
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,1 @@
+"""Small tools that know nothing of dialogues: files, locks, records, text and progress."""

@@ -1,0 +1,14 @@
+"""Makes text that users or models wrote safe to show on one line."""
+
+import re
+
+_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]+")
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or characters that steer a terminal or are illegal in XML."""
+    return _UNPRINTABLE.sub(" ", text).strip()
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

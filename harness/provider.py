@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from harness.dialogue import Request
 from harness.errors import RunError
+from harness.hashing import fingerprint
 from harness.options import ApiOptions, DataOptions, ModelOptions, Settings
 from harness.options import Decoding as Decoding
 from harness.task import Dataset, Task
@@ -234,3 +235,8 @@ class Backend:
     """Its own flags, which are also keys of an alias. `ThatClass.of(spec)` reads them."""
     training_options: type[Settings] | None = None
     """The options that it adds to `harness train`."""
+
+
+def request_seed(seed: int, key: Iterable[object]) -> int:
+    """Return a request's own 64-bit seed, so that its sample does not depend on the batch."""
+    return int(fingerprint([seed, *key]), 16)

@@ -15,10 +15,6 @@ from .encoding import Encoded, PromptEncoder
 from .stopping import TurnStops
 
 
-def seed_of(request: Request, decoding: Decoding) -> int:
-    return int(fingerprint([decoding.seed, *request.key]), 16)
-
-
 class Prompting(ABC):
     spec: ModelSpec
 

@@ -18,14 +18,22 @@ from harness.local.device import choose_device, choose_dtype
 from harness.local.files import ModelFiles
 from harness.local.footprint import Footprint
 from harness.local.loading import Loader
-from harness.provider import Decoding, Identity, LikelihoodRequest, Likelihoods, ModelSpec, Reply
+from harness.provider import (
+    Decoding,
+    Identity,
+    LikelihoodRequest,
+    Likelihoods,
+    ModelSpec,
+    Reply,
+    request_seed,
+)
 
 from ..engine import Continuation, Engine, Generation, Memory, Seeded
 from . import paper
 from .chat import ChatFormat
 from .encoding import PromptEncoder, SeparateEncoder
 from .loading import choose_window, load_config, load_end_ids, load_model, measure, quantization
-from .prompting import Prompting, seed_of
+from .prompting import Prompting
 from .stopping import TurnStops
 from .vocabulary import Vocabulary
 
@@ -147,7 +155,9 @@ class LocalModel(Prompting):
             for index, request in enumerate(requests):
                 encoded = self.encode(LikelihoodRequest(request, ()), decoding)
                 truncated[index] = encoded.truncated
-                seeded = Seeded(encoded.prompt, seed_of(request, decoding), memory(request))
+                seeded = Seeded(
+                    encoded.prompt, request_seed(decoding.seed, request.key), memory(request)
+                )
                 yield self.generation(encoded, decoding), seeded
 
         done = 0

@@ -11,9 +11,9 @@ from lm_eval.models.utils import postprocess_generated_text
 
 from harness.dialogue import Request
 from harness.errors import InputError
-from harness.provider import Decoding, LikelihoodRequest, Likelihoods, Reply
+from harness.provider import Decoding, LikelihoodRequest, Likelihoods, Reply, request_seed
 
-from ..hf.prompting import Prompting, seed_of
+from ..hf.prompting import Prompting
 from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
 from .model import EngineLM
 from .tokenised import Tokenised, TokenisedPrompt, honour_tokens
@@ -58,7 +58,7 @@ class Bridge:
         prompt = TokenisedPrompt.of(vocabulary.unquote(encoded.text), encoded.prompt)
         prompt.generation = layout.generation(encoded, decoding)
         limit = settings["max_gen_toks"] = prompt.generation.max_new_tokens
-        prompt.seed = seed_of(request, decoding)
+        prompt.seed = request_seed(decoding.seed, request.key)
         # lm-eval would stop inside a thought too, so then the reply is cut here, afterwards.
         ends, texts = (stops.end_ids, ()) if stops.thought else (stops.ids, stops.texts)
         settings["until"] = [*(t for t, i in vocabulary.special_ids.items() if i in ends), *texts]

@@ -25,9 +25,10 @@ from harness.provider import (
     Prompt,
     Reply,
     Usage,
+    request_seed,
 )
 
-from ..hf.prompting import Prompting, seed_of
+from ..hf.prompting import Prompting
 from .arguments import Arguments
 from .bridge import Ask, Bridge
 from .guard import guarded, whole_weights
@@ -161,7 +162,7 @@ class LmEvalModel:
             return self._work(lambda r: bridge.reply(r, decoding), requests, self._chunk)
 
         def seeded(request: Request) -> Ask[Reply]:
-            transformers.set_seed(seed_of(request, decoding) % (1 << 32))
+            transformers.set_seed(request_seed(decoding.seed, request.key) % (1 << 32))
             return bridge.reply(request, decoding)
 
         return self._work(seeded, requests, chunk=1)

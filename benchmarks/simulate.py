@@ -22,7 +22,6 @@ from harness.models.names import resolve
 from harness.options import SimulateOptions
 from harness.plugins import registry
 from harness.provider import Decoding, Identity, Job, LikelihoodRequest, Reply
-from harness.simulation.dataset import SimulatedDataset
 from harness.simulation.user import open_simulator
 
 
@@ -61,7 +60,7 @@ def converse(model: Any, task: str, options: SimulateOptions) -> list[tuple[str 
     name, chosen = options.user or "", registry.TASKS.get(task)
     job = Job(task, chosen, chosen.load(options), options)
     simulator = open_simulator(job, options, name, model)
-    job = replace(job, dataset=SimulatedDataset.of(job.dataset, options.rounds))
+    job = replace(job, dataset=job.dataset.simulated(options.rounds))
     with tempfile.TemporaryDirectory() as folder:
         where = options.model_copy(update={"out": Path(folder)})
         run = execute(make_plan(name, job, model, where, simulator))

@@ -22,7 +22,6 @@ from harness.plugins.job import decoding_for, load_job
 from harness.plugins.options import with_plugins
 from harness.provider import Backend, Job, LikelihoodRequest, Prompt, Prompter, Provider, Usage
 from harness.scale.replicas import Replicas
-from harness.simulation.dataset import SimulatedDataset
 from harness.simulation.user import open_simulator, require_speaker
 from harness.store.reader import Run
 from harness.task import Dataset, Task
@@ -144,8 +143,8 @@ class _Planner:
         provider = open_model(resolve(model, options), job)
         require_speaker(model, provider)
         simulator = open_simulator(job, options, model, provider)
-        staged = replace(job, dataset=SimulatedDataset.of(job.dataset, options.rounds))
-        return make_plan(model, staged, provider, options, simulator)
+        live = replace(job, dataset=job.dataset.simulated(options.rounds))
+        return make_plan(model, live, provider, options, simulator)
 
     def score(self, predictions: StrPath) -> Plan:
         path = _path(predictions, "predictions")

@@ -1,7 +1,7 @@
 """What a conversation is made of, and what a model is shown of it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 Speaker = Literal["user", "agent"]
@@ -45,7 +45,21 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class Live:
+    """How a dialogue is held anew, so that the agent lives with its own replies."""
+
+    rounds: int
+    agent_opens: bool = False
+    script: tuple[str, ...] = ()
+    """The user's line in each round. Without a script, the run's user policy speaks."""
+    recorded: tuple[Turn, ...] = ()
+    """The data's turns. They identify the dialogue, and never enter the conversation."""
+
+
+@dataclass(frozen=True, slots=True)
 class Dialogue:
+    """A conversation to evaluate a model on, with what the agent is told beforehand."""
+
     id: str
     instruction: str
     turns: tuple[Turn, ...]
@@ -61,6 +75,26 @@ class Dialogue:
 
     They may hold labels, so no request carries them, and they are no part of the dialogue's hash.
     """
+    live: Live | None = None
+    """If it is set, `turns` is empty until the conversation has been held."""
+
+    @property
+    def recorded(self) -> tuple[Turn, ...]:
+        """The turns that the data has."""
+        return self.live.recorded if self.live else self.turns
+
+    @property
+    def agent_opens(self) -> bool:
+        """Whether the agent has the first word in the data. An empty turn is not one."""
+        return next((speaker for speaker, text in self.recorded if text), "agent") == "agent"
+
+    def simulated(self, rounds: int) -> "Dialogue":
+        """This dialogue, to be held anew with a simulated user."""
+        return replace(self, turns=(), live=Live(rounds, self.agent_opens, recorded=self.recorded))
+
+    def shown(self) -> "Dialogue":
+        """This dialogue without what no model is shown: candidates, and turns that go unused."""
+        return replace(self, candidates=(), live=self.live and replace(self.live, recorded=()))
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -69,7 +103,9 @@ class Dialogue:
 
     def rounds(self) -> Iterator["Round"]:
         positions = [i for i, turn in enumerate(self.turns) if turn.speaker == "agent"]
-        if self.open_ended:
+        if self.live:
+            positions = list(range(0 if self.live.agent_opens else 1, 2 * self.live.rounds, 2))
+        elif self.open_ended:
             positions.append(len(self.turns))
         for number, position in enumerate(positions, start=1):
             yield Round(self, number, position)
@@ -94,16 +130,30 @@ class Round:
 
     @property
     def reference(self) -> str | None:
-        turns = self.dialogue.turns
+        """The data's reply. A live dialogue's replies are the agent's own, so it has none."""
+        turns = () if self.dialogue.live else self.dialogue.turns
         return turns[self.position].text if self.position < len(turns) else None
 
     @property
     def candidates(self) -> tuple[str, ...]:
-        candidates = self.dialogue.candidates
+        candidates = () if self.dialogue.live else self.dialogue.candidates
         return candidates[self.number - 1] if self.number <= len(candidates) else ()
+
+    @property
+    def scripted(self) -> str | None:
+        """The user's line in this round, if the dialogue follows a script."""
+        live = self.dialogue.live
+        return live.script[self.number - 1] if live and live.script else None
 
     def request(self) -> Request:
         return Request(self.key, self.dialogue.instruction, self.history, self.dialogue.brief)
+
+    def fork(self, line: str) -> Request:
+        """Asks what the agent would reply in this round, had the user said `line` instead."""
+        before = self.history
+        if before and before[-1].speaker == "user":
+            before = before[:-1]
+        return replace(self.request(), history=(*before, Turn("user", line)))
 
 
 def describe(key: RoundKey) -> str:

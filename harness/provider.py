@@ -136,6 +136,14 @@ class SupportsPrefixCache(Protocol):
         """How much of the room for memories this conversation takes, `growth` tokens later."""
 
 
+@runtime_checkable
+class UserPolicy(Protocol):
+    """Speaks for the user in live conversations. A provider that has this can be `--user`."""
+
+    def user_turns(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        """The user's next turn after each history. The instruction and brief are the agent's."""
+
+
 class UserRequest(Request):
     """Asks for the user's next turn. The instruction and the history are the agent's."""
 

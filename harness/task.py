@@ -1,6 +1,6 @@
 """The contract for tasks: where dialogues come from, and how they are evaluated by default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
@@ -34,6 +34,10 @@ class Dataset:
     def dialogues(self) -> tuple[Dialogue, ...]:
         return self.everything[: self.limit]
 
+    def simulated(self, rounds: int) -> "Dataset":
+        """These dialogues, each to be held anew with a simulated user."""
+        return replace(self, everything=tuple(d.simulated(rounds) for d in self.everything))
+
     @cached_property
     def rounds(self) -> tuple[Round, ...]:
         return tuple(round_ for dialogue in self.dialogues for round_ in dialogue.rounds())
@@ -47,7 +51,7 @@ class Dataset:
     def dialogue_hashes(self) -> dict[str, str]:
         """Each dialogue's content, apart from how its instruction is worded."""
         return {
-            d.id: fingerprint([d.turns, d.candidates, d.open_ended, vars(d.brief)])
+            d.id: fingerprint([d.recorded, d.candidates, d.open_ended, vars(d.brief)])
             for d in self.dialogues
         }
 
@@ -59,8 +63,9 @@ class Dataset:
 class Task(Protocol):
     """A source of dialogues, as registered under the `harness.tasks` entry points.
 
-    It may also have `options`, a `Settings` class with options of its own, and `secret_fields`, the
-    names of the brief's fields that a simulated user is never told.
+    It may also have `options`, a `Settings` class with options of its own. For simulations it may
+    have `user_template`, the path of the user's instruction, and `secret_fields`, the names of the
+    brief's fields that the user is never told.
     """
 
     @property

@@ -7,8 +7,7 @@ from harness.models.reasoning import replies
 from harness.options import ChatOptions
 from harness.plugins.job import decoding_for, load_job
 from harness.provider import LikelihoodRequest, Remote, Reply, SupportsCheck
-from harness.simulation.conversation import live
-from harness.simulation.dataset import agent_opens
+from harness.simulation.conversation import cached
 from harness.simulation.user import require_speaker
 
 
@@ -21,7 +20,7 @@ class Chat:
             some = ", ".join(list(dialogues)[:5])
             raise InputError(f"{task} has no dialogue {name!r}. Its first ids are {some}.")
         self.dialogue, self.decoding = dialogues[name], decoding_for(job.task, options)
-        self.agent_opens = agent_opens(self.dialogue)
+        self.agent_opens = self.dialogue.agent_opens
         self.turns: list[Turn] = []
         provider = open_model(resolve(model, options), job)
         speaker = require_speaker(model, provider)
@@ -30,7 +29,7 @@ class Chat:
             provider.check([LikelihoodRequest(self._request(self.turns), ())], self.decoding)
         if isinstance(provider, Remote):
             provider.reach()
-        self._model = live(speaker)
+        self._model = cached(speaker)
 
     def answer(self, message: str | None) -> Reply:
         """The reply to a message, or the opening line. A failure leaves the turns as they were."""

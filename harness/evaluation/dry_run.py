@@ -3,11 +3,12 @@
 from harness.evaluation.execute import locate
 from harness.evaluation.plan import Plan
 from harness.evaluation.resume import resume
-from harness.evaluation.work import corrections, lacks_likelihoods, lacks_reply, lacks_verdict
+from harness.evaluation.work import corrections, lacks_likelihoods, lacks_verdict
 from harness.metric import Case, RemoteScorer
 from harness.metric.sample import Sample
 from harness.provider import LikelihoodRequest, Remote, Usage
-from harness.simulation.dataset import played
+from harness.simulation.conversation import user_request, with_transcripts
+from harness.simulation.user import ModelUser
 from harness.store.reader import SAMPLES, Run
 
 _TURN_TO_COME = "word " * 30
@@ -27,20 +28,18 @@ def estimate_usage(plan: Plan) -> dict[str, Usage]:
     for _, sample in cases:
         if corrections(sample):
             sample.verdicts = None
-    usage = {}
-    if user := plan.simulator:
-        cases = played(cases, _TURN_TO_COME)
-        if isinstance(user.model, Remote):
-            due = (c.round for c in cases if lacks_reply(c) and c.sample.user is None)
-            questions = [
-                LikelihoodRequest(user.request(round_), ()) for round_ in due if round_.position
-            ]
-            usage["simulator"] = user.model.estimate_usage(questions, user.decoding)
+    usage, cases = {}, with_transcripts(cases, _TURN_TO_COME)
+    due, user = list(filter(plan.awaits_reply, cases)), plan.simulator and plan.simulator.policy
+    if isinstance(user, ModelUser) and isinstance(user.model, Remote):
+        silent = (c for c in due if c.round.position and not (c.sample.user or c.round.scripted))
+        turns = [LikelihoodRequest(user.prompt(user_request(case)), ()) for case in silent]
+        usage["simulator"] = user.model.estimate_usage(turns, user.decoding)
     if isinstance(plan.provider, Remote):
-        questions = [plan.question(case.round) for case in cases if lacks_likelihoods(plan, case)]
-        if plan.needs("reply"):
-            questions += [LikelihoodRequest(c.round.request(), ()) for c in cases if lacks_reply(c)]
-        usage["model"] = plan.provider.estimate_usage(questions, plan.decoding)
+        asked = [case.round.request() for case in due]
+        asked += [case.round.fork(line) for case in cases for line in plan.open_forks(case)]
+        requests = [plan.question(case.round) for case in cases if lacks_likelihoods(plan, case)]
+        requests += [LikelihoodRequest(request, ()) for request in asked]
+        usage["model"] = plan.provider.estimate_usage(requests, plan.decoding)
     for name, (_, measure) in plan.metrics.items():
         if measure.scorer and isinstance(measure.scorer, RemoteScorer):
             key = measure.scorer.key

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from harness.dialogue import Round
 from harness.errors import InputError, LoadError
-from harness.metric import Measure, Metric, Work
+from harness.metric import Case, Measure, Metric, Work
+from harness.models.replay import Replay
 from harness.options import ScoreOptions, ScoringOptions
 from harness.plugins import registry
 from harness.plugins.job import decoding_for
@@ -29,6 +30,7 @@ _PROVIDERS: dict[Work, tuple[tuple[type, ...], str]] = {
     "reply": ((Replier,), "replies"),
     "likelihood": ((LikelihoodScorer,), "log-probabilities"),
     "ranking": ((Ranker, LikelihoodScorer), "log-probabilities or a ranking of candidates"),
+    "forks": ((Replier,), "new replies"),
 }
 
 
@@ -51,6 +53,18 @@ class Plan:
 
     def needs(self, work: Work) -> bool:
         return any(metric.needs == work for metric, _ in self.metrics.values())
+
+    def awaits_reply(self, case: Case) -> bool:
+        """Whether the model has yet to reply in this round. A live dialogue needs every reply."""
+        return case.sample.awaits_reply and bool(case.round.dialogue.live or self.needs("reply"))
+
+    def open_forks(self, case: Case) -> list[str]:
+        """The lines that the metrics want tried in this round, and that have not been yet."""
+        if case.round.dialogue.live and case.sample.failure:
+            return []
+        asking = (measure.forks for _, measure in self.metrics.values() if measure.forks)
+        lines = dict.fromkeys(line for forks in asking for line in forks(case))
+        return [line for line in lines if line not in (case.sample.forks or ())]
 
     def continuations(self, round_: Round) -> tuple[str, ...]:
         """The texts whose likelihood the metrics need in this round, with the reference last."""
@@ -128,11 +142,15 @@ def _require_work(
     model: str, provider: Provider, metric: Metric, options: ScoringOptions, simulated: bool
 ) -> None:
     kinds, what = _PROVIDERS[metric.needs]
-    if simulated and metric.needs != "reply":
+    if simulated and metric.needs in ("likelihood", "ranking"):
         raise InputError("it needs reference replies, and a simulation has none.")
-    if not isinstance(provider, kinds):
+    if not isinstance(provider, kinds) or (
+        metric.needs == "forks" and isinstance(provider, Replay)
+    ):
         raise InputError(f"it needs {what}, which {model} does not give.")
     if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
+        if metric.needs == "forks":
+            raise InputError("it would send the API more requests. To ask for it, use --metrics.")
         raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
 
 

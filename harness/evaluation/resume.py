@@ -12,8 +12,9 @@ from pathlib import Path
 from harness.data import config
 from harness.errors import InputError
 from harness.evaluation.plan import Plan
-from harness.evaluation.work import lacks_likelihoods, lacks_reply
+from harness.evaluation.work import lacks_likelihoods
 from harness.metric import Case
+from harness.simulation.conversation import with_transcripts
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE, MetricResult
@@ -51,12 +52,16 @@ def resume(plan: Plan, run: Run, cases: Sequence[Case]) -> None:
         if found.coverage >= (1 if plan.options.out else MIN_COVERAGE)
     }
     if run.manifest.run.remote:
-        _guard_remote(plan, run, cases, standing)
+        _guard_remote(plan, run, with_transcripts(cases), standing)
     for name, (_, measure) in plan.metrics.items():
         if name in earlier and name not in standing:
             for _, sample in cases:
                 if sample.failure:
                     sample.failure = None
+                if sample.forks:
+                    sample.forks = {
+                        k: reply for k, reply in sample.forks.items() if reply is not None
+                    }
                 verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
                 if verdict and verdict.get("retry") is False:
                     verdict["retry"] = True
@@ -70,7 +75,7 @@ def _guard_remote(
         measured = {(name, found.signature) for name, found in standing.items()}
         repeats = all((name, m.signature) in measured for name, (_, m) in plan.metrics.items())
         asks_more = any(
-            lacks_likelihoods(plan, case) or (plan.needs("reply") and lacks_reply(case))
+            lacks_likelihoods(plan, case) or plan.awaits_reply(case) or plan.open_forks(case)
             for case in cases
         )
         if repeats or asks_more:

@@ -25,17 +25,13 @@ from harness.provider import (
     Reply,
     Usage,
 )
-from harness.simulation.conversation import Conversations
-from harness.simulation.dataset import played
+from harness.simulation.conversation import ConversationLoop, with_transcripts
+from harness.simulation.user import ModelUser
 from harness.store.reader import Run
 from harness.store.writer import RunWriter
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
-
-
-def lacks_reply(case: Case) -> bool:
-    return case.sample.awaits_reply
 
 
 def lacks_likelihoods(plan: Plan, case: Case) -> bool:
@@ -88,7 +84,8 @@ class Worker:
         if not changes:
             return
         self._refuse_stale_metrics()
-        changed = {sample.dialogue_id for sample, _ in changes} if self.plan.simulator else ()
+        live = {round_.dialogue.id for round_, _ in self.cases if round_.dialogue.live}
+        changed = live & {sample.dialogue_id for sample, _ in changes}
         keys = {sample.key for sample, _ in changes}
         for _, sample in self.cases:  # in a simulation, later verdicts saw the turn as history
             if sample.verdicts and (sample.key in keys or sample.dialogue_id in changed):
@@ -112,10 +109,10 @@ class Worker:
         plan, provider = self.plan, self.plan.provider
         if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
             self._weigh(provider)  # if the server cannot, that shows before replies are paid for
-        if plan.simulator and isinstance(provider, Replier):
-            self._converse(Conversations(provider, plan.decoding, plan.simulator))
-        elif plan.needs("reply") and isinstance(provider, Replier):
+        if isinstance(provider, Replier):
+            self._converse(provider)
             self._reply(plan.replicas or provider)
+            self._fork(plan.replicas or provider)
         if plan.needs("ranking") and isinstance(provider, Ranker):
             self._rank(plan.replicas or provider)
         if isinstance(provider, LikelihoodScorer):
@@ -124,22 +121,39 @@ class Worker:
     def _reply(self, provider: Replier) -> None:
         for case, reply in self._stage(
             "Replies",
-            lacks_reply,
+            self.plan.awaits_reply,
             lambda todo: replies(provider, [c.round.request() for c in todo], self.plan.decoding),
         ):
             self._record_reply(case, reply)
 
-    def _converse(self, conversations: Conversations) -> None:
-        """Afterwards the cases have the transcripts as their histories, for the scorers."""
-        if left := sum(map(lacks_reply, self.cases)):
-            for model in (conversations.agent, conversations.simulator.model):
+    def _converse(self, agent: Replier) -> None:
+        """Hold the live dialogues. Afterwards their cases have the transcripts as histories."""
+        user = self.plan.simulator and self.plan.simulator.policy
+        live = [case for case in self.cases if case.round.dialogue.live]
+        if left := sum(case.sample.awaits_reply for case in live):
+            for model in (agent, user.model if isinstance(user, ModelUser) else user):
                 if isinstance(model, Remote):
                     model.reach()
+            loop = ConversationLoop(agent, self.plan.decoding, user or None)
             with self.progress("Rounds", left) as advance:
-                for case, speaker, reply in conversations.run(self.cases):
+                for case, speaker, reply in loop.run(live):
                     (self._record_reply if speaker == "agent" else self._record_user)(case, reply)
-                    advance(not lacks_reply(case))
-        self.cases = played(self.cases)
+                    advance(not case.sample.awaits_reply)
+        self.cases = with_transcripts(self.cases) if live else self.cases
+
+    def _fork(self, provider: Replier) -> None:
+        def ask(todo: Sequence[Case]) -> Iterator[tuple[int, tuple[str, Reply]]]:
+            forks = [(at, line) for at, case in enumerate(todo) for line in plan.open_forks(case)]
+            requests = [todo[at].round.fork(line) for at, line in forks]
+            for index, reply in replies(provider, requests, plan.decoding):
+                yield forks[index][0], (forks[index][1], reply)
+
+        if (plan := self.plan).needs("forks"):
+            for case, (line, reply) in self._stage(
+                "Probes", lambda c: bool(plan.open_forks(c)), ask
+            ):
+                answer = {line: None if reply.failure else reply.text}
+                self._record(case, reply, forks=(case.sample.forks or {}) | answer)
 
     def _rank(self, provider: Ranker) -> None:
         for case, scores in self._stage(

@@ -15,8 +15,9 @@ from harness.metric.tally import Floats, Tally, ratio
 from harness.options import ScoringOptions, Settings
 from harness.provider import Job, Usage
 
-Work = Literal["reply", "likelihood", "ranking"]
-"""What a metric needs of the model: its reply, the reference's likelihood, or a ranking."""
+Work = Literal["reply", "likelihood", "ranking", "forks"]
+"""What a metric needs of the model: its reply, the reference's likelihood, a ranking of the
+candidates, or its replies on forks of the conversation."""
 
 BROKEN = "broken"
 """The part of a metric with a `fatal` value: the share of dialogues that have such a turn."""
@@ -79,6 +80,8 @@ class Measure:
     compute: Callable[[Sequence[Case]], Measurement]
     """Takes all the run's cases, dialogue by dialogue and round by round."""
     scorer: Scorer | None = None
+    forks: Callable[[Case], Sequence[str]] | None = None
+    """Lines to try in place of the user's in a round. The replies go to `Sample.forks` alone."""
 
     @classmethod
     def mean(cls, signature: str, score: Callable[[Case], float | None]) -> Self:

@@ -25,6 +25,8 @@ class Sample(BaseModel):
     candidate_tokens: list[int] | None = None
     candidate_scores: list[float] | None = None
     """A ranking head's scores, for models that have one."""
+    forks: dict[str, str | None] | None = None
+    """The reply to each line that was tried in place of the user's. None where none came."""
     truncated: bool = False
     cut_short: bool = False
     failure: str | None = None

@@ -1,111 +1,150 @@
-"""Advances dialogues together, a round at a time, from wherever their samples have got to."""
+"""The conversation loop: advances live dialogues together, a round at a time.
+
+A dialogue's state is its samples, so a loop that was stopped goes on from where they end.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
-from harness.dialogue import Request, Speaker, describe
+from harness.dialogue import Request, Speaker, Turn, describe
 from harness.errors import RunError
 from harness.metric import Case
 from harness.models.reasoning import replies
-from harness.provider import Decoding, Replier, Reply, SupportsPrefixCache, Unanswered
-from harness.simulation.dataset import by_dialogue, played
-from harness.simulation.user import CUE, Simulator
+from harness.provider import Decoding, Replier, Reply, SupportsPrefixCache, UserPolicy
+from harness.simulation.user import ModelUser
 
 _TOKENS_AROUND_TURNS = 12
 """What a chat template adds to a round, roughly."""
 
-Talk = list[Case]
+Conversation = list[Case]
 """The rounds of one dialogue."""
 
 
-class Said(NamedTuple):
+class Utterance(NamedTuple):
     case: Case
     speaker: Speaker
     reply: Reply
 
 
 @dataclass(frozen=True)
-class Conversations:
+class ConversationLoop:
     agent: Replier
     decoding: Decoding
-    simulator: Simulator
+    user: UserPolicy | None
+    """It speaks for the user in every dialogue that has no script."""
 
-    def run(self, cases: Sequence[Case]) -> Iterator[Said]:
-        """The caller stores each turn in its sample, which is where the next one is read from."""
+    def run(self, cases: Sequence[Case]) -> Iterator[Utterance]:
+        """Yield each new turn. The caller stores it in its sample before taking the next."""
         unfinished = [talk for talk in by_dialogue(cases) if talk[-1].sample.awaits_reply]
-        for cohort in self._cohorts(unfinished):
-            yield from self._advance(cohort)
+        for batch in self._batches(unfinished):
+            yield from self._advance(batch)
 
-    def _cohorts(self, talks: Sequence[Talk]) -> Iterator[list[Talk]]:
-        """As many dialogues at a time as local models have the memory for, at full length."""
-        user = self.simulator
-        each = self.decoding.max_new_tokens + user.decoding.max_new_tokens + _TOKENS_AROUND_TURNS
-        cohort: list[Talk] = []
+    def _batches(self, talks: Sequence[Conversation]) -> Iterator[list[Conversation]]:
+        """As many dialogues at a time as local models can cache at full length."""
+        batch: list[Conversation] = []
         taken = 0.0
         for talk in talks:
-            first = talk[0].round
-            sides = [(self.agent, first.request())]
-            if user.model is not self.agent or user.instructions is not None:
-                sides.append((user.model, user.request(first)))
-            share = sum(
-                model.memory_share(request, each * len(talk))
-                for model, request in sides
-                if isinstance(model, SupportsPrefixCache)
-            )
-            if cohort and taken + share > 1:
-                yield cohort
-                cohort, taken = [], 0.0
-            cohort.append(talk)
+            share = self._memory_share(talk)
+            if batch and taken + share > 1:
+                yield batch
+                batch, taken = [], 0.0
+            batch.append(talk)
             taken += share
-        if cohort:
-            yield cohort
+        if batch:
+            yield batch
 
-    def _advance(self, cohort: Sequence[Talk]) -> Iterator[Said]:
-        simulator, agent = self.simulator, live(self.agent)
-        user = agent if simulator.model is self.agent else live(simulator.model)
-        for index in range(simulator.key.rounds):
-            for talk in cohort if index else ():
+    def _memory_share(self, talk: Conversation) -> float:
+        first, user = talk[0].round.request(), self.user
+        sides, user_tokens = [(self.agent, first)], Decoding().max_new_tokens
+        if isinstance(user, ModelUser):
+            user_tokens = user.decoding.max_new_tokens
+            if user.model is not self.agent or user.instructions is not None:
+                sides.append((user.model, user.prompt(first)))
+        growth = (self.decoding.max_new_tokens + user_tokens + _TOKENS_AROUND_TURNS) * len(talk)
+        return sum(
+            model.memory_share(request, growth)
+            for model, request in sides
+            if isinstance(model, SupportsPrefixCache)
+        )
+
+    def _advance(self, batch: Sequence[Conversation]) -> Iterator[Utterance]:
+        agent, user = cached(self.agent), self.user
+        if isinstance(user, ModelUser):
+            user = replace(user, model=agent if user.model is self.agent else cached(user.model))
+        for index in range(max(map(len, batch))):
+            batch = [talk for talk in batch if index < len(talk)]
+            for talk in batch if index else ():
                 if (ended := talk[index - 1].sample.failure) and talk[index].sample.awaits_reply:
-                    yield Said(talk[index], "agent", Reply("", failure=ended))
-
-            for case, reply in self._ask_user(user, cohort, index):
-                yield Said(case, "user", reply._replace(failure=_fault(reply, index + 1)))
-
-            due = _due(cohort, index)
-            requests = [case.round.request() for case in due]
-            for case, reply in _ask(agent, due, requests, self.decoding):
-                yield Said(case, "agent", reply)
-
-    def _ask_user(
-        self, user: Replier, cohort: Sequence[Talk], index: int
-    ) -> Iterator[tuple[Case, Reply]]:
-        """A turn that a working server will not give ends its own dialogue, and not the run."""
-        decoding = self.simulator.decoding
-        while due := [c for c in _due(cohort, index) if c.round.position and not c.sample.user]:
-            try:
-                yield from _ask(user, due, [self.simulator.request(c.round) for c in due], decoding)
-            except Unanswered as error:
-                case = due[error.index]
-                # If the server is down, this raises too, and the run stops where it can resume.
-                [(_, probe)] = user.reply([Request(case.round.key, "", (CUE,))], decoding)
-                yield case, Reply("", failure=error.reason, usage=probe.usage)
+                    yield Utterance(talk[index], "agent", Reply("", failure=ended))
+            for case, reply in _user_turns(user, _waiting(batch, index)):
+                yield Utterance(case, "user", reply._replace(failure=_fault(reply, index + 1)))
+            due = _waiting(batch, index)
+            answers = replies(agent, [case.round.request() for case in due], self.decoding)
+            for case, reply in _each(due, answers):
+                yield Utterance(case, "agent", reply)
 
 
-def live(model: Replier) -> Replier:
-    """The model, with a memory of its conversations if it can keep one."""
+def cached(model: Replier) -> Replier:
+    """The model with a prefix cache for its conversations, if it can keep one."""
     return model.live() if isinstance(model, SupportsPrefixCache) else model
 
 
-def _due(cohort: Sequence[Talk], index: int) -> list[Case]:
-    return [played(talk)[index] for talk in cohort if talk[index].sample.awaits_reply]
+def by_dialogue(cases: Sequence[Case]) -> Iterator[Conversation]:
+    return (list(group) for _, group in groupby(cases, lambda case: case.sample.dialogue_id))
 
 
-def _ask(
-    model: Replier, cases: Sequence[Case], requests: Sequence[Request], decoding: Decoding
+def with_transcripts(cases: Sequence[Case], unsaid: str = "") -> list[Case]:
+    """The cases, with what has been said as the turns of each live dialogue.
+
+    `unsaid` stands for each turn that is still to come.
+    """
+    filled = []
+    for talk in by_dialogue(cases):
+        if (dialogue := talk[0].round.dialogue).live:
+            dialogue = replace(dialogue, turns=_transcript(talk, unsaid))
+            talk = [Case(replace(round_, dialogue=dialogue), sample) for round_, sample in talk]
+        filled += talk
+    return filled
+
+
+def user_request(case: Case) -> Request:
+    """The conversation before the user's turn of this round."""
+    return replace(case.round.request(), history=case.round.history[:-1])
+
+
+def _transcript(talk: Conversation, unsaid: str = "") -> tuple[Turn, ...]:
+    turns = []
+    for round_, sample in talk:
+        if round_.position:
+            turns.append(Turn("user", sample.user or round_.scripted or unsaid))
+        turns.append(Turn("agent", sample.response or unsaid))
+    return tuple(turns)
+
+
+def _waiting(batch: Sequence[Conversation], index: int) -> list[Case]:
+    """Each dialogue's round at `index`, with its history so far, if it has no reply yet."""
+    waiting = []
+    for talk in batch:
+        if (case := talk[index]).sample.awaits_reply:
+            dialogue = replace(case.round.dialogue, turns=_transcript(talk[: index + 1]))
+            waiting.append(Case(replace(case.round, dialogue=dialogue), case.sample))
+    return waiting
+
+
+def _user_turns(user: UserPolicy | None, cases: Sequence[Case]) -> Iterator[tuple[Case, Reply]]:
+    silent = [case for case in cases if case.round.position and not case.sample.user]
+    yield from ((case, Reply(line)) for case in silent if (line := case.round.scripted))
+    if user and (unscripted := [case for case in silent if not case.round.scripted]):
+        yield from _each(unscripted, user.user_turns([user_request(case) for case in unscripted]))
+
+
+def _each(
+    cases: Sequence[Case], answers: Iterator[tuple[int, Reply]]
 ) -> Iterator[tuple[Case, Reply]]:
     waiting = dict(enumerate(cases))
-    for index, reply in replies(model, requests, decoding):
+    for index, reply in answers:
         yield waiting.pop(index), reply
     if waiting:
         raise RunError(f"Nothing came back for {describe(waiting.popitem()[1].round.key)}.")

@@ -1,15 +1,16 @@
-"""The simulated user: which model plays it, and what that model is shown."""
+"""The simulated user: a plugin's policy, or a model that is prompted to play the part."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple
 
 from harness.data.templating import load_template, wording
-from harness.dialogue import Dialogue, Request, Round, Speaker, Turn
+from harness.dialogue import Dialogue, Request, Speaker, Turn
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.models.names import open_second_model, signed_name
+from harness.models.reasoning import replies
 from harness.models.replay import Replay
 from harness.options import SimulateOptions
 from harness.provider import (
@@ -18,8 +19,11 @@ from harness.provider import (
     LikelihoodRequest,
     Provider,
     Replier,
+    Reply,
     SupportsCheck,
     SupportsUserTurns,
+    Unanswered,
+    UserPolicy,
     UserRequest,
 )
 from harness.store.manifest import SimulatorKey
@@ -34,30 +38,45 @@ _SEED_OFFSET = 1 << 30  # or the two speakers of a round would draw the same ran
 _OTHER: dict[Speaker, Speaker] = {"user": "agent", "agent": "user"}
 
 
-@runtime_checkable
-class SupportsUserTemplate(Protocol):
-    """A task whose data says who the user is."""
+class Simulator(NamedTuple):
+    """The user of a simulated run."""
 
-    @property
-    def user_template(self) -> Path | None: ...
+    policy: UserPolicy
+    key: SimulatorKey
 
 
 @dataclass(frozen=True)
-class Simulator:
-    key: SimulatorKey
+class ModelUser:
+    """The policy in which a model plays the user."""
+
     model: Replier
     decoding: Decoding
     instructions: Mapping[str, str] | None
-    """For each dialogue. None for a model that was trained to play the user."""
+    """The user's instruction in each dialogue. None for a model that was trained for the part."""
 
-    def request(self, round_: Round) -> Request:
-        """Asks for the user's turn that the agent answers in this round."""
-        asked = replace(round_.request(), history=round_.history[:-1])
+    def prompt(self, request: Request) -> Request:
+        """The conversation as this model is shown it, in which the user's turns are its own."""
         if self.instructions is None:
-            return UserRequest(asked.key, asked.instruction, asked.history, asked.brief)
-        cue = [CUE] * (round_.dialogue.turns[0].speaker == "user")
-        mirrored = (Turn(_OTHER[speaker], text) for speaker, text in asked.history)
-        return Request(asked.key, self.instructions[round_.dialogue.id], (*cue, *mirrored))
+            return UserRequest(request.key, request.instruction, request.history, request.brief)
+        turns = [Turn(_OTHER[speaker], text) for speaker, text in request.history]
+        if not turns or turns[0].speaker == "agent":
+            turns.insert(0, CUE)
+        return Request(request.key, self.instructions[request.key[0]], tuple(turns))
+
+    def user_turns(self, requests: Sequence[Request]) -> Iterator[tuple[int, Reply]]:
+        """A turn that a working server will not give ends its own dialogue, and not the run."""
+        left = dict(enumerate(map(self.prompt, requests)))
+        while asked := list(left):
+            try:
+                for place, reply in replies(self.model, list(left.values()), self.decoding):
+                    del left[asked[place]]
+                    yield asked[place], reply
+                return
+            except Unanswered as error:
+                test = Request(left.pop(asked[error.index]).key, "", (CUE,))
+                # If the server is down, this raises too, and the run stops where it can resume.
+                [(_, answer)] = self.model.reply([test], self.decoding)
+                yield asked[error.index], Reply("", failure=error.reason, usage=answer.usage)
 
 
 def require_speaker(name: str, model: object) -> Replier:
@@ -67,46 +86,54 @@ def require_speaker(name: str, model: object) -> Replier:
 
 
 def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provider) -> Simulator:
-    """`name` and `agent` are the model under test. If it plays both sides, it is loaded once."""
+    """Open `options.user`. If it is `agent`, the model under test, that is loaded only once."""
     if not options.user:
         raise InputError("Name the model that plays the user with --user.")
     spec, model = open_second_model(options.user, job)
-    speaker, ours = require_speaker(options.user, model), agent.identity()
-    if ours.weights and (options.user == name or model.identity() == ours):
-        model, speaker = agent, require_speaker(name, agent)
-    identity, temperature = model.identity(), options.user_temperature
-    decoding = Decoding(
-        temperature=temperature,
-        top_p=_TOP_P if temperature else 1.0,
-        max_new_tokens=options.user_max_tokens,
-    )
-    instructions, worded = None, "adapter"
-    if options.user_instructions or not (
-        isinstance(model, SupportsUserTurns) and model.plays_user()
-    ):
-        own = job.task.user_template if isinstance(job.task, SupportsUserTemplate) else None
-        path = (options.user_instructions or own or PLAIN_PARTNER).expanduser()
-        render = load_template(path, job.dataset.extra_fields)
-        worded = fingerprint([wording(path, job.dataset.everything), CUE])[:8]
-        instructions = {d.id: render(_known_to_user(d, job.task)) for d in job.dataset.dialogues}
-        if isinstance(model, SupportsCheck):
-            bare = [
-                LikelihoodRequest(Request((d, 1), text, ()), ()) for d, text in instructions.items()
-            ]
-            model.check(bare, decoding)
+    if isinstance(model, UserPolicy):
+        policy, setup, worded = model, [model.identity().settings], "policy"
+    else:
+        require_speaker(options.user, model)
+        ours = agent.identity()
+        if ours.weights and (options.user == name or model.identity() == ours):
+            model = agent
+        decoding = Decoding(
+            temperature=options.user_temperature,
+            top_p=_TOP_P if options.user_temperature else 1.0,
+            max_new_tokens=options.user_max_tokens,
+        )
+        instructions, worded = _instruct(model, job, options.user_instructions, decoding)
+        setup = [model.identity().settings, decoding.model_dump()]
+        seeded = decoding.model_copy(update={"seed": (options.seed or 0) + _SEED_OFFSET})
+        policy = ModelUser(require_speaker(options.user, model), seeded, instructions)
+    identity = model.identity()
     key = SimulatorKey(
         user=signed_name(spec, identity),
         user_is_remote=identity.weights is None,
-        user_setup=fingerprint([identity.settings, decoding.model_dump()])[:8],
+        user_setup=fingerprint(setup)[:8],
         user_instructions=worded,
         rounds=options.rounds,
     )
-    seeded = decoding.model_copy(update={"seed": (options.seed or 0) + _SEED_OFFSET})
-    return Simulator(key, speaker, seeded, instructions)
+    return Simulator(policy, key)
+
+
+def _instruct(
+    model: Provider, job: Job, template: Path | None, decoding: Decoding
+) -> tuple[dict[str, str] | None, str]:
+    """The user's instruction in each dialogue, and a hash of their wording."""
+    if not template and isinstance(model, SupportsUserTurns) and model.plays_user():
+        return None, "adapter"
+    path = (template or getattr(job.task, "user_template", None) or PLAIN_PARTNER).expanduser()
+    render = load_template(path, job.dataset.extra_fields)
+    instructions = {d.id: render(_known_to_user(d, job.task)) for d in job.dataset.dialogues}
+    if isinstance(model, SupportsCheck):
+        bare = (Request((dialogue, 1), text, ()) for dialogue, text in instructions.items())
+        model.check([LikelihoodRequest(request, ()) for request in bare], decoding)
+    return instructions, fingerprint([wording(path, job.dataset.everything), CUE])[:8]
 
 
 def _known_to_user(dialogue: Dialogue, task: Task) -> dict[str, object]:
     secret = ("target", *getattr(task, "secret_fields", ()))
     fields = {name: value for name, value in dialogue.fields.items() if name not in secret}
-    opening = next((text for speaker, text in dialogue.turns if speaker == "user" and text), "")
+    opening = next((text for speaker, text in dialogue.recorded if speaker == "user" and text), "")
     return fields | {"opening": "" if dialogue.brief.target else opening}

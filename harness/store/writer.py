@@ -7,7 +7,6 @@ line, and the last line for a round wins. Finishing rewrites it with one line fo
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +91,7 @@ def _restore(path: Path, manifest: Manifest, dataset: Dataset) -> list[Sample]:
     if not (path / MANIFEST).exists():
         _write_manifest(path, manifest)
     if not (path / DIALOGUES).exists():
-        lines = (DialogueLine(replace(d, candidates=())) for d in dataset.dialogues)
+        lines = (DialogueLine(d.shown()) for d in dataset.dialogues)
         write_atomically(path / DIALOGUES, (f"{x.model_dump_json()}\n".encode() for x in lines))
     stored = {sample.key: sample for sample in restore(Sample, path / SAMPLES)}
     return [

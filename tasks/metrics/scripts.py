@@ -4,7 +4,6 @@ import re
 import unicodedata
 
 from harness.data.typesetting import untypeset
-from harness.simulation.dataset import SimulatedDataset
 from harness.task import Dataset
 
 _UNSPACED = re.compile(
@@ -46,10 +45,9 @@ def signed(signature: str, dataset: Dataset) -> str:
 
     The whole file decides, and not the replies or a limit, so runs on it stay comparable.
     """
-    dialogues = (dataset.recorded if isinstance(dataset, SimulatedDataset) else dataset).everything
     split = any(
         not text.isascii() and speaker == "agent" and _UNSPACED.search(text)
-        for dialogue in dialogues
-        for speaker, text in dialogue.turns
+        for dialogue in dataset.everything
+        for speaker, text in dialogue.recorded
     )
     return f"{signature}|unspaced:chars" if split else signature

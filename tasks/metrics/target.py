@@ -11,7 +11,7 @@ from harness.metric import Case, Measure, Measurement, Metric
 from harness.metric.tally import Floats, Tally, ratio
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.simulation.dataset import SimulatedDataset, by_dialogue
+from harness.simulation.conversation import by_dialogue
 
 from .scripts import signed
 from .success import mentions
@@ -47,7 +47,7 @@ def _compute(turns: int, cases: Sequence[Case]) -> Measurement:
 
 
 def _prepare(job: Job, _: ScoringOptions) -> Measure:
-    if not isinstance(job.dataset, SimulatedDataset):
+    if not all(dialogue.live for dialogue in job.dataset.dialogues):
         raise InputError("it needs a live conversation: use harness simulate, or measure succ.")
     if not (turns := sum(bool(round_.dialogue.brief.target) for round_ in job.dataset.rounds)):
         raise InputError("it needs a target topic, and the data has none.")

@@ -25,7 +25,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Brief:
-    """The facts behind an instruction, for whatever needs them apart from its wording."""
+    """The structured facts from which a dialogue's instruction is written, such as a persona."""
 
     persona: tuple[str, ...] = ()
     """The agent's persona, in the pieces that the data gives: sentences or whole paragraphs."""

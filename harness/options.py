@@ -52,7 +52,7 @@ class Settings(BaseModel):
 
     @classmethod
     def given_in(cls, other: "Settings") -> dict[str, Any]:
-        """Those of this class's options that the user set in `other`."""
+        """The values that the user set in `other`, for the options that this class has."""
         names = other.model_fields_set & cls.model_fields.keys()
         return {name: value for name in names if (value := getattr(other, name)) is not None}
 

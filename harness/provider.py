@@ -21,18 +21,18 @@ from harness.util.progress import Progress, silent
 
 
 class Usage(BaseModel):
-    """Of one answer, or of many added up. The counts are the server's own."""
+    """The requests and tokens that one answer took, or many added up, by the server's counts."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     requests: int = 0
-    """Those that were answered. A refused or rate-limited request costs nothing."""
+    """The requests that were answered. A refused or rate-limited request costs nothing."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
-    """A part of the prompt tokens."""
+    """How many of the prompt tokens the server had cached."""
     reasoning_tokens: int = 0
-    """A part of the completion tokens."""
+    """How many of the completion tokens were reasoning."""
     uncounted: int = 0
     """Requests for which the server gave no counts."""
     sent: list[dict[str, JsonValue]] = Field(default_factory=list)
@@ -53,6 +53,8 @@ class Usage(BaseModel):
 
 
 class Reply(NamedTuple):
+    """What a model said to one request."""
+
     text: str
     truncated: bool = False
     """Whether the oldest turns were dropped to fit the model's window."""
@@ -83,7 +85,7 @@ class Unanswered(RunError):
 
 
 class LikelihoodRequest(NamedTuple):
-    """A request, with possible replies to weigh."""
+    """Asks for the log-likelihood of each continuation, as the reply to a request."""
 
     request: Request
     continuations: tuple[str, ...]
@@ -107,7 +109,7 @@ class Prompt(NamedTuple):
 
 
 class Identity(Settings):
-    """Whatever can change what a model says. Samples are reused only under an equal identity."""
+    """Everything that can change what a model says. Samples are reused only under an equal identity."""
 
     weights: str | None
     """A hash of the weights. None marks a remote model, which may change behind its name."""
@@ -116,11 +118,15 @@ class Identity(Settings):
 
 @runtime_checkable
 class Provider(Protocol):
+    """A model. Each further protocol that it implements is another thing that it can do."""
+
     def identity(self) -> Identity: ...
 
 
 @runtime_checkable
 class Replier(Protocol):
+    """A model that writes replies."""
+
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         """A sampled reply's randomness depends on the seed and the request's key alone."""
 
@@ -130,10 +136,10 @@ class SupportsPrefixCache(Protocol):
     """A model that can keep what it has computed of a conversation from one turn to the next."""
 
     def live(self) -> Replier:
-        """Gives the same replies as `reply`, and frees its memories when it is dropped."""
+        """Return a replier with the same replies, whose caches last until it is dropped."""
 
     def memory_share(self, request: Request, growth: int) -> float:
-        """How much of the room for memories this conversation takes, `growth` tokens later."""
+        """Return the share of the cache's memory that a conversation takes, `growth` tokens on."""
 
 
 @runtime_checkable
@@ -158,27 +164,31 @@ class SupportsUserTurns(Protocol):
 
 @runtime_checkable
 class LikelihoodScorer(Protocol):
+    """A model that gives the log-likelihoods of fixed replies, for perplexity and ranking."""
+
     def likelihoods(
-        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
         """`decoding` gives the room to leave for a reply, so that prompts match `reply`'s."""
 
 
 @runtime_checkable
 class Ranker(Protocol):
-    """For models with a ranking head. Others rank by mean log-probability per token."""
+    """A model with a ranking head. Others rank by mean log-probability per token."""
 
-    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]: ...
+    def rank(self, requests: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]: ...
 
 
 @runtime_checkable
 class Prompter(Protocol):
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt: ...
+    """A model that can show the exact text that it is given, for `harness prompts`."""
+
+    def prompt(self, request: LikelihoodRequest, decoding: Decoding) -> Prompt: ...
 
 
 @runtime_checkable
 class SupportsCheck(Protocol):
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         """Raise `InputError` for work that cannot be done, before any of it starts."""
 
 
@@ -189,14 +199,14 @@ class Remote(Protocol):
     def reach(self) -> None:
         """Raise if the server or the key will not do. It costs nothing."""
 
-    def estimate_usage(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
-        """What the work would take, without sending it. No continuations ask for a reply."""
+    def estimate_usage(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
+        """Estimate the work, and send nothing. A request without continuations is for a reply."""
 
 
 @runtime_checkable
 class SupportsDescribe(Protocol):
     def describe(self) -> dict[str, JsonValue]:
-        """Provenance that does not change the outputs: source, device, library versions."""
+        """Return provenance that does not change the outputs: source, device, library versions."""
 
 
 class ModelSpec(ModelOptions, ApiOptions):
@@ -213,14 +223,14 @@ class ModelSpec(ModelOptions, ApiOptions):
 
 @dataclass(frozen=True)
 class Job:
-    """What a model or a metric is opened for."""
+    """The task, data and options of one command. Models and metrics are opened for a job."""
 
     name: str
-    """The task's."""
+    """The name of the task."""
     task: Task
     dataset: Dataset
     options: DataOptions
-    """All that the user gave, of which these are the least."""
+    """All of the command's options. `SomeOptions.of(job.options)` picks out one group."""
     progress: Progress = silent
     dry_run: bool = False
     """Whether the job is only being estimated. Nothing may then be trained, sent or written."""

@@ -49,7 +49,7 @@ class Dataset:
 
     @cached_property
     def dialogue_hashes(self) -> dict[str, str]:
-        """Each dialogue's content, apart from how its instruction is worded."""
+        """A hash of each dialogue's content, apart from its instruction's wording, by id."""
         return {
             d.id: fingerprint([d.recorded, d.candidates, d.open_ended, vars(d.brief)])
             for d in self.dialogues
@@ -78,10 +78,11 @@ class Task(Protocol):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """Reported by default, less those that the model or the data cannot give."""
+        """The default metrics. A run leaves out those that its model or data cannot give."""
 
     @property
-    def decoding(self) -> Decoding: ...
+    def decoding(self) -> Decoding:
+        """The default decoding."""
 
     @property
     def rubric(self) -> Path:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,14 +28,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate a model on a task. The same command resumes an interrupted run."""
-    from harness import api
-    from harness.cli.report import report, report_usage_estimate
-
-    keywords = options.given()
-    if dry_run:
-        report_usage_estimate(api.dry_run(task, model, **keywords), as_json)
-    else:
-        report(api.run(task, model, progress=progress, **keywords), as_json)
+    _evaluate("run", dry_run, as_json, task=task, model=model, **options.given())
 
 
 def score(
@@ -48,14 +41,7 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate replies that were made elsewhere."""
-    from harness import api
-    from harness.cli.report import report, report_usage_estimate
-
-    keywords = options.given()
-    if dry_run:
-        report_usage_estimate(api.dry_run(task, predictions=predictions, **keywords), as_json)
-    else:
-        report(api.score(task, predictions, progress=progress, **keywords), as_json)
+    _evaluate("score", dry_run, as_json, task=task, predictions=predictions, **options.given())
 
 
 def simulate(
@@ -66,15 +52,8 @@ def simulate(
     as_json: JsonFlag = False,
 ) -> None:
     """Evaluate a model in live conversations with a simulated user."""
-    from harness import api
-    from harness.cli.report import report, report_usage_estimate
-
-    keywords = options.given()
-    keywords["user"] = options.user  # even if missing, as it marks a dry run as a simulation
-    if dry_run:
-        report_usage_estimate(api.dry_run(task, model, **keywords), as_json)
-    else:
-        report(api.simulate(task, model, progress=progress, **keywords), as_json)
+    keywords = options.given() | {"user": options.user}  # even None marks a dry run's kind
+    _evaluate("simulate", dry_run, as_json, task=task, model=model, **keywords)
 
 
 def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
@@ -90,3 +69,14 @@ def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
             "truncated": prompt.truncated,
         }
         print(json.dumps(line))
+
+
+def _evaluate(function: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:
+    """Call the API's function of that name, or estimate its usage, and print the outcome."""
+    from harness import api
+    from harness.cli.report import report, report_usage_estimate
+
+    if dry_run:
+        report_usage_estimate(api.dry_run(**arguments), as_json)
+    else:
+        report(getattr(api, function)(progress=progress, **arguments), as_json)

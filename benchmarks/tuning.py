@@ -16,11 +16,11 @@ import torch
 from torch.nn.attention import sdpa_kernel
 
 from benchmarks.timing import best_of, header, row, timed
-from harness.adapters.engine.network import KERNELS
+from harness.adapters.engine.model_runner import KERNELS
 from harness.adapters.engine.tree import Tree
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.lora import add_adapters
-from harness.adapters.tuning.loss import make_network, summed_loss
+from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import Trainee
 from harness.local.device import choose_device
@@ -63,7 +63,7 @@ def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
         examples = [spans_of(dialogue, tokenizer, chatml) for dialogue in dialogues]
     else:
         add_adapters(model, base.method, tuning)
-        loss = partial(summed_loss, make_network(model))
+        loss = partial(summed_loss, make_runner(model))
     optimizer = torch.optim.AdamW([p for p in model.train().parameters() if p.requires_grad], 2e-5)
 
     def step(batch: Sequence[Any]) -> None:

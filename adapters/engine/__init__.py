@@ -5,18 +5,18 @@ stays right when a chat template rewrites earlier turns or when history is cut.
 """
 
 from .engine import Engine
+from .requests import Continuation, GenerationRequest, PrefixCache, SamplingParams
 from .sampling import Sampler
 from .tokens import Role, Tokens, tokens
-from .work import Continuation, Generation, Memory, Seeded
 
 __all__ = [
     "Continuation",
     "Engine",
-    "Generation",
-    "Memory",
+    "GenerationRequest",
+    "PrefixCache",
     "Role",
     "Sampler",
-    "Seeded",
+    "SamplingParams",
     "Tokens",
     "tokens",
 ]

@@ -1,7 +1,7 @@
-"""The attention function that unmodified transformers models call, by way of `AttentionInterface`.
+"""The attention function that unmodified transformers models call, through `AttentionInterface`.
 
-All of a pass's tokens lie in one row. The pass itself travels down the model's keyword arguments
-as `routing`, and decides which keys each token meets.
+A forward pass has all its tokens in one flat sequence. Its `AttentionMetadata` travels down the
+model's keyword arguments, and decides which keys each token attends to.
 """
 
 from typing import Any, NamedTuple, Protocol
@@ -15,8 +15,8 @@ IMPLEMENTATION = "prefix_tree"
 HIDDEN = -1
 
 
-class Layer(NamedTuple):
-    """What one attention layer asks for."""
+class AttentionLayer(NamedTuple):
+    """The settings of one attention layer, as transformers passes them."""
 
     number: int
     scaling: float | None
@@ -25,15 +25,20 @@ class Layer(NamedTuple):
     dropout: float
 
 
-class Routing(Protocol):
+class AttentionMetadata(Protocol):
+    """Describes one forward pass: which keys its tokens see, and where those are kept."""
+
     roles: Tensor
     """Each token's role, for adapters that depend on it."""
 
-    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """`query` and the result are (tokens, heads, dim); the others (kv heads, tokens, dim)."""
+    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Compute one layer's attention.
+
+        `query` and the result are (tokens, heads, dim). The others are (kv heads, tokens, dim).
+        """
 
 
-class Block:
+class AttentionBlock:
     """A padded batch of queries and keys, and which of the keys each query sees."""
 
     def __init__(self, distances: Tensor) -> None:
@@ -41,7 +46,7 @@ class Block:
         self.distances = distances
         self._biases: dict[tuple[int | None, int], Tensor] = {}
 
-    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """`query` is (batch x queries, heads, dim); the others are (batch, kv heads, keys, dim)."""
         batch, length, _ = self.distances.shape
         kv_heads, heads = key.shape[1], query.shape[1]
@@ -75,12 +80,12 @@ class Block:
 
 
 def prefers_fused(states: Tensor) -> bool:
-    """On a CPU, two bfloat16 products take half the time of the fused kernel."""
+    """Whether to use the fused kernel. On a CPU, two bfloat16 products take half its time."""
     return not (states.is_cpu and states.dtype == torch.bfloat16)
 
 
 def padded(keys: int) -> int:
-    """Attention kernels are fastest on, and on a GPU need, rows of aligned length."""
+    """Round a number of keys up to the alignment that attention kernels want."""
     return -(-keys // 16) * 16
 
 
@@ -91,15 +96,15 @@ def _attention(
     value: Tensor,
     attention_mask: None,
     *,
-    routing: Routing,
+    attn_metadata: AttentionMetadata,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     dropout: float = 0.0,
     **_: object,
 ) -> tuple[Tensor, None]:
-    layer = Layer(module.layer_idx, scaling, sliding_window, softcap, dropout)
-    return routing.attend(layer, query[0].transpose(0, 1), key[0], value[0])[None], None
+    layer = AttentionLayer(module.layer_idx, scaling, sliding_window, softcap, dropout)
+    return attn_metadata.attend(layer, query[0].transpose(0, 1), key[0], value[0])[None], None
 
 
 # No mask function is registered under this name, so transformers builds no mask.

@@ -1,8 +1,9 @@
-"""The engine's front: picks the tree or the plain path, and keeps memory in bounds."""
+"""The engine's entry point, which picks the tree or the plain path and keeps memory in bounds."""
 
 import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -12,14 +13,14 @@ from harness.errors import RunError
 from harness.local.device import is_out_of_memory, limit_kernel_caches
 from harness.local.packing import pack_weights
 
-from . import generation, plain, scoring
-from .cache import probe, size_of
-from .network import Network, takes_tree
-from .work import Budget, Continuation, Generation, Score, Seeded
+from . import plain, scheduler, scoring
+from .kv_cache import probe, size_of
+from .model_runner import ModelRunner, takes_tree
+from .requests import Budget, Continuation, GenerationRequest, SamplingParams, Score
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item", Continuation, Seeded)
+Item = TypeVar("Item", Continuation, GenerationRequest)
 Result = TypeVar("Result")
 
 WINDOW_TOKENS = 1 << 20
@@ -27,52 +28,58 @@ WINDOW_TOKENS = 1 << 20
 
 
 class Engine:
-    """Results come back as `(index, result)` pairs, in the order in which they finish."""
+    """Runs one model. Results come as `(index, result)` pairs, in the order that they finish."""
 
     def __init__(self, model: PreTrainedModel, batch_tokens: int | None = None) -> None:
         """The engine takes `model` over: it must not be used for anything else afterwards."""
         limit_kernel_caches()
         self.model = model.eval()
-        self.network = Network(model) if takes_tree(model) else None
-        if self.network:
+        self.runner = ModelRunner(model) if takes_tree(model) else None
+        if self.runner:
             pack_weights(model)
         self.budget = _default_budget(model.device)
         if batch_tokens:
             self.budget = self.budget._replace(tokens=batch_tokens)
 
     def score(self, items: Iterable[Continuation]) -> Iterator[tuple[int, float]]:
-        return ((index, found.logprob) for index, found in self.weigh(items, greedy=False))
+        """Yield each continuation's summed log-probability."""
+        return ((index, found.logprob) for index, found in self.loglikelihoods(items, greedy=False))
 
-    def weigh(self, items: Iterable[Continuation], greedy: bool) -> Iterator[tuple[int, Score]]:
-        def work(window: Sequence[Continuation]) -> Iterator[tuple[int, Score]]:
-            if self.network:
-                return scoring.weigh(self.network, window, self.budget, greedy)
-            return plain.weigh(self.model, window, self.budget, greedy)
-
-        return self._stream(items, work)
+    def loglikelihoods(
+        self, items: Iterable[Continuation], greedy: bool
+    ) -> Iterator[tuple[int, Score]]:
+        """Yield each continuation's `Score`. `greedy` costs one more pass over the logits."""
+        work = (
+            partial(scoring.loglikelihoods, self.runner)
+            if self.runner
+            else partial(plain.loglikelihoods, self.model)
+        )
+        return self._stream(items, lambda window: work(window, self.budget, greedy))
 
     def generate(
-        self, prompts: Iterable[Seeded], settings: Generation
+        self, prompts: Iterable[GenerationRequest], params: SamplingParams
     ) -> Iterator[tuple[int, list[int]]]:
-        def work(window: Sequence[Seeded]) -> Iterator[tuple[int, list[int]]]:
-            if self.network:
-                return generation.generate(self.network, window, settings, self.budget)
-            return plain.generate(self.model, window, settings, self.budget)
-
-        return self._stream(prompts, work)
+        """Yield the token ids of each prompt's reply."""
+        work = (
+            partial(scheduler.generate, self.runner)
+            if self.runner
+            else partial(plain.generate, self.model)
+        )
+        return self._stream(prompts, lambda window: work(window, params, self.budget))
 
     @torch.inference_mode()
-    def memory_tokens(self) -> int | None:
-        """How many tokens all `Memory` objects should hold together. None on the plain path."""
-        # Half, because each is in the cache as well while its conversation replies.
-        return (
-            self.budget.cache_bytes // 2 // size_of(probe(self.network)) if self.network else None
-        )
+    def prefix_cache_tokens(self) -> int | None:
+        """Return how many tokens all prefix caches may hold, or None on the plain path."""
+        if not self.runner:
+            return None
+        # Half, because each is in the KV cache as well while its conversation replies.
+        return self.budget.cache_bytes // 2 // size_of(probe(self.runner))
 
     @torch.inference_mode()
     def _stream(
         self, items: Iterable[Item], work: Callable[[Sequence[Item]], Iterator[tuple[int, Result]]]
     ) -> Iterator[tuple[int, Result]]:
+        """Run `work` on each window of items, with a smaller budget if memory runs out."""
         for pending in _windows(items):
             while pending:
                 indices = list(pending)

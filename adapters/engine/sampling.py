@@ -17,7 +17,7 @@ class Sampler:
     top_p: float = 1.0
 
     def choose(self, logits: Tensor, sources: Sequence[Random]) -> list[int]:
-        """Each row draws one number from its own source, so its neighbours cannot affect it."""
+        """Return a token for each row. Each has its own source, so that batching has no effect."""
         ids = None
         if self.temperature == 0:
             logits, ids = logits.max(-1, keepdim=True)

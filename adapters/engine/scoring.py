@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from .network import Network
+from .model_runner import ModelRunner
+from .requests import Budget, Continuation, Score
 from .tokens import ids_of
 from .tree import Tree
-from .walk import walk
-from .work import Budget, Continuation, Score
+from .tree_attention import walk
 
 
-def weigh(
-    network: Network, items: Sequence[Continuation], budget: Budget, greedy: bool
+def loglikelihoods(
+    runner: ModelRunner, items: Sequence[Continuation], budget: Budget, greedy: bool
 ) -> Iterator[tuple[int, Score]]:
-    """`greedy` costs one more pass over the logits."""
+    """Yield each item's score as soon as all of its tokens are computed."""
     # A last token predicts nothing, so it need not be computed.
     tree = Tree.of([item.tokens[:-1] for item in items])
     # One entry for each token to score: the node that predicts it, its id, and its item.
@@ -27,12 +27,12 @@ def weigh(
     nodes, targets, owners = nodes[order], targets[order], owners[order]
 
     totals, is_greedy = np.zeros(len(items)), np.full(len(items), greedy)
-    for piece, hidden in walk(network, tree, budget.tokens):
+    for piece, hidden in walk(runner, tree, budget.tokens):
         due = slice(*np.searchsorted(nodes, [piece.nodes.start, piece.nodes.stop]))
         if due.start == due.stop:
             continue
         rows = nodes[due] - piece.nodes.start
-        logprobs, beaten = _logprobs(network, hidden, rows, targets[due], greedy)
+        logprobs, beaten = _logprobs(runner, hidden, rows, targets[due], greedy)
         is_greedy[owners[due][beaten]] = False
         np.add.at(totals, owners[due], logprobs)
         np.subtract.at(waiting, owners[due], 1)
@@ -42,7 +42,7 @@ def weigh(
 
 
 def _logprobs(
-    network: Network, hidden: torch.Tensor, rows: np.ndarray, targets: np.ndarray, greedy: bool
+    runner: ModelRunner, hidden: torch.Tensor, rows: np.ndarray, targets: np.ndarray, greedy: bool
 ) -> tuple[np.ndarray, list[int]]:
     """The log-probability of each target after its row. Rows are sorted, and may repeat.
 
@@ -50,10 +50,10 @@ def _logprobs(
     """
     beaten: list[int] = []
     distinct, slots = np.unique(rows, return_inverse=True)
-    slot_tensor, target_tensor, found = network.tensor(slots), network.tensor(targets), []
-    for chunk, logits in network.logits(hidden[network.tensor(distinct)]):
+    slot_tensor, target_tensor, found = runner.tensor(slots), runner.tensor(targets), []
+    for chunk, logits in runner.logits(hidden[runner.tensor(distinct)]):
         due = slice(*np.searchsorted(slots, [chunk.start, chunk.stop]))
-        parts = logits.split(max(2, network.sizes.softmax // logits.shape[1] // 2 * 2))
+        parts = logits.split(max(2, runner.sizes.softmax // logits.shape[1] // 2 * 2))
         norms = torch.cat([_log_norm(part) for part in parts])
         local = slot_tensor[due] - chunk.start
         found.append(logits[local, target_tensor[due]].float() - norms[local])

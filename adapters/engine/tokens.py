@@ -43,6 +43,7 @@ def positions_of(sequence: Tokens) -> Tokens:
 
 
 def may_see(query_roles: Tokens, key_roles: Tokens) -> NDArray[np.bool_]:
+    """Whether each query's role lets it attend to each key."""
     return np.asarray((query_roles != Role.USER) | (key_roles != Role.INSTRUCTION))
 
 

@@ -10,7 +10,7 @@ from .tokens import Tokens, common_prefix, positions_of, prefix_order
 
 @dataclass(frozen=True)
 class Tree:
-    """One node for each distinct prefix, numbered depth first.
+    """A prefix tree, with one node for each distinct prefix, numbered depth first.
 
     In that order a node's descendants follow it directly: `j` is `i` or an ancestor of `i` exactly
     when `j <= i < ends[j]`. A run of consecutive nodes therefore attends only to itself and to the

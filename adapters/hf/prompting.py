@@ -9,7 +9,7 @@ from harness.dialogue import Request
 from harness.hashing import fingerprint
 from harness.provider import Decoding, LikelihoodRequest, ModelSpec, Prompt
 
-from ..engine import Generation, Sampler
+from ..engine import Sampler, SamplingParams
 from . import paper
 from .encoding import Encoded, PromptEncoder
 from .stopping import TurnStops
@@ -53,11 +53,11 @@ class Prompting(ABC):
         encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
         return encoded._replace(truncated=encoded.truncated or shown != question.request)
 
-    def generation(self, encoded: Encoded, decoding: Decoding) -> Generation:
+    def generation(self, encoded: Encoded, decoding: Decoding) -> SamplingParams:
         """How to draw the reply to this prompt, within what it leaves of the window."""
         limit = min(decoding.max_new_tokens, self.encoder.window - len(encoded.prompt))
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
-        return Generation(limit, sampler, self.stops.reached)
+        return SamplingParams(limit, sampler, self.stops.reached)
 
     def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
         encoded = self.encode(question, decoding)

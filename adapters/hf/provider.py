@@ -28,7 +28,7 @@ from harness.provider import (
     request_seed,
 )
 
-from ..engine import Continuation, Engine, Generation, Memory, Seeded
+from ..engine import Continuation, Engine, GenerationRequest, PrefixCache, SamplingParams
 from . import paper
 from .chat import ChatFormat
 from .encoding import PromptEncoder, SeparateEncoder
@@ -139,7 +139,7 @@ class LocalModel(Prompting):
 
     @cached_property
     def _memory_tokens(self) -> int | None:
-        if (room := self.engine.memory_tokens()) is None:
+        if (room := self.engine.prefix_cache_tokens()) is None:
             return None
         return max(1, room) * (_MORE_ROOM_ON_A_CPU if self.device.type == "cpu" else 1)
 
@@ -147,15 +147,15 @@ class LocalModel(Prompting):
         self,
         requests: Sequence[Request],
         decoding: Decoding,
-        memory: Callable[[Request], Memory | None] = lambda request: None,
+        memory: Callable[[Request], PrefixCache | None] = lambda request: None,
     ) -> Iterator[tuple[int, Reply]]:
         truncated: dict[int, bool] = {}
 
-        def prompts() -> Iterator[tuple[Generation, Seeded]]:
+        def prompts() -> Iterator[tuple[SamplingParams, GenerationRequest]]:
             for index, request in enumerate(requests):
                 encoded = self.encode(LikelihoodRequest(request, ()), decoding)
                 truncated[index] = encoded.truncated
-                seeded = Seeded(
+                seeded = GenerationRequest(
                     encoded.prompt, request_seed(decoding.seed, request.key), memory(request)
                 )
                 yield self.generation(encoded, decoding), seeded
@@ -202,7 +202,7 @@ class LiveModel:
     def __init__(self, model: LocalModel) -> None:
         self.model = model
         # One model may play both sides of a dialogue, each under an instruction of its own.
-        self.memories: dict[tuple[str, str], Memory] = defaultdict(Memory)
+        self.memories: dict[tuple[str, str], PrefixCache] = defaultdict(PrefixCache)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self.model.reply(

@@ -23,7 +23,7 @@ from harness.options import DeviceOptions, Settings
 from harness.provider import ModelSpec
 from harness.util.version import __version__
 
-from ..engine import Continuation, Generation, Sampler, Seeded, tokens
+from ..engine import Continuation, GenerationRequest, Sampler, SamplingParams, tokens
 from ..hf.loading import choose_window, load_end_ids
 from ..hf.provider import LocalModel
 from ..hf.stopping import Stops
@@ -124,7 +124,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
 
     def _loglikelihood_tokens(self, requests: Sequence[_Pair], **_: Any) -> list[Any]:
         found: list[Any] = [None] * len(requests)
-        scores = self.local.engine.weigh(self._continuations(requests), greedy=True)
+        scores = self.local.engine.loglikelihoods(self._continuations(requests), greedy=True)
         with progress("Likelihoods", len(requests)) as advance:
             for index, score in scores:
                 if math.isnan(score.logprob):
@@ -150,7 +150,8 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         return totals
 
     def generate_until(self, requests: Sequence[Any], **_: Any) -> list[str]:
-        groups: dict[tuple[_Settings, Generation | None], dict[int, Seeded]] = defaultdict(dict)
+        groups: dict[tuple[_Settings, SamplingParams | None], dict[int, GenerationRequest]]
+        groups = defaultdict(dict)
         repeats: Counter[str] = Counter()
         for index, request in enumerate(requests):
             context, given = request.args
@@ -159,7 +160,8 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             repeats[place] += 1
             seed = given.pop("seed", int(place, 16) + repeats[place]) % (1 << 64)
             own = context.generation if isinstance(context, TokenisedPrompt) else None
-            groups[_read_settings(given), own][index] = Seeded(tokens(self._prompt(context)), seed)
+            prompt = GenerationRequest(tokens(self._prompt(context)), seed)
+            groups[_read_settings(given), own][index] = prompt
         found = [""] * len(requests)
         with progress("Replies", len(requests)) as advance:
             for (settings, own), prompts in groups.items():
@@ -191,7 +193,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         _warn_of_cuts(cut)
 
     def _generate(
-        self, prompts: list[Seeded], settings: _Settings, own: Generation | None
+        self, prompts: list[GenerationRequest], settings: _Settings, own: SamplingParams | None
     ) -> Iterator[tuple[int, list[int], str]]:
         """Each reply's ids and text. `own` is how one of our tasks wants its replies drawn."""
         if (room := self._room(settings.max_gen_toks)) < 1:
@@ -204,7 +206,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         sampler = Sampler(settings.temperature, max(0, settings.top_k), settings.top_p)
         for index, reply in self.local.engine.generate(
             (prompt._replace(tokens=prompt.tokens[-room:]) for prompt in prompts),
-            own or Generation(settings.max_gen_toks, sampler, stops.reached),
+            own or SamplingParams(settings.max_gen_toks, sampler, stops.reached),
         ):
             text = vocabulary.decode(reply[:-1] if reply[-1] in stops.ids else reply, bool(own))
             yield index, reply, postprocess_generated_text(text, texts, None)

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList
 
-from ..engine import Generation, Seeded, Tokens
-from ..engine.plain import Replies
+from ..engine import GenerationRequest, SamplingParams, Tokens
+from ..engine.plain import GenerateHooks
 
 
 class Tokenised(str):
@@ -34,7 +34,7 @@ class TokenisedPrompt(Tokenised):
     """For `hf` models and our engine, also how to draw the reply, and afterwards its ids."""
 
     seed: int
-    generation: Generation
+    generation: SamplingParams
     reply: list[int] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
@@ -90,7 +90,7 @@ class _Steering:
         if not batch:
             return self._generate(context, *args, **kwargs)
         model, generation = self.lm.model, batch[0].generation
-        replies = Replies([Seeded(prompt.ids, prompt.seed) for prompt in batch], generation)
+        replies = GenerateHooks([GenerationRequest(p.ids, p.seed) for p in batch], generation)
         ends = kwargs["stop_token_ids"]
 
         def choose(so_far: Tensor, logits: Tensor) -> Tensor:

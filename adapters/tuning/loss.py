@@ -8,36 +8,36 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..engine.network import Network
+from ..engine.model_runner import ModelRunner
 from ..engine.tokens import ids_of
 from ..engine.tree import Tree
-from ..engine.walk import Slice
+from ..engine.tree_attention import TreeSlice
 from .examples import TuningExample
 
 
-def make_network(model: Any) -> Network:
-    network = Network(model)
+def make_runner(model: Any) -> ModelRunner:
+    runner = ModelRunner(model)
     # The head's weights are not packed in training, so each product must be worth its set-up.
-    network.sizes = network.sizes._replace(logits=max(network.sizes.logits, 1 << 24))
-    return network
+    runner.sizes = runner.sizes._replace(logits=max(runner.sizes.logits, 1 << 24))
+    return runner
 
 
-def summed_loss(network: Network, examples: Sequence[TuningExample]) -> Tensor:
+def summed_loss(runner: ModelRunner, examples: Sequence[TuningExample]) -> Tensor:
     targets = [target for example in examples for target in example.targets]
     tree = Tree.of([target.tokens[:-1] for target in targets])
     rows = [path[target.start - 1 :] for path, target in zip(tree.paths, targets, strict=True)]
     ids = ids_of(np.concatenate([target.tokens[target.start :] for target in targets]))
     weights = np.repeat(np.concatenate([e.weights for e in examples]), [len(r) for r in rows])
-    hidden = Slice(network, tree, range(len(tree))).run()
+    hidden = TreeSlice(runner, tree, range(len(tree))).run()
     return _cross_entropy(
-        network,
-        hidden.index_select(0, network.tensor(np.concatenate(rows))),
-        network.tensor(ids).long(),
-        network.tensor(weights).float(),
+        runner,
+        hidden.index_select(0, runner.tensor(np.concatenate(rows))),
+        runner.tensor(ids).long(),
+        runner.tensor(weights).float(),
     )
 
 
-def _cross_entropy(network: Network, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
+def _cross_entropy(runner: ModelRunner, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
     """The weighted sum, for which only a few rows of logits ever exist at once.
 
     The head is frozen, so all that the backward pass needs of a chunk is its gradient with respect
@@ -45,7 +45,7 @@ def _cross_entropy(network: Network, hidden: Tensor, ids: Tensor, weights: Tenso
     """
     total = hidden.new_zeros((), dtype=torch.float32)
     leaf = hidden.detach().requires_grad_(hidden.requires_grad)
-    for rows, logits in network.logits(leaf):
+    for rows, logits in runner.logits(leaf):
         losses = functional.cross_entropy(logits.float(), ids[rows], reduction="none")
         loss = (losses * weights[rows]).sum()
         total += loss.detach()

@@ -40,7 +40,7 @@ class Gates:
         return self._gates[owners]
 
     def _enter(self, module: nn.Module, arguments: Any, keywords: dict[str, Any]) -> None:
-        if (roles := keywords["routing"].roles) is not self._roles:
+        if (roles := keywords["attn_metadata"].roles) is not self._roles:
             self._roles, self._gates = roles, {}
 
 

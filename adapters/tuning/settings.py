@@ -7,7 +7,7 @@ from harness.errors import InputError
 from harness.options import Settings
 from harness.training.schedule import Schedule
 
-from ..engine.network import TREE_ARCHITECTURES
+from ..engine.model_runner import TREE_ARCHITECTURES
 
 log = logging.getLogger(__name__)
 

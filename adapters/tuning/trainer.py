@@ -22,13 +22,13 @@ from harness.training.schedule import LoopOptions
 from harness.training.trainable import TrainOptions
 from harness.util.progress import Progress
 
-from ..engine.network import KERNELS
+from ..engine.model_runner import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.encoding import PromptEncoder
 from . import SEEN
 from .examples import make_examples, require_both_speakers
 from .lora import add_adapters, save_adapters
-from .loss import make_network, summed_loss
+from .loss import make_runner, summed_loss
 from .settings import MIDI_ONLY, SCHEDULE, WINDOW, Method, Tuning
 from .spans import SpanEncoder
 from .tuned import AMENDED, TEMPLATE, Untrained
@@ -88,7 +88,7 @@ def train(
         torch.manual_seed(schedule.seed)
         wrapper = add_adapters(model, base.method, tuning)
         objective = Objective(
-            partial(summed_loss, make_network(model)), lambda example: example.terms
+            partial(summed_loss, make_runner(model)), lambda example: example.terms
         )
         with sdpa_kernel(KERNELS):  # a layer that is run again must pick the same kernel
             fitted = fit(

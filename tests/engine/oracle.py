@@ -4,7 +4,7 @@ import random
 
 import torch
 
-from harness.adapters.engine import Continuation, Generation, Sampler, Seeded, tokens
+from harness.adapters.engine import Continuation, GenerationRequest, Sampler, SamplingParams, tokens
 from tests.tiny import VOCABULARY
 
 
@@ -20,7 +20,7 @@ def dialogue_prompts(seed=0, dialogues=3, rounds=4):
         prompt = preamble + ids(rng, 10, 40)
         for _ in range(rng.randint(1, rounds)):
             prompt = prompt + ids(rng, 3, 20)
-            prompts.append(Seeded(tokens(prompt), rng.getrandbits(64)))
+            prompts.append(GenerationRequest(tokens(prompt), rng.getrandbits(64)))
     return prompts
 
 
@@ -35,7 +35,7 @@ def candidates(prompts, seed=0, count=3):
 
 def settings(max_new_tokens=8, **sampling):
     """About one token in seven ends a reply, so replies finish at different steps."""
-    return Generation(max_new_tokens, Sampler(**sampling), lambda reply: reply[-1] % 7 == 0)
+    return SamplingParams(max_new_tokens, Sampler(**sampling), lambda reply: reply[-1] % 7 == 0)
 
 
 @torch.inference_mode()

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from harness.adapters.engine import Engine
-from harness.adapters.engine.network import TREE_ARCHITECTURES
+from harness.adapters.engine.model_runner import TREE_ARCHITECTURES
 from tests.engine import oracle
 from tests.tiny import VOCABULARY, make_model
 
@@ -58,7 +58,7 @@ def test_every_tree_architecture_is_tested():
 def test_scores_and_greedy_replies_equal_a_plain_forward_pass(architecture, device):
     model = make_model(architecture, **(TREE | PLAIN)[architecture]).to(device)
     engine = Engine(copy.deepcopy(model), batch_tokens=150)
-    assert (engine.network is not None) == (architecture in TREE)
+    assert (engine.runner is not None) == (architecture in TREE)
     prompts, generation = oracle.dialogue_prompts(), oracle.settings()
     items = oracle.candidates(prompts, count=2)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from harness.adapters.engine import Continuation, Engine, Role, Seeded, tokens
+from harness.adapters.engine import Continuation, Engine, GenerationRequest, Role, tokens
 from harness.adapters.engine import engine as engine_module
+from harness.adapters.engine.requests import Budget
 from harness.adapters.engine.tree import Tree
-from harness.adapters.engine.work import Budget
 from harness.errors import RunError
 from tests.engine import oracle
 from tests.tiny import make_model
@@ -34,7 +34,7 @@ def test_any_budget_order_and_window_equal_a_plain_forward_pass(seed, monkeypatc
     engine.budget = Budget(rng.choice([3, 17, 64, 999]), SLOT_BYTES * rng.choice([1, 400, 9999]))
     monkeypatch.setattr(engine_module, "WINDOW_TOKENS", rng.choice([300, 1 << 20]))
     prompts = oracle.dialogue_prompts(seed, dialogues=rng.randint(1, 5), rounds=rng.choice([3, 12]))
-    prompts += [prompts[0], Seeded(tokens([9]))]
+    prompts += [prompts[0], GenerationRequest(tokens([9]))]
     rng.shuffle(prompts)
     items, generation = oracle.candidates(prompts, seed, count=2), oracle.settings()
 
@@ -89,7 +89,7 @@ def test_user_tokens_ignore_the_instruction_and_agent_tokens_do_not():
             for instruction in ([], [10, 11, 12, 13])
         ]
         scores = oracle.in_order(engine.score(Continuation(s, len(s) - 2) for s in sequences))
-        replies = oracle.in_order(engine.generate(map(Seeded, sequences), generation))
+        replies = oracle.in_order(engine.generate(map(GenerationRequest, sequences), generation))
         results[role] = abs(scores[0] - scores[1]) < 1e-4, replies[0] == replies[1]
     assert results == {Role.USER: (True, True), Role.AGENT: (False, False)}
 

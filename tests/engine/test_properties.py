@@ -10,14 +10,14 @@ import torch
 from harness.adapters.engine import (
     Continuation,
     Engine,
-    Generation,
-    Memory,
+    GenerationRequest,
+    PrefixCache,
     Sampler,
-    Seeded,
+    SamplingParams,
     tokens,
 )
 from harness.adapters.engine import engine as engine_module
-from harness.adapters.engine.work import Budget
+from harness.adapters.engine.requests import Budget
 from tests.engine import oracle
 from tests.engine.test_architectures import PLAIN, TREE
 from tests.tiny import VOCABULARY, make_model
@@ -61,7 +61,7 @@ def case(request, monkeypatch):
 
 def greedy(rng):
     period = rng.choice([2, 5, VOCABULARY])
-    return Generation(rng.choice([1, 3, 14]), Sampler(), lambda reply: reply[-1] % period == 1)
+    return SamplingParams(rng.choice([1, 3, 14]), Sampler(), lambda reply: reply[-1] % period == 1)
 
 
 @torch.inference_mode()
@@ -85,7 +85,9 @@ def test_scores(case):
 def test_greedy_replies(case):
     rng, model, engine = case
     prompts, generation = forest(rng), greedy(rng)
-    replies = oracle.in_order(engine.generate((Seeded(tokens(p)) for p in prompts), generation))
+    replies = oracle.in_order(
+        engine.generate((GenerationRequest(tokens(p)) for p in prompts), generation)
+    )
     for prompt, reply in zip(prompts, replies, strict=True):
         assert_greedy(model, prompt, reply, generation)
 
@@ -93,9 +95,9 @@ def test_greedy_replies(case):
 def test_greedy_replies_with_memories_of_edited_histories(case):
     rng, model, engine = case
     prompts, generation = forest(rng)[:5], greedy(rng)
-    memories = [rng.choice([Memory(), Memory(), None]) for _ in prompts]
+    caches = [rng.choice([PrefixCache(), PrefixCache(), None]) for _ in prompts]
     for _ in range(3):
-        asked = [Seeded(tokens(p), 0, m) for p, m in zip(prompts, memories, strict=True)]
+        asked = [GenerationRequest(tokens(p), 0, m) for p, m in zip(prompts, caches, strict=True)]
         for index, reply in enumerate(oracle.in_order(engine.generate(asked, generation))):
             assert_greedy(model, prompts[index], reply, generation)
             history = prompts[index] + reply

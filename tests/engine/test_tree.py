@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.adapters.engine import Role, tokens
-from harness.adapters.engine.families import find_families
+from harness.adapters.engine.sequences import group_by_prefix
 from harness.adapters.engine.tokens import positions_of
 from harness.adapters.engine.tree import Tree
 
@@ -34,8 +34,8 @@ def test_user_positions_leave_out_the_instruction():
     assert positions_of(sequence).tolist() == [0, 1, 2, 0, 1, 5, 3]
 
 
-def test_rounds_form_a_family_and_a_shared_preamble_does_not():
+def test_rounds_form_a_prefix_group_and_a_shared_preamble_does_not():
     first, second = [1] * 5 + [2] * 20, [1] * 5 + [3] * 20
     prompts = [first, second + [4] * 9, first + [4] * 9, second]
-    families = find_families([tokens(ids) for ids in prompts], alone=[False] * 4)
-    assert [(family.members, family.size) for family in families] == [([0, 2], 34), ([3, 1], 34)]
+    groups = group_by_prefix([tokens(ids) for ids in prompts], alone=[False] * 4)
+    assert [(group.members, group.size) for group in groups] == [([0, 2], 34), ([3, 1], 34)]

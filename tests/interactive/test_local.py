@@ -32,13 +32,13 @@ def turns(run):
 @pytest.fixture
 def prompts(monkeypatch):
     """Each prompt that an engine is given, with how many of its tokens were remembered."""
-    from harness.adapters.engine.prefill import remembered
+    from harness.adapters.engine.prefill import cached_length
 
     seen, generate = [], Engine.generate
 
     def spy(self, given, settings):
         given = list(given)
-        seen.extend((self, prompt, remembered(prompt)) for prompt in given)
+        seen.extend((self, prompt, cached_length(prompt)) for prompt in given)
         return generate(self, given, settings)
 
     monkeypatch.setattr(Engine, "generate", spy)
@@ -73,15 +73,15 @@ def test_no_token_of_a_history_is_computed_twice(tiny_model):
 def test_cohorts_bound_the_memory_and_change_no_turn(tiny_model, monkeypatch):
     keywords = {"user": str(tiny_model), "metrics": "dist1", **SHORT}
     together = harness.simulate("topdial", tiny_model, out="together", **keywords)
-    alive, counts, memory = weakref.WeakSet(), [], provider.Memory
+    alive, counts, memory = weakref.WeakSet(), [], provider.PrefixCache
 
     def counted():
         alive.add(new := memory())
         counts.append(len(alive))
         return new
 
-    monkeypatch.setattr(provider, "Memory", counted)
-    monkeypatch.setattr(Engine, "memory_tokens", lambda self: 1)
+    monkeypatch.setattr(provider, "PrefixCache", counted)
+    monkeypatch.setattr(Engine, "prefix_cache_tokens", lambda self: 1)
     alone = harness.simulate("topdial", tiny_model, out="alone", **keywords)
     assert turns(alone) == turns(together)
     assert counts == [1, 2] * 4
@@ -100,7 +100,7 @@ def test_a_midi_checkpoint_plays_the_user_with_its_own_adapter(tiny_model, promp
     assert [roles_of(p.tokens)[-1] for _, p, _ in prompts] == [Role.USER, Role.AGENT] * 3
     # Both sides extend one sequence, so each takes over all of the prompt before it.
     for (_, before, _), (_, prompt, known) in pairwise(prompts):
-        assert prompt.memory is before.memory
+        assert prompt.prefix_cache is before.prefix_cache
         assert known >= len(before.tokens)
 
 

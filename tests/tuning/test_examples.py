@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 import harness
 from harness.adapters.engine.tokens import ids_of
 from harness.adapters.tuning.examples import make_examples
-from harness.adapters.tuning.loss import make_network, summed_loss
+from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.spans import SpanFormat
 from harness.adapters.tuning.trainer import Trainee
@@ -48,7 +48,7 @@ def test_ft_is_the_ordinary_loss_on_the_agents_replies(tiny_model):
     for tokens, start in example.targets:
         labels[start : len(tokens)] = ids[start : len(tokens)]
     expected = AutoModelForCausalLM.from_pretrained(tiny_model)(ids[None], labels=labels[None]).loss
-    loss = summed_loss(make_network(base.load_model()), [example]) / example.terms
+    loss = summed_loss(make_runner(base.load_model()), [example]) / example.terms
     assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
 
 

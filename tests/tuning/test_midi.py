@@ -6,14 +6,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from harness.adapters.engine import Engine, Generation, Role, Sampler, Seeded
+from harness.adapters.engine import Engine, GenerationRequest, Role, Sampler, SamplingParams
 from harness.adapters.engine.tokens import roles_of
 from harness.adapters.engine.tree import Tree
-from harness.adapters.engine.walk import Slice
+from harness.adapters.engine.tree_attention import TreeSlice
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.inference import load_adapters
 from harness.adapters.tuning.lora import add_adapters, save_adapters
-from harness.adapters.tuning.loss import make_network, summed_loss
+from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.roles import Gates
 from harness.adapters.tuning.settings import ARCHITECTURES, Tuning
 from harness.adapters.tuning.trainer import Trainee
@@ -52,7 +52,7 @@ class Pair:
         self.base = Trainee(ModelSpec(model=str(folder), device=device, dtype="float32"), "midi")
         self.model = self.base.load_model()
         self.wrapper = add_adapters(self.model, "midi", self.tuning)
-        self.network = make_network(self.model)
+        self.runner = make_runner(self.model)
         plain = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         self.oracle = RoundByRound(plain.to(device), self.tuning.user_values, self.tuning.beta)
         self.ours = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
@@ -62,7 +62,7 @@ class Pair:
             self.theirs[name].data = weight.data.normal_(0, 0.1).clone()
 
     def loss(self, dialogues):
-        return summed_loss(self.network, make_examples(dialogues, self.base, self.tuning))
+        return summed_loss(self.runner, make_examples(dialogues, self.base, self.tuning))
 
     def spans(self, dialogue):
         return spans_of(dialogue, self.base.encoder.vocabulary.tokenizer, self.chatml)
@@ -117,8 +117,8 @@ def test_saved_adapters_reply_and_score_as_the_rounds_do(tmp_path, chatml, user_
         pair.base.encoder.fit(LikelihoodRequest(r.request(), (r.reference,)), 6) for r in rounds
     ]
 
-    generation = Generation(6, Sampler(0, 0, 1), pair.base.stops.reached)
-    replies = dict(engine.generate([Seeded(e.prompt, 0) for e in encoded], generation))
+    generation = SamplingParams(6, Sampler(0, 0, 1), pair.base.stops.reached)
+    replies = dict(engine.generate([GenerationRequest(e.prompt, 0) for e in encoded], generation))
     for index, round_ in enumerate(rounds):
         *history, own = pair.spans(round_.dialogue)[: round_.position + 2]
         assert replies[index] == pair.oracle.greedy_reply(
@@ -136,14 +136,14 @@ def test_user_tokens_give_the_instruction_no_attention(tmp_path):
     whole = pair.base.encoder.utterances(DIALOGUES[1].instruction, DIALOGUES[1].turns)[-1].tokens
     roles, outputs = torch.from_numpy(roles_of(whole)), []
 
-    class Probe(Slice):
+    class Probe(TreeSlice):
         def attend(self, layer, query, key, value):
             """With values of 1 on the instruction and 0 elsewhere, the output is its attention."""
             marked = (roles == Role.INSTRUCTION).float()[None, :, None].expand_as(value)
             outputs.append(super().attend(layer, query, key, marked))
             return super().attend(layer, query, key, value)
 
-    Probe(pair.network, Tree.of([whole]), range(len(whole))).run()
+    Probe(pair.runner, Tree.of([whole]), range(len(whole))).run()
     assert len(outputs) == 2
     for attention in outputs:
         assert (attention[roles == Role.USER] == 0).all()
@@ -157,7 +157,7 @@ def test_an_opening_user_turn_does_not_depend_on_the_instruction(tmp_path):
         changed = replace(DIALOGUES[0], instruction=instruction)
         [example] = make_examples([changed], pair.base, pair.tuning)
         alone = (example._replace(targets=[t], weights=[1.0]) for t in example.targets)
-        return [summed_loss(pair.network, [utterance]).item() for utterance in alone]
+        return [summed_loss(pair.runner, [utterance]).item() for utterance in alone]
 
     short, long = losses("Be a king."), losses("You sell fish at the market, and you hate it.")
     assert short[0] == pytest.approx(long[0], abs=1e-4)

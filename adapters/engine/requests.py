@@ -1,4 +1,4 @@
-"""What the engine is asked to do, and the memory that it may use for it."""
+"""The requests that the engine takes, and the limits within which it works."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .sampling import Sampler
 from .tokens import Tokens, tokens
-from .walk import KeysAndValues
+from .tree_attention import KeysAndValues
 
 
 class Continuation(NamedTuple):
@@ -19,14 +19,14 @@ class Continuation(NamedTuple):
 class Score(NamedTuple):
     logprob: float
     is_greedy: bool
-    """Whether each token was the likeliest. It is found out only on request, and is else False."""
+    """Whether each token was the likeliest. It is False unless `greedy` was asked for."""
 
 
 @dataclass(eq=False)
-class Memory:
+class PrefixCache:
     """Carries a live conversation's keys and values from one reply to the next.
 
-    The next prompt takes over whatever prefix it shares with `tokens`, so a memory is never wrong,
+    The next prompt takes over whatever prefix it shares with `tokens`, so a cache is never wrong,
     only less useful, when history is cut or rewritten. The plain path ignores it.
     """
 
@@ -34,22 +34,22 @@ class Memory:
     states: KeysAndValues = field(default_factory=dict)
 
 
-class Seeded(NamedTuple):
-    """A prompt, with the seed that alone decides its reply's randomness."""
+class GenerationRequest(NamedTuple):
+    """A prompt to continue, with the seed that alone decides its reply's randomness."""
 
     tokens: Tokens
     seed: int = 0
-    memory: Memory | None = None
+    prefix_cache: PrefixCache | None = None
 
 
 @dataclass(frozen=True)
-class Generation:
+class SamplingParams:
     """How replies are drawn. A reply continues in the role of its prompt's last token."""
 
     max_new_tokens: int
     sampler: Sampler
     is_finished: Callable[[Sequence[int]], bool]
-    """Given a reply's ids after each new one. The id that ends a reply is part of it."""
+    """The stopping rule, given the reply so far. The id that ends a reply is part of it."""
 
     def is_over(self, reply: Sequence[int]) -> bool:
         return len(reply) >= self.max_new_tokens or self.is_finished(reply)
@@ -57,9 +57,9 @@ class Generation:
 
 class Budget(NamedTuple):
     tokens: int
-    """In one forward pass."""
+    """The most tokens in one forward pass."""
     cache_bytes: int
-    """For the keys and values of the replies in progress."""
+    """The most memory for the keys and values of the replies in progress."""
 
     def halved(self) -> "Budget":
         return Budget(max(1, self.tokens // 2), self.cache_bytes // 2)

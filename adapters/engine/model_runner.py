@@ -1,4 +1,4 @@
-"""A transformers model as the tree code uses it: hidden states, and logits on demand."""
+"""Runs a transformers model with the engine's attention, and computes logits on demand."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from .attention import IMPLEMENTATION, Routing
+from .attention import IMPLEMENTATION, AttentionMetadata
 
 TREE_ARCHITECTURES = frozenset(
     {
@@ -26,7 +26,7 @@ KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacken
 
 
 class Sizes(NamedTuple):
-    """A CPU wants work that stays in its caches; a GPU wants few, large kernels."""
+    """How much work goes into one kernel: what stays in a CPU's caches, or a lot on a GPU."""
 
     run: int
     """Tokens that attend together."""
@@ -43,6 +43,7 @@ _GPU = Sizes(run=128, gathered_keys=1 << 16, logits=1 << 27, softmax=1 << 27)
 
 
 def takes_tree(model: PreTrainedModel) -> bool:
+    """Whether the model gives the right numbers on a prefix tree."""
     config = model.config
     built_in = type(model).__module__.startswith("transformers.models.")
     return (
@@ -53,7 +54,7 @@ def takes_tree(model: PreTrainedModel) -> bool:
     )
 
 
-class Network:
+class ModelRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         """Switches `model` to the tree's attention, after which it runs only through this class."""
         model.set_attn_implementation(IMPLEMENTATION)
@@ -63,19 +64,21 @@ class Network:
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def hidden_states(self, ids: np.ndarray, positions: np.ndarray, routing: Routing) -> Tensor:
+    def hidden_states(
+        self, ids: np.ndarray, positions: np.ndarray, attn_metadata: AttentionMetadata
+    ) -> Tensor:
         with sdpa_kernel(KERNELS):
             output = self.model.base_model(
                 input_ids=self.tensor(ids).long()[None],
                 position_ids=self.tensor(positions).long()[None],
                 use_cache=False,
-                routing=routing,
+                attn_metadata=attn_metadata,
             )
         hidden: Tensor = output.last_hidden_state[0]
         return hidden
 
     def logits(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        """The logits of a few rows at a time."""
+        """Yield the logits of a few rows of `hidden` at a time, to bound their memory."""
         head: Any = self.model.get_output_embeddings()
         step = max(16, self.sizes.logits // self.model.config.vocab_size // 16 * 16)
         for start in range(0, len(hidden), step):
@@ -84,7 +87,7 @@ class Network:
 
 
 def _rescale(logits: Tensor, config: PreTrainedConfig) -> Tensor:
-    """What the listed architectures do to logits after the head."""
+    """Apply what the listed architectures do to logits after the head."""
     if config.model_type == "cohere":
         logits = logits * config.logit_scale
     elif config.model_type == "granite":

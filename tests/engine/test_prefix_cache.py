@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from harness.adapters.engine import Engine, Memory, Role, Seeded, cache, tokens
+from harness.adapters.engine import Engine, GenerationRequest, PrefixCache, Role, kv_cache, tokens
 from tests.engine import oracle
 from tests.engine.test_batching import count_tokens
 from tests.tiny import make_model
@@ -16,13 +16,15 @@ def converse(engine, remember, edit=lambda history: history, rounds=4):
     rng = random.Random(0)
     histories = [tokens(oracle.ids(rng, 10, 40), Role.INSTRUCTION) for _ in range(4)]
     histories.append(histories[0])
-    memories = [Memory() if remember else None for _ in histories]
+    caches = [PrefixCache() if remember else None for _ in histories]
     for number in range(rounds):
         role = (Role.AGENT, Role.USER)[number % 2]
         histories = [
             np.concatenate([edit(h), tokens(oracle.ids(rng, 1, 9), role)]) for h in histories
         ]
-        prompts = [Seeded(h, 0, memory) for h, memory in zip(histories, memories, strict=True)]
+        prompts = [
+            GenerationRequest(h, 0, cache) for h, cache in zip(histories, caches, strict=True)
+        ]
         for index, reply in engine.generate(prompts, oracle.settings()):
             histories[index] = np.concatenate([histories[index], tokens(reply, role)])
     return [history.tolist() for history in histories]
@@ -35,19 +37,19 @@ def converse(engine, remember, edit=lambda history: history, rounds=4):
     [lambda h: h, lambda h: h[:-3], lambda h: np.delete(h, 5), lambda h: h[1:]],
     ids=["grows", "end rewritten", "middle cut", "start cut"],
 )
-def test_a_memory_never_changes_a_reply(edit, budget, device):
+def test_a_prefix_cache_never_changes_a_reply(edit, budget, device):
     engine = Engine(make_model("mistral", sliding_window=30).to(device), budget)
     assert converse(engine, True, edit) == converse(engine, False, edit)
 
 
-def test_lanes_that_grow_give_the_same_replies(monkeypatch):
-    """Only bfloat16 grows its lanes, and only float32 can be compared exactly."""
+def test_cache_rows_that_grow_give_the_same_replies(monkeypatch):
+    """Only bfloat16 grows its cache rows, and only float32 can be compared exactly."""
     model, prompts, generation = make_model(), oracle.dialogue_prompts(), oracle.settings(40)
     expected = [oracle.plain_greedy(model, prompt, generation) for prompt in prompts]
     engine = Engine(model)
     conversations = converse(engine, remember=False)
-    monkeypatch.setattr(cache, "prefers_fused", lambda states: False)
-    monkeypatch.setattr(cache, "_GROWTH", 0)
+    monkeypatch.setattr(kv_cache, "prefers_fused", lambda states: False)
+    monkeypatch.setattr(kv_cache, "_GROWTH", 0)
     assert oracle.in_order(engine.generate(prompts, generation)) == expected
     assert converse(engine, remember=True) == conversations
 
@@ -58,4 +60,4 @@ def test_no_token_of_a_conversation_is_computed_twice():
     histories = converse(engine, remember=True)
     probes = 4
     assert sum(sizes) - probes <= sum(len(history) - 1 for history in histories)
-    assert engine.memory_tokens() == engine.budget.cache_bytes // 2 // (2 * 2 * 2 * 8 * 4)
+    assert engine.prefix_cache_tokens() == engine.budget.cache_bytes // 2 // (2 * 2 * 2 * 8 * 4)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .attention import HIDDEN, Block, Layer, padded
-from .network import Network
+from .attention import HIDDEN, AttentionBlock, AttentionLayer, padded
+from .model_runner import ModelRunner
 from .tokens import Tokens, ids_of, may_see, roles_of
 from .tree import Tree
 
@@ -21,11 +21,11 @@ class _Span(NamedTuple):
 
     queries: int
     keys: Tensor
-    block: Block
+    block: AttentionBlock
 
 
-class Slice:
-    """The routing for one forward pass over consecutive nodes of a tree.
+class TreeSlice:
+    """The attention metadata for one forward pass over consecutive nodes of a tree.
 
     One dense mask would spend most of its time on pairs in different branches. Instead, each short
     run of nodes attends to itself and its ancestors alone.
@@ -33,33 +33,33 @@ class Slice:
 
     def __init__(
         self,
-        network: Network,
+        runner: ModelRunner,
         tree: Tree,
         nodes: range,
-        before: "Slice | None" = None,
+        before: "TreeSlice | None" = None,
         keep_all: bool = False,
     ) -> None:
         """`before` is the preceding slice. `keep_all` leaves this one's keys in `computed`."""
-        self.network, self.tree, self.nodes = network, tree, nodes
-        self.roles = network.tensor(roles_of(tree.tokens[nodes.start : nodes.stop]))
+        self.runner, self.tree, self.nodes = runner, tree, nodes
+        self.roles = runner.tensor(roles_of(tree.tokens[nodes.start : nodes.stop]))
         self.past: KeysAndValues = before.carried if before else {}
         own = np.arange(nodes.start, nodes.stop, dtype=np.int32)
         self._key_nodes: Tokens = np.concatenate([before.open_nodes, own]) if before else own
         still_open = np.flatnonzero(tree.ends[self._key_nodes] > nodes.stop)
         self.open_nodes: Tokens = self._key_nodes[still_open]
-        self._carry = network.tensor(still_open[None])
+        self._carry = runner.tensor(still_open[None])
         self.carried: KeysAndValues = {}
         self.computed: KeysAndValues = {}
         self._keep_all = keep_all
         self._spans = list(self._plan())
 
     def run(self) -> Tensor:
-        """The last hidden state of each node."""
+        """Run the forward pass, and return the last hidden state of each node."""
         nodes = slice(self.nodes.start, self.nodes.stop)
         ids, positions = ids_of(self.tree.tokens[nodes]), self.tree.positions[nodes]
-        return self.network.hidden_states(ids, positions, self)
+        return self.runner.hidden_states(ids, positions, self)
 
-    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if self._keep_all:
             self.computed[layer.number] = key, value
         if past := self.past.pop(layer.number, None):
@@ -81,7 +81,7 @@ class Slice:
 
     def _plan(self) -> Iterator[_Span]:
         """Cut the slice into runs, and batch neighbouring runs while their padding stays small."""
-        size, limit = self.network.sizes.run, self.network.sizes.gathered_keys
+        size, limit = self.runner.sizes.run, self.runner.sizes.gathered_keys
         ends, widest = self.tree.ends[self._key_nodes], 0
         batch: list[tuple[range, np.ndarray]] = []
         for first in range(self.nodes.start, self.nodes.stop, size):
@@ -95,7 +95,7 @@ class Slice:
         yield self._span(batch)
 
     def _span(self, batch: list[tuple[range, np.ndarray]]) -> _Span:
-        tree, tensor = self.tree, self.network.tensor
+        tree, tensor = self.tree, self.runner.tensor
         lengths = np.array([len(keys) for _, keys in batch])
         real = np.arange(padded(lengths.max())) < lengths[:, None]
         gather = np.zeros(real.shape, np.int64)
@@ -106,17 +106,17 @@ class Slice:
         seen = real[:, None] & (keys <= queries) & (queries < tree.ends[keys])
         seen &= may_see(roles_of(tree.tokens[queries]), roles_of(tree.tokens[keys]))
         distances = np.where(seen, tree.depths[queries] - tree.depths[keys], np.int32(HIDDEN))
-        return _Span(stop - start, tensor(gather), Block(tensor(distances)))
+        return _Span(stop - start, tensor(gather), AttentionBlock(tensor(distances)))
 
 
 def walk(
-    network: Network, tree: Tree, budget: int, keep_all: bool = False
-) -> Iterator[tuple[Slice, Tensor]]:
-    """Each slice of at most `budget` nodes, with its last hidden states."""
+    runner: ModelRunner, tree: Tree, budget: int, keep_all: bool = False
+) -> Iterator[tuple[TreeSlice, Tensor]]:
+    """Compute the tree in slices of `budget` nodes, and yield each with its hidden states."""
     current = None
     for start in range(0, len(tree), budget):
         nodes = range(start, min(start + budget, len(tree)))
-        current = Slice(network, tree, nodes, current, keep_all)
+        current = TreeSlice(runner, tree, nodes, current, keep_all)
         yield current, current.run()
 
 

@@ -1,0 +1,151 @@
+"""Continuous batching: finished replies leave the batch, and new prefix groups enter it."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from . import prefill
+from .attention import HIDDEN, padded
+from .kv_cache import CacheStep, KVCache, probe, size_of
+from .model_runner import ModelRunner
+from .requests import Budget, GenerationRequest, SamplingParams
+from .sequences import CacheRow, PrefixGroup, SequenceState, group_by_prefix
+from .tokens import Role, tokens
+
+_MIN_NUM_SEQS, _MAX_NUM_SEQS = 6, 12
+"""The range from which a cache row's `max_num_seqs` is chosen."""
+
+
+def generate(
+    runner: ModelRunner,
+    prompts: Sequence[GenerationRequest],
+    params: SamplingParams,
+    budget: Budget,
+) -> Iterator[tuple[int, list[int]]]:
+    """Yield each prompt's reply, sizing the KV cache to the budget."""
+    example = probe(runner)
+    slots = budget.cache_bytes // size_of(example)
+    found = group_by_prefix(
+        [p.tokens for p in prompts], alone=[bool(p.prefix_cache) for p in prompts]
+    )
+    # Each sequence widens its whole row's attention, so run more only to fill a small batch.
+    wanted = min(max(budget.tokens // 8 // len(found), _MIN_NUM_SEQS), _MAX_NUM_SEQS)
+
+    def max_num_seqs(group: PrefixGroup) -> int:
+        room = (slots - group.size) // params.max_new_tokens
+        return max(1, min(len(group.members), wanted, budget.tokens, room))
+
+    def capacity(group: PrefixGroup) -> int:
+        return padded(group.size + max_num_seqs(group) * params.max_new_tokens)
+
+    # Rows are equally wide, so each wave takes groups of similar size.
+    groups = deque(sorted(found, key=capacity, reverse=True))
+    while groups:
+        width, wave = capacity(groups[0]), deque[tuple[PrefixGroup, int]]()
+        while groups and 2 * capacity(groups[0]) >= width:
+            group = groups.popleft()
+            wave.append((group, max_num_seqs(group)))
+        rows = min(len(wave), slots // width, budget.tokens // max(count for _, count in wave))
+        cache = KVCache(example, max(1, rows), width)
+        yield from Scheduler(runner, cache, prompts, params, budget).run(wave)
+        del cache  # before the next wave allocates its own
+
+
+class Scheduler:
+    """Prefills and decodes prefix groups in one KV cache, with a row for each."""
+
+    def __init__(
+        self,
+        runner: ModelRunner,
+        cache: KVCache,
+        prompts: Sequence[GenerationRequest],
+        params: SamplingParams,
+        budget: Budget,
+    ) -> None:
+        self.runner, self.cache, self.prompts = runner, cache, prompts
+        self.params, self.budget = params, budget
+        self.rows: list[CacheRow] = []
+
+    def run(self, queue: deque[tuple[PrefixGroup, int]]) -> Iterator[tuple[int, list[int]]]:
+        """Decode until all is done. `queue` has each group with its `max_num_seqs`."""
+        while queue or self.rows:
+            free = self.cache.num_rows - len(self.rows)
+            # A prefill stalls every reply, so wait until it is worth a pass.
+            if queue and 8 * free >= self.cache.num_rows:
+                self._admit([queue.popleft() for _ in range(min(free, len(queue)))])
+            yield from self._step()
+            self._close_gaps()
+
+    def _admit(self, groups: list[tuple[PrefixGroup, int]]) -> None:
+        """Prefill a free cache row for each group."""
+        fresh, resumed = [], []
+        for group, max_num_seqs in groups:
+            prompt = self.prompts[group.members[0]]
+            if prefill.cached_length(prompt):
+                resumed.append(group.members[0])
+            else:
+                fresh.append((group.members, max_num_seqs))
+        runner, cache, budget = self.runner, self.cache, self.budget.tokens
+        if fresh:
+            texts = [[self.prompts[index].tokens for index in members] for members, _ in fresh]
+            filled = prefill.from_tree(runner, cache, len(self.rows), texts, budget)
+            for (members, max_num_seqs), slots in zip(fresh, filled, strict=True):
+                self._open_row(dict(zip(members, slots, strict=True)), max_num_seqs)
+        prompts = [self.prompts[index] for index in resumed]
+        prefill.from_prefix_cache(runner, cache, len(self.rows), prompts, budget)
+        for index, prompt in zip(resumed, prompts, strict=True):
+            self._open_row({index: np.arange(len(prompt.tokens) - 1)}, max_num_seqs=1)
+
+    def _open_row(self, slots: dict[int, np.ndarray], max_num_seqs: int) -> None:
+        """`slots` has, for each of the row's prompts, where its tokens are."""
+        sequences = (
+            SequenceState(i, self.prompts[i], slots[i], self.cache.capacity) for i in slots
+        )
+        width = max(int(held.max(initial=-1)) for held in slots.values()) + 1
+        self.rows.append(CacheRow(width, max_num_seqs, deque(sequences)))
+        self.rows[-1].schedule()
+
+    def _step(self) -> Iterator[tuple[int, list[int]]]:
+        """Decode one token of every running sequence, and yield the replies that end."""
+        running = [
+            (n, row, sequence) for n, row in enumerate(self.rows) for sequence in row.running
+        ]
+        places = np.array([(n, row.take_slot(sequence)) for n, row, sequence in running]).T
+        sequences = [sequence for _, _, sequence in running]
+        ids, positions, depths, roles = np.array(
+            [(s.next_id, s.position, s.depth, s.role) for s in sequences], np.int32
+        ).T
+        width = self.cache.reserve(max(row.width for row in self.rows))
+        seen = np.stack([sequence.depths[:width] for sequence in sequences])
+        distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
+        counts = [len(row.running) for row in self.rows]
+        step = CacheStep(self.runner, self.cache, counts, places, roles, distances)
+
+        chosen = []
+        for chunk, logits in self.runner.logits(self.runner.hidden_states(ids, positions, step)):
+            chosen += self.params.sampler.choose(logits, [s.random for s in sequences[chunk]])
+        for (number, row, sequence), token in zip(running, chosen, strict=True):
+            sequence.append(token)
+            if self.params.is_over(sequence.reply):
+                self._save_prefix(number, sequence)
+                row.release(sequence)
+                yield sequence.index, sequence.reply
+
+    def _save_prefix(self, row: int, sequence: SequenceState) -> None:
+        prompt = self.prompts[sequence.index]
+        if prompt.prefix_cache:
+            computed = np.concatenate(
+                [prompt.tokens, tokens(sequence.reply[:-1], Role(sequence.role))]
+            )
+            prompt.prefix_cache.states = self.cache.save(row, len(computed))
+            prompt.prefix_cache.tokens = computed
+
+    def _close_gaps(self) -> None:
+        """Move the last row into each finished one's place, so that busy rows stay together."""
+        for number in reversed(range(len(self.rows))):
+            if not self.rows[number].running:
+                last = self.rows.pop()
+                if number < len(self.rows):
+                    self.cache.move(len(self.rows), number, last.width)
+                    self.rows[number] = last

@@ -15,7 +15,8 @@ from harness.metric.sample import Sample
 from harness.options import ScoreOptions
 from harness.plugins import registry
 from harness.provider import Job
-from harness.stats.summary import Layout, summarise
+from harness.stats.layout import Layout
+from harness.stats.summary import summarise
 
 METRICS = ("f1", "word_f1", "bleu1", "bleu2", "sacrebleu", "dist1", "dist2")
 

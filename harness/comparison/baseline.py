@@ -12,15 +12,7 @@ import numpy as np
 from pydantic import model_validator
 
 from harness.comparison.scope import Scope, Scoring
-from harness.comparison.series import (
-    DRIFT,
-    Incomparable,
-    Quantity,
-    Series,
-    Side,
-    mask,
-    shared_layout,
-)
+from harness.comparison.series import DRIFT, Incomparable, Quantity, Series, mask, shared_layout
 from harness.comparison.sums import DECIMALS, REWRITE, Sums, snap, sum_dialogues
 from harness.data.files import read_text
 from harness.errors import InputError
@@ -49,34 +41,34 @@ class BaselineEntry(Record):
     served: list[str] | None = None
     """The names that an API gave for the scorer."""
     value: float
-    """For people who read the file or its diff."""
+    """The metric's value, which is only for people who read the file or its diff."""
     unscored: list[int] | None = None
     """The places, among all turns, of those that should have counted and got no score."""
     turns: Turns | None = None
     dialogues: list[list[float]] | None = None
     moments: list[list[float]] | None = None
-    """With `dialogues`, as `sum_dialogues` gives them."""
+    """This and `dialogues` are what `sum_dialogues` returns."""
     total: list[float] | None = None
-    """Given only where it is not the dialogues' sum, as for DIST."""
+    """The sum over all turns, where it is not that of `dialogues`, as for DIST."""
 
     @classmethod
     def of(cls, run: Run, quantity: Quantity) -> Self | None:
-        """None if no turn counts."""
+        """The run's entry for a metric or a part. None if no turn counts."""
         series = Series.of(run, quantity, run.layout)
-        if not (shares := series.shares(quantity, series.scored)):
+        if not (stats := series.by_cluster(quantity)):
             return None
         signature, served = Scoring.of(run, quantity.base)
-        value = round(quantity.value(shares), DECIMALS)
+        value = round(quantity.value(stats), DECIMALS)
         entry = cls(signature=signature, served=served or None, value=value)
         if series.tally.items is not None:
             rows, moments = (a.round(DECIMALS) for a in sum_dialogues(series, quantity.metric))
-            sums = {"dialogues": rows, "moments": moments, "total": shares.total}
+            sums = {"dialogues": rows, "moments": moments, "total": stats.total}
             return entry.model_copy(update={name: array.tolist() for name, array in sums.items()})
         unscored = None if quantity.part else np.flatnonzero(series.unscored).tolist() or None
-        return entry.model_copy(update={"unscored": unscored, "turns": _cells(series)})
+        return entry.model_copy(update={"unscored": unscored, "turns": _by_dialogue(series)})
 
     def tally(self, layout: Layout) -> Tally:
-        """From `turns`, for the dialogues of `layout`."""
+        """The stored `turns` as a tally, for the dialogues of `layout`."""
         sizes = np.bincount(layout.dialogues).tolist()
         dialogues = (self.turns or [])[: len(sizes)]
         if list(map(len, dialogues)) != sizes:
@@ -91,6 +83,8 @@ class BaselineEntry(Record):
 
 
 class Baseline(Record):
+    """The contents of a baseline file."""
+
     kind: str = KIND
     format: int = FORMAT
     model: str
@@ -116,7 +110,7 @@ class Baseline(Record):
 
     @classmethod
     def of(cls, run: Run, metrics: Sequence[str] = ()) -> Self:
-        """Of all the run's metrics, or those named, with their parts."""
+        """The baseline of all the run's metrics, or of those named, with their parts."""
         metrics = list(metrics or run.results.metrics)
         series = {}
         for metric in metrics:
@@ -143,7 +137,7 @@ class Baseline(Record):
         return stored._upgraded() if stored.format == 1 else stored
 
     def _upgraded(self) -> Self:
-        """In format 1, the rows of `METRIC_drift` were the metric's moments."""
+        """A file of format 1 in today's. Its rows for `METRIC_drift` were the metric's moments."""
         series = {}
         for name, entry in self.series.items():
             if name in self.metrics:
@@ -160,12 +154,12 @@ class Baseline(Record):
         return Scoring(entry.signature, entry.served or []) if entry else None
 
     def layout(self, run: Run, dialogues: int) -> Layout:
-        """That of the run's first `dialogues`, with this file's clusters if they are fewer."""
+        """The layout of the run's first `dialogues`, in this file's clusters if they are fewer."""
         layout = shared_layout([run], dialogues)
         stored = np.array(self.clusters or range(len(self.scope.dialogues)))[layout.dialogues]
         return layout._replace(clusters=stored) if stored.max() < layout.clusters.max() else layout
 
-    def side(self, quantity: Quantity, run: Series) -> Side:
+    def series_for(self, quantity: Quantity, run: Series) -> Series:
         """This file's statistics for the turns of `run`. Raises `Incomparable`."""
         source, layout = quantity.source, run.layout
         if not (entry := self.series.get(source.name)):
@@ -190,7 +184,7 @@ class Baseline(Record):
         rows = np.array(entry.dialogues)[:count]
         _require_width(rows, quantity, run)
         moments = np.array(entry.moments)[:count] if entry.moments else np.zeros((count, 2))
-        sums = Sums.of(rows, moments, run, quantity.source.metric)
+        sums = Sums.aligned(rows, moments, run, quantity.source.metric)
         if entry.total is None:
             return sums
         if count < stored:
@@ -205,12 +199,11 @@ def _require_width(rows: Floats, quantity: Quantity, run: Series) -> None:
         raise InputError(f"The baseline is damaged: {quantity.name} has the wrong statistics.")
 
 
-def _cells(series: Series) -> Turns:
+def _by_dialogue(series: Series) -> Turns:
     rows = series.tally.rows.round(DECIMALS)
     is_mean = rows.shape[1] == 2 and np.all(rows[:, 1] == 1)
-    counted = dict(
-        zip(series.tally.turns.tolist(), (rows[:, 0] if is_mean else rows).tolist(), strict=True)
-    )
+    cells = (rows[:, 0] if is_mean else rows).tolist()
+    counted = dict(zip(series.tally.turns.tolist(), cells, strict=True))
     edges = [0, *np.bincount(series.layout.dialogues).cumsum().tolist()]
     return [[counted.get(turn) for turn in range(start, end)] for start, end in pairwise(edges)]
 

@@ -1,9 +1,8 @@
 """The regression check: a run against a baseline, and against floors and ceilings."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
 
 from harness.comparison.baseline import Baseline
 from harness.comparison.limits import against_limits, retry_advice, thin_coverage
@@ -14,33 +13,23 @@ from harness.comparison.series import (
     Quantity,
     RunLike,
     Series,
-    Side,
     open_verified,
-    pair,
     shared_layout,
 )
-from harness.comparison.sums import REWRITE, Sums
-from harness.comparison.unscored import excess_at_worst
-from harness.comparison.verdict import (
-    CheckVerdict,
-    Decision,
-    Finding,
-    Gate,
-    decide,
-    passes,
-    tolerance_for,
-    worst_of,
-)
+from harness.comparison.sums import REWRITE
+from harness.comparison.verdict import CheckVerdict, Decision, Finding, Gate, decide, worst_of
 from harness.errors import InputError, RunError
 from harness.stats.layout import Layout
 from harness.stats.paired import missable_share
 from harness.store.reader import Run
 from harness.util.record import Record
 
-__all__ = ["Finding", "Report", "check", "open_finished", "settle", "try_gate"]
+__all__ = ["Finding", "Report", "check", "open_finished"]
 
 
 class Report(Record):
+    """The outcome of a check: its findings, and the worst of their verdicts."""
+
     task: str
     model: str
     baseline: str
@@ -50,56 +39,33 @@ class Report(Record):
     findings: list[Finding]
 
 
-class Reference(NamedTuple):
-    """What a run is held against, whether that is a run folder or a baseline file."""
+class BaselineRun:
+    """A run folder as the baseline. It answers what a `Baseline` file does."""
 
-    model: str
-    scope: Scope
-    metrics: list[str]
-    scoring: Callable[[str], Scoring | None]
-    layout: Callable[[Run, int], Layout]
-    """Of so many of a run's dialogues."""
-    side: Callable[[Quantity, Series], Side]
+    def __init__(self, source: RunLike) -> None:
+        self.run = run = open_verified(source)
+        if not run.results.complete:
+            raise InputError(f"The run in {run.path} is incomplete, so it cannot be a baseline.")
+        self.model, self.metrics = run.results.model, list(run.results.metrics)
+        self.scope = Scope.of(run.manifest)
 
-    @classmethod
-    def open(cls, source: RunLike) -> Self:
-        if not isinstance(source, Run) and not (path := Path(source).expanduser()).is_dir():
-            file = Baseline.read(path)
-            return cls(file.model, file.scope, file.metrics, file.scoring, file.layout, file.side)
-        folder = open_verified(source)
-        if not folder.results.complete:
-            raise InputError(f"The run in {folder.path} is incomplete, so it cannot be a baseline.")
+    def scoring(self, metric: str) -> Scoring | None:
+        return Scoring.of(self.run, metric) if metric in self.metrics else None
 
-        def side(quantity: Quantity, run: Series) -> Side:
-            if why := quantity.missing_from(folder):
-                raise Incomparable(f"the baseline {why}")
-            return Series.of(folder, quantity, run.layout)
+    def layout(self, run: Run, dialogues: int) -> Layout:
+        return shared_layout([self.run, run], dialogues)
 
-        return cls(
-            folder.results.model,
-            Scope.of(folder.manifest),
-            list(folder.results.metrics),
-            lambda name: Scoring.of(folder, name) if name in folder.results.metrics else None,
-            lambda run, dialogues: shared_layout([folder, run], dialogues),
-            side,
-        )
-
-
-class Trial(NamedTuple):
-    """One quantity's gate, before its p-value is corrected for the others."""
-
-    gate: Gate
-    hidden: int = 0
-    """The run's excess of unscored turns, if it would not pass with them at their worst."""
-    estimated: bool = False
-    """Whether the baseline's value is only the best that its file allows."""
+    def series_for(self, quantity: Quantity, run: Series) -> Series:
+        if why := quantity.missing_from(self.run):
+            raise Incomparable(f"the baseline {why}")
+        return Series.of(self.run, quantity, run.layout)
 
 
 def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
-    """`baseline` is a run or a baseline file. Keywords are the command line's options."""
+    """Gate a run on another run or a baseline file. Keywords are the command line's options."""
     ours = open_finished(run)
     options = CheckOptions.parse(keywords).over_config(ours.results.task)
-    theirs = Reference.open(baseline)
+    theirs = _open_baseline(baseline)
     count, notes = overlap(theirs.scope, Scope.of(ours.manifest), "instructions" in options.varied)
     quantities = _gated(theirs.metrics, options)
     for name in dict.fromkeys(quantity.base for quantity in quantities):
@@ -139,11 +105,17 @@ def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
 
 
 def open_finished(run: RunLike) -> Run:
-    """A verified run. An unfinished one is work that did not end, and not bad input."""
+    """The run, verified. An unfinished one raises `RunError`, since it is not bad input."""
     run = run if isinstance(run, Run) else Run(Path(run).expanduser())
     if run.manifest and not run.finished:
         raise RunError(f"The run in {run.path} is unfinished. Repeat its command to resume.")
     return open_verified(run)
+
+
+def _open_baseline(source: RunLike) -> Baseline | BaselineRun:
+    if isinstance(source, Run) or (path := Path(source).expanduser()).is_dir():
+        return BaselineRun(source)
+    return Baseline.read(path)
 
 
 def _gated(stored: Sequence[str], options: CheckOptions) -> list[Quantity]:
@@ -177,12 +149,12 @@ def _fewer_dialogues(count: int, stored: int) -> Iterator[Finding]:
 
 def _against_baseline(
     quantities: Sequence[Quantity],
-    theirs: Reference,
+    theirs: Baseline | BaselineRun,
     ours: Run,
     layout: Layout,
     options: CheckOptions,
 ) -> list[Finding]:
-    trials, findings = {}, {}
+    gates, findings = {}, {}
     for quantity in quantities:
         name = quantity.name
         try:
@@ -191,44 +163,18 @@ def _against_baseline(
             if not theirs.scoring(quantity.base):
                 raise Incomparable(f"the baseline did not measure {quantity.base}")
             after = Series.of(ours, quantity, layout)
-            before = theirs.side(quantity, after)
-            trials[name] = try_gate(quantity, before, after, options.tolerance or {})
+            before = theirs.series_for(quantity, after)
+            gates[name] = Gate.of(quantity, before, after, options.tolerance or {})
         except Incomparable as reason:
             findings[name] = Finding(name=name, verdict="inconclusive", reason=str(reason))
     dialogues = int(layout.dialogues.max()) + 1
-    for (name, trial), decision in zip(trials.items(), settle(list(trials.values())), strict=True):
-        findings[name] = _finding(name, trial, decision, dialogues, ours)
+    for (name, gate), decision in zip(gates.items(), decide(list(gates.values())), strict=True):
+        findings[name] = _finding(name, gate, decision, dialogues, ours)
     return [findings[quantity.name] for quantity in quantities]
 
 
-def try_gate(
-    quantity: Quantity, before: Side, after: Series, tolerances: Mapping[str, float]
-) -> Trial:
-    """Pairs the two sides, and tries the worst case of the run's excess of unscored turns."""
-    found = pair(quantity, before, after)
-    level = pair(quantity.level, before, after) if quantity.drift else found
-    tolerance = tolerance_for(quantity, level.first, tolerances)
-    gate = Gate(found, tolerance, quantity.metric.higher_is_better)
-    excess, at_worst = excess_at_worst(quantity, before, after)
-    if excess and passes(gate._replace(difference=pair(quantity, before, at_worst))):
-        excess = 0
-    return Trial(gate, excess, quantity.counts_broken and isinstance(before, Sums))
-
-
-def settle(trials: Sequence[Trial]) -> list[Decision]:
-    """Unscored turns can hide a drop but not feign one, and an estimated baseline the reverse."""
-    decisions = decide([trial.gate for trial in trials])
-    return [
-        Decision("inconclusive", decision.p)
-        if (trial.hidden and decision.verdict == "pass")
-        or (trial.estimated and decision.verdict == "fail")
-        else decision
-        for trial, decision in zip(trials, decisions, strict=True)
-    ]
-
-
-def _finding(name: str, trial: Trial, decision: Decision, dialogues: int, run: Run) -> Finding:
-    gate, needed = trial.gate, None
+def _finding(name: str, gate: Gate, decision: Decision, dialogues: int, run: Run) -> Finding:
+    needed = None
     if decision.verdict == "pass":
         reason = "a drop beyond the tolerance is ruled out"
         if gate.unharmed:
@@ -237,11 +183,11 @@ def _finding(name: str, trial: Trial, decision: Decision, dialogues: int, run: R
             reason = "every dialogue moved alike, and none beyond the tolerance"
     elif decision.verdict == "fail":
         reason = "significantly worse, and beyond the tolerance"
-    elif trial.estimated and not passes(gate):
+    elif gate.estimated and not gate.passes:
         reason = f"the baseline file has only each dialogue's sum, and not its turns: {REWRITE}"
-    elif trial.hidden:
+    elif gate.hidden:
         reason = (
-            f"the run left {trial.hidden:,} more turns unscored than the baseline, and does not "
+            f"the run left {gate.hidden:,} more turns unscored than the baseline, and does not "
             f"pass with those at their worst. {retry_advice(run, Quantity.named(name).base)}"
         )
     elif decision.needed:
@@ -250,7 +196,7 @@ def _finding(name: str, trial: Trial, decision: Decision, dialogues: int, run: R
         reason = f"about {needed:,} dialogues would decide"
     else:
         reason = "needs more dialogues that differ from each other"
-    if trial.estimated:
+    if gate.estimated:
         return Finding(name=name, verdict=decision.verdict, reason=reason)
     return Finding(
         name=name,

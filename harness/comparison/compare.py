@@ -7,9 +7,9 @@ from itertools import chain
 import numpy as np
 
 from harness.comparison.options import CompareOptions, JudgeOptions
+from harness.comparison.pairwise.judge import judge_pair
 from harness.comparison.pairwise.pair import Pair
 from harness.comparison.pairwise.preferences import Preferences, summarise
-from harness.comparison.pairwise.votes import JUDGES
 from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
 from harness.comparison.series import (
     Incomparable,
@@ -68,7 +68,7 @@ class Comparison(Record):
 def compare(
     first: RunLike, second: RunLike, *, progress: Progress = silent, **keywords: object
 ) -> Comparison:
-    """Differences are `second` less `first`. Keywords are the command line's options."""
+    """Compare two runs, as `second` less `first`. Keywords are the command line's options."""
     options = CompareOptions.parse(keywords)
     if options.rubric and not options.judge:
         raise InputError("--rubric is for a judge: name one with --judge.")
@@ -83,9 +83,8 @@ def compare(
             if why := quantity.missing_from(run):
                 raise InputError(f"The run in {run.path} {why}.")
     for name in bases:
-        notes += require_same_scoring(
-            name, Scoring.of(a, name), Scoring.of(b, name), options.varied
-        )
+        ours, theirs = Scoring.of(a, name), Scoring.of(b, name)
+        notes += require_same_scoring(name, ours, theirs, options.varied)
     metrics = {}
     for quantity in chain.from_iterable(map(Quantity.with_broken, named)):
         try:
@@ -111,7 +110,7 @@ def compare(
     if options.judge:
         transcripts = Pair.of(a, b, vary_instructions)
         asked = ScoreOptions(**JudgeOptions.given_in(options), sample=a.results.origin == "sample")
-        pairwise = summarise(JUDGES.get("pairwise")(transcripts, asked, progress))
+        pairwise = summarise(judge_pair(transcripts, asked, progress))
         notes += [note for note in transcripts.notes if note not in notes]
     turns = len(layout.rounds)
     return Comparison(
@@ -138,7 +137,7 @@ def _common_metrics(a: Run, b: Run, notes: list[str]) -> list[str]:
 
 
 def _compare_metric(a: Run, b: Run, quantity: Quantity, layout: Layout) -> MetricDifference:
-    """Raises `Incomparable` if there is no difference to give."""
+    """The difference overall, in drift and by round. Raises `Incomparable` if there is none."""
     first, second = (Series.of(run, quantity, layout) for run in (a, b))
     found, drift, by_round = pair(quantity, first, second), None, []
     if not quantity.counts_broken:

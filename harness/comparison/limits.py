@@ -47,8 +47,8 @@ def _against_limit(
     run: Run, quantity: Quantity, kind: str, limit: float
 ) -> tuple[CheckVerdict, str]:
     def value_of(series: Series) -> float | None:
-        shares = series.shares(quantity, series.scored)
-        return quantity.value(shares) if shares else None
+        stats = series.by_cluster(quantity)
+        return quantity.value(stats) if stats else None
 
     def breaks(value: float) -> bool:
         return value < limit if kind == "floor" else value > limit

@@ -15,7 +15,7 @@ EVERY = "default"
 
 
 def _split_pairs(value: object) -> object:
-    """From `f1=0.02,ppl=0.05`. A number alone is for every metric."""
+    """Numbers by name, from text such as `f1=0.02,ppl=0.05`. A number alone is for every metric."""
     if isinstance(value, str):
         pairs = (item.rpartition("=") for item in value.split(",") if item.strip())
         return {name.strip() or EVERY: number.strip() for name, _, number in pairs}

@@ -9,6 +9,8 @@ from harness.store.manifest import Manifest
 from harness.store.reader import Run
 from harness.util.record import Record
 
+_JUDGE_FIELDS = ("model", "setup", "read")
+
 
 class Scope(Record):
     """What a run was measured on."""
@@ -20,7 +22,7 @@ class Scope(Record):
     """The hash of each dialogue in use, in order."""
     instructions: list[str]
     simulator: str | None = None
-    """Its signature, in a simulated run."""
+    """The simulated user's signature, in a simulated run."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
@@ -45,19 +47,18 @@ class Scoring(NamedTuple):
         return cls(run.results.metrics[metric].signature, served_names(run, metric))
 
     @property
-    def variant(self) -> str:
-        """The signature without the judge, whose fields come before the rubric's."""
-        return self.signature.rpartition("|rubric:")[2]
+    def variant(self) -> set[str]:
+        """The signature's fields, without those that describe the judge if it has a rubric."""
+        fields = [(field.partition(":")[0], field) for field in self.signature.split("|")]
+        judged = "rubric" in dict(fields)
+        return {field for key, field in fields if not (judged and key in _JUDGE_FIELDS)}
 
 
-class Overlap(NamedTuple):
-    dialogues: int
-    """The runs share this many dialogues, from the first on."""
-    notes: list[str]
+def overlap(first: Scope, second: Scope, vary_instructions: bool) -> tuple[int, list[str]]:
+    """How many leading dialogues the runs share, and notes on the differences that are allowed.
 
-
-def overlap(first: Scope, second: Scope, vary_instructions: bool) -> Overlap:
-    """Refuses runs on different data, users or instructions, and names the difference."""
+    Runs on different data, users or instructions are refused, with the difference named.
+    """
     sizes = len(first.dialogues), len(second.dialogues)
     count, notes = min(sizes), []
     if changed := _changed(first.dialogues, second.dialogues):
@@ -84,7 +85,7 @@ def overlap(first: Scope, second: Scope, vary_instructions: bool) -> Overlap:
                 "If that is the change under test, pass --vary instructions."
             )
         notes.append(f"The instructions vary: {changed}.")
-    return Overlap(count, notes)
+    return count, notes
 
 
 def require_same_scoring(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,12 @@ from harness.metric.tally import ClusterStatistics, Floats, Ints, Tally, ratio
 from harness.plugins import registry
 from harness.stats.layout import Layout
 from harness.stats.paired import Difference, Jackknife, difference
-from harness.stats.summary import broken, drift_shares
+from harness.stats.summary import broken, dialogue_slopes
 from harness.store.reader import RESULTS, Run
 
 RunLike = Run | str | PathLike[str]
 Mask = NDArray[np.bool_]
-"""Says of each of a run's turns whether it is meant."""
+"""A selection of turns, with one entry for each turn of a run."""
 
 DRIFT = "_drift"
 
@@ -35,7 +35,7 @@ class Quantity(NamedTuple):
 
     base: str
     metric: Metric
-    """For a part, the part's own bounds, scale and direction."""
+    """The metric itself, or for a part one with the part's own bounds, scale and direction."""
     drift: bool = False
     part: str | None = None
 
@@ -87,21 +87,18 @@ class Quantity(NamedTuple):
             return f"is of format 1, which kept no statistics for {self.name}: score it again"
         return f"has no {self.name}, and its parts are: {', '.join(result.parts) or 'none'}"
 
-    def value(self, shares: ClusterStatistics) -> float:
-        return float(ratio(shares.total) if self.drift else self.metric.reduce(shares.total))
+    def value(self, stats: ClusterStatistics) -> float:
+        return float(ratio(stats.total) if self.drift else self.metric.reduce(stats.total))
 
-    def jackknife(self, shares: ClusterStatistics) -> Jackknife:
+    def jackknife(self, stats: ClusterStatistics) -> Jackknife:
         if self.drift:
-            return Jackknife.of(shares, ratio)
+            return Jackknife.of(stats, ratio)
         metric = self.metric
-        return Jackknife.of(shares, metric.reduce, metric.scale == "log", metric.bounds)
+        return Jackknife.of(stats, metric.reduce, metric.scale == "log", metric.bounds)
 
-    def shares(
-        self, run: Run, dialogues: int, round_: int | None = None
-    ) -> ClusterStatistics | None:
-        """By cluster, over the run's first `dialogues` or one round. None if no turn counts."""
-        series = Series.of(run, self, shared_layout([run], dialogues))
-        return series.shares(self, _in_round(series.layout, round_))
+    def by_cluster(self, run: Run) -> ClusterStatistics | None:
+        """The run's statistics, summed by cluster. None if no turn counts."""
+        return Series.of(run, self, run.layout).by_cluster(self)
 
     def by_turn(self, run: Run) -> Floats:
         """Each sample's own value, and NaN for those that do not count."""
@@ -112,82 +109,61 @@ class Quantity(NamedTuple):
         return values
 
     def same_units(self, first: ClusterStatistics, second: ClusterStatistics) -> bool:
-        """False for perplexities over different tokenizers, which one signature covers."""
+        """Whether both count in the same units. Two tokenizers do not, under one signature."""
         if self.metric.needs != "likelihood" or self.drift:
             return True
         return np.array_equal(first.parts[:, -1], second.parts[:, -1])
 
 
-class Side(Protocol):
-    """One side of a comparison: a run's statistics, or what a baseline file keeps of them."""
-
-    @property
-    def scored(self) -> Mask:
-        """The turns that the metric scored. A part may count only some of them."""
-
-    @property
-    def unscored(self) -> Mask:
-        """The turns that should have counted, and got no score."""
-
-    @property
-    def tally(self) -> Tally:
-        """The statistics of each turn that counts."""
-
-    def within(self, keep: Mask) -> Mask:
-        """Those turns of `keep` that can be parted from the rest."""
-
-    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
-        """Over the turns of `keep`, with a row for every cluster. None if no turn counts."""
-
-
 @dataclass(frozen=True)
 class Series:
-    """The statistics of a metric or a part, turn by turn."""
+    """One side of a comparison: the statistics of a metric or a part, turn by turn."""
 
     tally: Tally
     layout: Layout
     scored: Mask
+    """The turns that the metric scored. A part may count only some of them."""
     unscored: Mask
+    """The turns that should have counted, and got no score. It can have others that never count."""
 
     @classmethod
-    def of(cls, run: Run, quantity: Quantity, layout: Layout) -> Self:
-        """Over the turns of `layout`, which are the run's first."""
+    def of(cls, run: Run, quantity: Quantity, layout: Layout) -> "Series":
+        """The run's statistics for the turns of `layout`, which are its first."""
         tally, turns = run.tally(quantity.source.name), len(layout.rounds)
         if turns < run.results.turns:
             tally = tally.select(np.arange(run.results.turns) < turns)
         scored = mask(run.tally(quantity.base).turns, turns)
-        return cls(tally, layout, scored, mask(run.unscored(quantity.base), turns))
+        return Series(tally, layout, scored, mask(run.unscored(quantity.base), turns))
 
-    def within(self, keep: Mask) -> Mask:
+    def separable(self, keep: Mask) -> Mask:
+        """Those turns of `keep` whose statistics can be parted from the rest: here, all."""
         return keep
 
-    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
-        layout = self.layout
-        tally = self.tally if keep[self.tally.turns].all() else self.tally.select(keep)
-        if not len(tally.turns):
-            return None
+    def by_cluster(self, quantity: Quantity, keep: Mask | None = None) -> ClusterStatistics | None:
+        """The sums of all turns or those of `keep`, for every cluster. None if no turn counts."""
+        tally, layout = self.tally, self.layout
+        if keep is not None and not keep[tally.turns].all():
+            tally = tally.select(keep)
         if quantity.counts_broken:
             tally = broken(tally, layout, quantity.source.metric)
-        present, found = (
-            drift_shares(tally, layout, quantity.metric)
-            if quantity.drift
-            else tally.shares(layout.clusters)
-        )
-        return spread(present, found, int(layout.clusters.max()) + 1) if len(present) else None
+        elif quantity.drift and len(tally.turns):
+            tally = dialogue_slopes(tally, layout, quantity.metric)
+        return sum_groups(tally, layout.clusters) if len(tally.turns) else None
 
 
-def pair(quantity: Quantity, first: Side, second: Side, among: Mask | None = None) -> Difference:
+def pair(
+    quantity: Quantity, first: Series, second: Series, among: Mask | bool = True
+) -> Difference:
     """The second side less the first, on the turns that both scored. Raises `Incomparable`."""
-    keep = first.scored & second.scored
-    keep = first.within(keep if among is None else keep & among)
-    before, after = first.shares(quantity, keep), second.shares(quantity, keep)
+    keep = first.separable(first.scored & second.scored & among)
+    before, after = first.by_cluster(quantity, keep), second.by_cluster(quantity, keep)
     if not (before and after):
         figure = "a drift" if quantity.drift else "a value"
         raise Incomparable(f"too few turns were scored in both to give {figure}")
     if quantity.drift and quantity.metric.needs == "likelihood":
         pair(quantity.level, first, second, among)  # only the level shows the tokens
     if not quantity.same_units(before, after):
-        raise Incomparable("the models split the references into different tokens, so use word_ppl")
+        raise Incomparable("the models use different tokens, so compare per word, as with word_ppl")
     return difference(quantity.jackknife(before), quantity.jackknife(after))
 
 
@@ -201,7 +177,7 @@ def paired(
     layout = shared_layout([first, second], dialogues)
     before, after = (Series.of(run, quantity, layout) for run in (first, second))
     try:
-        return pair(quantity, before, after, _in_round(layout, round_))
+        return pair(quantity, before, after, True if round_ is None else layout.rounds == round_)
     except Incomparable:
         return None
 
@@ -229,9 +205,9 @@ def open_verified(run: RunLike) -> Run:
     run.verify()
     for name in run.results.metrics.keys() & registry.METRICS.all():
         quantity, stated = Quantity.named(name), run.results.metrics[name].value
-        shares = quantity.shares(run, run.results.dialogues)
-        if shares and (
-            stated is None or not math.isclose(quantity.value(shares), stated, abs_tol=1e-9)
+        stats = quantity.by_cluster(run)
+        if stats and (
+            stated is None or not math.isclose(quantity.value(stats), stated, abs_tol=1e-9)
         ):
             raise InputError(
                 f"{run.path} is damaged: {name} in {RESULTS} does not match its statistics."
@@ -246,18 +222,13 @@ def leading_first(names: Iterable[str]) -> list[str]:
 
 
 def mask(positions: Ints, turns: int) -> Mask:
-    """Marks these positions among a run's first `turns`."""
-    marked = np.zeros(turns, np.bool_)
-    marked[positions[positions < turns]] = True
-    return marked
+    """A mask over a run's first `turns` that selects these positions."""
+    return np.isin(np.arange(turns), positions)
 
 
-def spread(present: Ints, shares: ClusterStatistics, rows: int) -> ClusterStatistics:
-    """The shares at the places in `present`, with zeros at all others."""
-    parts = np.zeros((rows, len(shares.total)))
-    parts[present] = shares.parts
-    return ClusterStatistics(shares.total, parts)
-
-
-def _in_round(layout: Layout, round_: int | None) -> Mask:
-    return np.ones(len(layout.rounds), np.bool_) if round_ is None else layout.rounds == round_
+def sum_groups(tally: Tally, groups: Ints) -> ClusterStatistics:
+    """The tally's sums, given each turn's group. A group in which no turn counts has zeros."""
+    present, found = tally.shares(groups)
+    parts = np.zeros((groups.max() + 1, len(found.total)))
+    parts[present] = found.parts
+    return ClusterStatistics(found.total, parts)

@@ -5,11 +5,10 @@ in a file of format 1.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from harness.comparison.series import Incomparable, Mask, Quantity, Series, spread
+from harness.comparison.series import Incomparable, Mask, Quantity, Series, sum_groups
 from harness.metric import Metric
 from harness.metric.tally import ClusterStatistics, Floats, Tally, ratio, sum_by
 from harness.stats.layout import Layout
@@ -24,23 +23,21 @@ _ROUNDING = 3e-6
 
 
 @dataclass(frozen=True)
-class Sums:
-    """The statistics of a metric or a part, dialogue by dialogue."""
+class Sums(Series):
+    """The statistics of a metric or a part, dialogue by dialogue.
+
+    Its `tally` only estimates each turn: as the run's if the sums agree, else as their mean.
+    """
 
     rows: Floats
     slopes: Floats
     """Each dialogue's (slope * turns, turns)."""
-    layout: Layout
-    scored: Mask
-    unscored: Mask
-    tally: Tally
-    """Only an estimate of each turn: the run's if the sums agree, else the dialogue's mean."""
     total: Floats | None = None
-    """Given only where it is not the sum of the rows, as for DIST."""
+    """The sum over all turns, where it is not that of the rows, as for DIST."""
 
     @classmethod
-    def of(cls, rows: Floats, moments: Floats, run: Series, metric: Metric) -> Self:
-        """From what `sum_dialogues` gave for the baseline. `run` is what it will be held against.
+    def aligned(cls, rows: Floats, moments: Floats, run: Series, metric: Metric) -> "Sums":
+        """What `sum_dialogues` gave for the baseline, placed on the turns of `run`.
 
         The sums do not name their turns. A dialogue's are taken to be the run's, with or without
         its unscored ones, if that fits their number and spread. Any other dialogue is left out.
@@ -50,40 +47,47 @@ class Sums:
         counts_turns = metric.reduce is ratio and bool(np.all(run.tally.rows[:, 1] == 1))
 
         def fits(turns: Mask) -> Mask:
-            count, spread_of_rounds = _rounds(layout, turns)
+            count, spread = _rounds(layout, turns)
             fit = count == rows[:, 1] if counts_turns else (count > 0) == rows.any(axis=1)
-            return np.asarray(fit & _agree(spread_of_rounds, moments[:, 1]))
+            return np.asarray(fit & _agree(spread, moments[:, 1]))
 
         due = run.scored | run.unscored
         same = _agree(np.hstack([rows, moments]), np.hstack([run_rows, run_moments]))
         unchanged: Mask = np.asarray(same.all(axis=1))
         whole = fits(due) & ~unchanged
+        added = run.unscored & whole[dialogues]
+        if counts_turns:
+            # Leaving out a dialogue in which the run lacks some of the baseline's turns would hide
+            # them. Which they are is unknown, so as many of its unscored turns stand for them.
+            lacking = rows[:, 1] - run_rows[:, 1]
+            gaps = _rounds(layout, run.unscored)[0]
+            place = run.unscored.cumsum() - (gaps.cumsum() - gaps)[dialogues]
+            whole |= (lacking > 0) & (lacking <= gaps)
+            added = run.unscored & whole[dialogues] & (place <= lacking[dialogues])
         known = (whole | fits(run.scored))[dialogues]
         if (due & known).sum() < MIN_COVERAGE * due.sum():
             raise Incomparable(f"the baseline file does not say which turns it scored: {REWRITE}")
-        scored = known & np.where(whole[dialogues], due, run.scored)
+        scored = known & (run.scored | added)
 
         rows, moments = snap(rows, run_rows), snap(moments, run_moments)
         count, turns = _rounds(layout, scored)[0], np.flatnonzero(scored)
         weights = np.where(count > 1, count, 0)
         estimates = rows[dialogues[turns]] / count[dialogues[turns], None]
-        estimates[unchanged[dialogues[turns]]] = run.tally.select(
-            scored & unchanged[dialogues]
-        ).rows
+        exact = scored & unchanged[dialogues]
+        estimates[exact[turns]] = run.tally.select(exact).rows
         slopes = np.column_stack([ratio(moments) * weights, weights])
-        return cls(rows, slopes, layout, scored, known & due & ~scored, Tally(turns, estimates))
+        return cls(Tally(turns, estimates), layout, scored, known & due & ~scored, rows, slopes)
 
-    def within(self, keep: Mask) -> Mask:
+    def separable(self, keep: Mask) -> Mask:
+        """The turns of `keep` in those dialogues of which it has every scored turn."""
         dialogues = self.layout.dialogues
         return keep & ~np.isin(dialogues, dialogues[self.scored & ~keep])
 
-    def shares(self, quantity: Quantity, keep: Mask) -> ClusterStatistics | None:
-        if quantity.counts_broken:
-            # An even spread has the fewest fatal turns that the sums allow.
-            return Series(self.tally, self.layout, self.scored, self.unscored).shares(
-                quantity, keep
-            )
-        kept, clusters = np.unique(self.layout.dialogues[keep]), self.layout.dialogue_clusters
+    def by_cluster(self, quantity: Quantity, keep: Mask | None = None) -> ClusterStatistics | None:
+        if quantity.counts_broken:  # an even spread has the fewest fatal turns that the sums allow
+            return super().by_cluster(quantity, keep)
+        kept = np.unique(self.layout.dialogues[self.scored if keep is None else keep])
+        clusters = self.layout.dialogue_clusters
         rows = (self.slopes if quantity.drift else self.rows)[kept]
         if not rows.any():
             return None
@@ -107,8 +111,11 @@ def sum_dialogues(series: Series, metric: Metric) -> tuple[Floats, Floats]:
     rows = sum_by(layout.dialogues[tally.turns], tally.rows, count)
     if tally.items is not None:
         firsts = np.unique(layout.dialogue_clusters, return_index=True)[1]
-        rows[:, 0] = spread(*tally.shares(firsts[layout.clusters]), count).parts[:, 0]
-    slopes = ratio(spread(*dialogue_slopes(tally, layout, metric), count).parts)
+        rows[:, 0] = 0
+        rows[firsts, 0] = sum_groups(tally, layout.clusters).parts[:, 0]
+    found = dialogue_slopes(tally, layout, metric)
+    slopes = np.zeros(count)
+    slopes[layout.dialogues[found.turns]] = ratio(found.rows)
     sxx = _rounds(layout, series.scored)[1]
     return rows, np.column_stack([slopes * sxx, sxx])
 

@@ -7,14 +7,17 @@ import math
 
 import numpy as np
 
-from harness.comparison.series import Quantity, Series, Side, mask
+from harness.comparison.series import Quantity, Series, mask
 from harness.metric import Metric
 from harness.metric.tally import Floats, Ints, Tally, ratio
 from harness.stats.summary import broken
 
 
-def excess_at_worst(quantity: Quantity, baseline: Side, run: Series) -> tuple[int, Series]:
-    """How many more unscored turns the run has, and the run with that many at the worst value."""
+def excess_at_worst(quantity: Quantity, baseline: Series, run: Series) -> tuple[int, Series]:
+    """How many more unscored turns the run has, and the run with that many at the worst value.
+
+    Only the excess counts, or two equal models whose judge refuses at random would never pass.
+    """
     lost = baseline.tally.select(run.unscored)
     excess = len(lost.turns) - int(baseline.unscored[run.tally.turns].sum())
     if excess <= 0:
@@ -31,7 +34,7 @@ def all_at_worst(quantity: Quantity, run: Series, count: int) -> Series:
 
 
 def _filled(quantity: Quantity, run: Series, lost: Tally, count: int, seen: Floats) -> Series:
-    """`lost` has rows that its turns might have had. The `count` that matter most are filled in."""
+    """The run with the `count` most harmful `lost` turns at their worst, each of its own size."""
     chosen = _most_harmful(quantity, run, lost)[:count]
     turns = np.concatenate([run.tally.turns, lost.turns[chosen]])
     rows = np.concatenate([run.tally.rows, _worst(quantity.source.metric, lost.rows[chosen], seen)])
@@ -44,7 +47,7 @@ def _filled(quantity: Quantity, run: Series, lost: Tally, count: int, seen: Floa
 
 
 def _most_harmful(quantity: Quantity, run: Series, lost: Tally) -> Ints:
-    """The lost turns in order: those first whose fall to the worst value would cost most."""
+    """The order of the lost turns, by how much their fall to the worst value would cost."""
     metric, dialogues = quantity.source.metric, run.layout.dialogues
     if not quantity.counts_broken:
         values = metric.reduce(lost.rows)

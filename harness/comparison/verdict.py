@@ -6,10 +6,12 @@ A significance test alone passes whatever it is too weak to see. Here a pass nee
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from harness.comparison.options import EVERY
-from harness.comparison.series import Quantity
+from harness.comparison.series import Quantity, Series, pair
+from harness.comparison.sums import Sums
+from harness.comparison.unscored import excess_at_worst
 from harness.errors import InputError
 from harness.stats.paired import ALPHA, Difference, holm
 from harness.util.record import Record
@@ -36,14 +38,33 @@ class Finding(Record):
     """The run less the baseline."""
     tolerance: float | None = None
     p: float | None = None
-    """Corrected for the number of metrics."""
+    """The p-value, corrected for the number of metrics."""
     dialogues_needed: int | None = None
 
 
 class Gate(NamedTuple):
+    """One quantity's difference from the baseline, and the drop that it is allowed."""
+
     difference: Difference
     tolerance: float
     higher_is_better: bool = True
+    hidden: int = 0
+    """The run's excess of unscored turns, if it would not pass with them at their worst."""
+    estimated: bool = False
+    """Whether the baseline's value is only the best that its file allows."""
+
+    @classmethod
+    def of(
+        cls, quantity: Quantity, before: Series, after: Series, tolerances: Mapping[str, float]
+    ) -> Self:
+        found = pair(quantity, before, after)
+        level = pair(quantity.level, before, after) if quantity.drift else found
+        tolerance = tolerance_for(quantity, level.first, tolerances)
+        gate = cls(found, tolerance, quantity.metric.higher_is_better)
+        excess, at_worst = excess_at_worst(quantity, before, after)
+        if excess and not gate._replace(difference=pair(quantity, before, at_worst)).passes:
+            gate = gate._replace(hidden=excess)
+        return gate._replace(estimated=quantity.counts_broken and isinstance(before, Sums))
 
     def drop(self, change: float) -> float:
         """How much worse a change makes the value."""
@@ -56,11 +77,22 @@ class Gate(NamedTuple):
         worse = found.lower if self.higher_is_better else found.higher
         return not worse and 2 * (found.higher + found.lower) <= found.dialogues
 
+    @property
+    def passes(self) -> bool:
+        """Whether the interval rules out a drop beyond the tolerance, or no dialogue shows one."""
+        found = self.difference
+        if found.error is None or self.drop(found.value) > self.tolerance:
+            return False
+        # Without these two, a small set could pass neither an unchanged run nor a pure repair.
+        if self.unharmed or found.error == 0:
+            return True
+        ends = (found.low, found.high)
+        return all(end is not None and self.drop(end) <= self.tolerance for end in ends)
+
 
 class Decision(NamedTuple):
     verdict: CheckVerdict
     p: float | None
-    """Corrected for the number of gates."""
     needed: int | None = None
     """About how many counted dialogues would decide, if the difference and its spread hold."""
 
@@ -85,7 +117,7 @@ def tolerance_for(quantity: Quantity, baseline: float, given: Mapping[str, float
 
 
 def default_tolerance(quantity: Quantity, baseline: float) -> float:
-    """`baseline` is the metric's value there, also for a drift."""
+    """The drop that is accepted by default. `baseline` is the metric's value, also for a drift."""
     least, most = quantity.metric.bounds
     if quantity.metric.scale == "log":
         tolerance = 0.02
@@ -100,6 +132,7 @@ def default_tolerance(quantity: Quantity, baseline: float) -> float:
 
 
 def decide(gates: Sequence[Gate]) -> list[Decision]:
+    """Each gate's verdict, with its p-value corrected for the number of gates."""
     corrected = holm([gate.difference.p for gate in gates])
     return [_decide(gate, p, len(gates)) for gate, p in zip(gates, corrected, strict=True)]
 
@@ -108,23 +141,12 @@ def worst_of(verdicts: Iterable[CheckVerdict]) -> CheckVerdict:
     return max(verdicts, key=("pass", "inconclusive", "fail").index)
 
 
-def passes(gate: Gate) -> bool:
-    """Whether the interval rules out a drop beyond the tolerance, or the dialogues show none."""
-    found = gate.difference
-    if found.error is None or gate.drop(found.value) > gate.tolerance:
-        return False
-    # Without these two, a small set could pass neither an unchanged run nor a pure repair.
-    if gate.unharmed or found.error == 0:
-        return True
-    ends = (found.low, found.high)
-    return all(end is not None and gate.drop(end) <= gate.tolerance for end in ends)
-
-
 def _decide(gate: Gate, p: float | None, tests: int) -> Decision:
-    if passes(gate):
-        return Decision("pass", p)
+    # Unscored turns can hide a drop but not feign one, and an estimated baseline the reverse.
+    if gate.passes:
+        return Decision("inconclusive" if gate.hidden else "pass", p)
     if p is not None and p < ALPHA and gate.drop(gate.difference.value) > gate.tolerance:
-        return Decision("fail", p)
+        return Decision("inconclusive" if gate.estimated else "fail", p)
     return Decision("inconclusive", p, _needed(gate, tests))
 
 

@@ -14,19 +14,21 @@ from harness.metric import Metric
 from harness.metric.tally import ClusterStatistics, Floats, ratio
 from harness.stats.estimate import Estimate
 
+Reduce = Callable[[Floats], Floats]
+
 CONFIDENCE = 0.95
 
 # A smaller standard error is the rounding of a sum.
 _NO_SPREAD = 1e-12
 
 
-def leave_one_out(shares: ClusterStatistics, reduce: Callable[[Floats], Floats]) -> Floats:
-    """The value without each dialogue in turn."""
-    return reduce(shares.total - shares.parts)
+def leave_one_out(stats: ClusterStatistics, reduce: Reduce) -> Floats:
+    """The value without each cluster in turn."""
+    return reduce(stats.total - stats.parts)
 
 
 def standard_error(values: Floats) -> float:
-    """The jackknife's, from leave-one-out values or from differences between two runs' values."""
+    """The jackknife standard error, from leave-one-out values or two runs' differences in them."""
     return math.sqrt((len(values) - 1) * values.var())
 
 
@@ -36,35 +38,32 @@ def critical_value(dialogues: int, confidence: float = CONFIDENCE) -> float:
     return float(stdtrit(dialogues - 1, (1 + confidence) / 2))
 
 
-def symmetric(shares: ClusterStatistics, reduce: Callable[[Floats], Floats]) -> Estimate:
+def symmetric(stats: ClusterStatistics, reduce: Reduce) -> Estimate:
     """The value, plus or minus t standard errors. Without any spread, there is no interval."""
-    value, count = float(reduce(shares.total)), len(shares.parts)
-    if count < 2 or (error := standard_error(leave_one_out(shares, reduce))) < _NO_SPREAD:
+    value, count = float(reduce(stats.total)), len(stats.parts)
+    if count < 2 or (error := standard_error(leave_one_out(stats, reduce))) < _NO_SPREAD:
         return Estimate(value=value)
     margin = critical_value(count) * error
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 
-def estimate(shares: ClusterStatistics, metric: Metric) -> Estimate:
+def estimate(stats: ClusterStatistics, metric: Metric) -> Estimate:
     """The metric's value, with an interval that suits its scale and stays within its bounds."""
-    return _bounded(shares, metric.reduce, metric.scale, metric.bounds)
+    return _bounded(stats, metric.reduce, metric.scale, metric.bounds)
 
 
-def rate(shares: ClusterStatistics) -> Estimate:
-    """Successes over trials. No dialogue gives no value."""
-    return _bounded(shares, ratio, "rate", (0, 1)) if len(shares.parts) else Estimate(value=None)
+def rate(stats: ClusterStatistics) -> Estimate:
+    """Successes over trials, with Wilson's interval. Without dialogues there is no value."""
+    return _bounded(stats, ratio, "rate", (0, 1)) if len(stats.parts) else Estimate(value=None)
 
 
 def _bounded(
-    shares: ClusterStatistics,
-    reduce: Callable[[Floats], Floats],
-    scale: str,
-    bounds: tuple[float, float],
+    stats: ClusterStatistics, reduce: Reduce, scale: str, bounds: tuple[float, float]
 ) -> Estimate:
-    value, count = float(reduce(shares.total)), len(shares.parts)
+    value, count = float(reduce(stats.total)), len(stats.parts)
     if count < 2:
         return Estimate(value=value)
-    others, t = leave_one_out(shares, reduce), critical_value(count)
+    others, t = leave_one_out(stats, reduce), critical_value(count)
     error, (least, most) = standard_error(np.log(others) if scale == "log" else others), bounds
     if scale == "rate" or error < _NO_SPREAD:
         # Dialogues that all agree do not prove that the next one will. Only the bounds can say how

@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, keys: Iterable[RoundKey], clusters: Ints | None = None) -> Self:
-        """`clusters` has each dialogue's cluster. By default, each dialogue is its own."""
+        """The layout of these rounds. Without `clusters`, each dialogue is its own cluster."""
         numbers: dict[str, int] = {}
         pairs = [(numbers.setdefault(dialogue, len(numbers)), round_) for dialogue, round_ in keys]
         dialogues, rounds = np.array(pairs, np.int64).reshape(-1, 2).T

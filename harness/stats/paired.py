@@ -27,7 +27,7 @@ class Jackknife(NamedTuple):
 
     value: float
     others: Floats
-    """On a log scale, their logarithms."""
+    """The leave-one-out values, or on a log scale their logarithms."""
     own: Floats
     """Each cluster's value on its own."""
     counted: NDArray[np.bool_]
@@ -38,15 +38,15 @@ class Jackknife(NamedTuple):
     @classmethod
     def of(
         cls,
-        shares: ClusterStatistics,
+        stats: ClusterStatistics,
         reduce: Callable[[Floats], Floats],
         log: bool = False,
         bounds: tuple[float, float] = (-math.inf, math.inf),
     ) -> Self:
-        """`shares` has a row for every cluster, with zeros for those that do not count."""
-        others, counted = leave_one_out(shares, reduce), np.any(shares.parts, axis=1)
+        """The jackknife of a row for every cluster, with zeros for those that do not count."""
+        others, counted = leave_one_out(stats, reduce), np.any(stats.parts, axis=1)
         others = np.log(others) if log else others
-        return cls(float(reduce(shares.total)), others, reduce(shares.parts), counted, log, bounds)
+        return cls(float(reduce(stats.total)), others, reduce(stats.parts), counted, log, bounds)
 
 
 class Difference(Estimate):
@@ -58,17 +58,18 @@ class Difference(Estimate):
     relative: bool
     """On a log scale the difference is a share of the first value: 0.02 is 2% higher."""
     dialogues: int
-    """How many count. Equal dialogues, or those of one group, count as one."""
+    """How many dialogues count. Equal dialogues, or those of one group, count as one."""
     higher: int = 0
     """In how many of those the second run's value is higher."""
     lower: int = 0
     p: float | None = None
-    """Two-sided, for no difference. One dialogue gives none."""
+    """The two-sided p-value for no difference. One dialogue gives none."""
     error: float | None = None
     """The standard error; if `relative`, that of the ratio's logarithm."""
 
 
 def difference(first: Jackknife, second: Jackknife) -> Difference:
+    """The second value less the first, with a paired t interval and p-value."""
     from scipy.special import stdtr
 
     counted = first.counted | second.counted
@@ -107,9 +108,8 @@ def difference(first: Jackknife, second: Jackknife) -> Difference:
     # The dialogues that a set of this size can miss might move by the metric's whole range.
     unseen = missable_share(count)
     low, high = (gap + unseen * (end - gap) for end in (least - most, most - least))
-    return found(
-        low=max(low, least - first.value), high=min(high, most - first.value), p=p, error=0
-    )
+    low, high = max(low, least - first.value), min(high, most - first.value)
+    return found(low=low, high=high, p=p, error=0.0)
 
 
 def missable_share(dialogues: int) -> float:

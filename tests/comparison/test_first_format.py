@@ -8,6 +8,11 @@ import pytest
 
 import harness
 from harness.comparison.scope import Scope
+from harness.comparison.series import Quantity, Series
+from harness.comparison.sums import Sums
+from harness.comparison.verdict import Gate, decide
+from harness.metric.tally import Tally
+from harness.stats.layout import Layout
 from tests.comparison.runs import rated
 from tests.comparison.test_ratings import changed, good
 
@@ -73,3 +78,17 @@ def test_dialogues_with_gaps_that_it_cannot_place_are_left_out(gaps, verdict):
     write_first_format(changed(good(100, 5), np.s_[:gaps, 1], np.nan))
     rated("run", good(100, 5))
     assert findings("run")["rating"].verdict == verdict
+
+
+@pytest.mark.parametrize("refused", [np.s_[:4, 1], np.s_[:4, 3]])
+def test_a_rate_over_few_turns_counts_the_runs_unanswered_ones_at_their_worst(refused):
+    """As for Succ., only some rounds count, and the run does not record which of its gaps did."""
+    layout, succ = Layout.of(np.ndindex(100, 4)), Quantity.named("succ")
+    due = np.tile([False, True, False, True], (100, 1))
+    scored = changed(due, refused, False).ravel()
+    hits = Tally(np.flatnonzero(scored), np.ones((scored.sum(), 2)))
+    run = Series(hits, layout, scored, ~scored)
+    baseline = Sums.aligned(np.full((100, 2), 2.0), np.tile([0, 2.0], (100, 1)), run, succ.metric)
+    gate = Gate.of(succ, baseline, run, {})
+    assert (gate.hidden, decide([gate])[0].verdict) == (4, "inconclusive")
+    assert decide([Gate.of(succ, baseline, run, {"succ": 0.05})])[0].verdict == "pass"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import harness
+from harness.comparison.scope import Scoring
 from harness.comparison.series import Quantity, Series, paired
 from harness.comparison.unscored import all_at_worst
 from tests.comparison.runs import noisy, rated, score, write_data
@@ -117,7 +118,7 @@ def test_the_worst_turn_of_a_corpus_metric_earns_nothing(name):
     whole = Series.of(run, quantity, run.layout)
     lost = np.arange(20) % 4 == 1
     filled = all_at_worst(quantity, Series(whole.tally.select(~lost), run.layout, ~lost, lost), 5)
-    share = quantity.value(filled.shares(quantity, filled.scored)) / run.results.metrics[name].value
+    share = quantity.value(filled.by_cluster(quantity)) / run.results.metrics[name].value
     assert share == pytest.approx(0.75) or (name == "sacrebleu" and 0.5 < share < 0.75)
 
 
@@ -188,3 +189,13 @@ def test_judges_with_different_names_are_compared_only_on_request(cli, monkeypat
             assert (allowed.code, "The judges vary" in allowed.out) == (0, True)
             assert cli(command.format(run), "--metrics", "f1").code == 0
     assert cli("compare a b --vary rubric").code == 2
+
+
+def test_only_the_judges_own_fields_may_vary_wherever_they_stand():
+    def variant(signature):
+        return Scoring(signature, []).variant
+
+    usual = variant("judge|model:x|setup:1|read:text|rubric:a|history:4")
+    assert usual == variant("judge|rubric:a|history:4|read:structured|model:y|setup:2")
+    assert usual != variant("judge|history:8|model:x|setup:1|read:text|rubric:a")
+    assert variant("nli|model:x|v:1") != variant("nli|model:y|v:1")

@@ -17,7 +17,6 @@ import pytest
 
 import harness
 from harness.comparison.baseline import Baseline
-from harness.comparison.check import settle, try_gate
 from harness.comparison.series import Quantity, Series
 from harness.comparison.verdict import Gate, decide, default_tolerance, worst_of
 from harness.metric.tally import ClusterStatistics, Tally
@@ -36,9 +35,7 @@ ROOT = Path(__file__).parents[2]
 def statistics(runs, names):
     """For each quantity, an array by system, dialogue and statistic."""
     quantities = map(Quantity.named, names)
-    return [
-        (q, np.stack([q.shares(r, r.results.dialogues).parts for r in runs])) for q in quantities
-    ]
+    return [(q, np.stack([q.by_cluster(r).parts for r in runs])) for q in quantities]
 
 
 def jackknife(quantity, parts):
@@ -134,7 +131,7 @@ def simulate_judged(case, dialogues):
         level = random.uniform(0.5, 1, dialogues)
         sides = JUDGED[case](random, good_ratings(random, level), good_ratings(random, level))
         before, after = map(series, sides)
-        decisions = settle([try_gate(quantity, before, after, {}) for quantity in quantities])
+        decisions = decide([Gate.of(quantity, before, after, {}) for quantity in quantities])
         verdicts[worst_of(decision.verdict for decision in decisions)] += 1
     return rates(f"{case}, {dialogues} dialogues", verdicts)
 

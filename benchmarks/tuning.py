@@ -22,14 +22,14 @@ from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.lora import add_adapters
 from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
-from harness.adapters.tuning.trainer import Trainee
+from harness.adapters.tuning.trainer import TrainableBase
 from harness.local.device import choose_device
 from harness.models.names import open_model, resolve
 from harness.options import DataOptions, LoadOptions
 from harness.plugins import registry
 from harness.provider import Decoding, Job, LikelihoodRequest
 from harness.training import api
-from harness.training.trainable import TrainOptions
+from harness.training.api import TrainOptions
 from tests.tuning.oracle import RoundByRound, spans_of
 
 TASK = "light_unseen"
@@ -50,7 +50,7 @@ def job_for(args: argparse.Namespace, dialogues: int) -> Job:
 def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
     """One optimiser step over the global batch, in passes of `size` dialogues."""
     options = LoadOptions(dtype=args.dtype, quantize="none")
-    base = Trainee(resolve(args.model, options), "ft" if method == "ft" else "midi")
+    base = TrainableBase(resolve(args.model, options), "ft" if method == "ft" else "midi")
     dialogues, tuning = job_for(args, args.batch).dataset.dialogues, Tuning(max_rounds=100)
     examples: Sequence[Any] = make_examples(dialogues, base, tuning)
     tokens = sum(len(Tree.of([target.tokens for target in e.targets])) for e in examples)

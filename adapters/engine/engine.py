@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -77,7 +77,7 @@ class Engine:
 
     @torch.inference_mode()
     def _stream(
-        self, items: Iterable[Item], work: Callable[[Sequence[Item]], Iterator[tuple[int, Result]]]
+        self, items: Iterable[Item], work: Callable[[list[Item]], Iterator[tuple[int, Result]]]
     ) -> Iterator[tuple[int, Result]]:
         """Run `work` on each window of items, with a smaller budget if memory runs out."""
         for pending in _windows(items):

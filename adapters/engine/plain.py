@@ -12,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 from harness.local.batching import batches_by_length
 
 from .requests import Budget, Continuation, GenerationRequest, SamplingParams, Score
+from .sampling import forcing
 from .tokens import Tokens
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
@@ -82,9 +83,7 @@ class GenerateHooks:
             if not self.over[row]:
                 self.ids[row].append(token)
                 self.over[row] = self.params.is_over(self.ids[row])
-        forced = torch.full_like(logits, -torch.inf)
-        forced[range(len(chosen)), chosen] = 0
-        return forced
+        return forcing(logits, chosen)
 
     def finished(self, ids: Tensor, *_: object, **__: object) -> Tensor:
         return torch.tensor(self.over, device=ids.device)

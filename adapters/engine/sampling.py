@@ -38,3 +38,10 @@ class Sampler:
         draws = cumulative.new_tensor([[source.random()] for source in sources])
         picks = torch.searchsorted(cumulative, draws * cumulative[:, -1:])
         return (picks if ids is None else ids.gather(-1, picks))[:, 0].tolist()
+
+
+def forcing(logits: Tensor, chosen: list[int]) -> Tensor:
+    """Return logits that leave transformers' `generate` no token but each row's chosen one."""
+    forced = torch.full_like(logits, -torch.inf)
+    forced[range(len(chosen)), chosen] = 0
+    return forced

@@ -1,7 +1,8 @@
 """Continuous batching: finished replies leave the batch, and new prefix groups enter it."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,17 +19,13 @@ _MIN_NUM_SEQS, _MAX_NUM_SEQS = 6, 12
 
 
 def generate(
-    runner: ModelRunner,
-    prompts: Sequence[GenerationRequest],
-    params: SamplingParams,
-    budget: Budget,
+    runner: ModelRunner, prompts: list[GenerationRequest], params: SamplingParams, budget: Budget
 ) -> Iterator[tuple[int, list[int]]]:
     """Yield each prompt's reply, sizing the KV cache to the budget."""
     example = probe(runner)
     slots = budget.cache_bytes // size_of(example)
-    found = group_by_prefix(
-        [p.tokens for p in prompts], alone=[bool(p.prefix_cache) for p in prompts]
-    )
+    alone = [bool(prompt.prefix_cache) for prompt in prompts]
+    found = group_by_prefix([prompt.tokens for prompt in prompts], alone)
     # Each sequence widens its whole row's attention, so run more only to fill a small batch.
     wanted = min(max(budget.tokens // 8 // len(found), _MIN_NUM_SEQS), _MAX_NUM_SEQS)
 
@@ -52,20 +49,16 @@ def generate(
         del cache  # before the next wave allocates its own
 
 
+@dataclass
 class Scheduler:
     """Prefills and decodes prefix groups in one KV cache, with a row for each."""
 
-    def __init__(
-        self,
-        runner: ModelRunner,
-        cache: KVCache,
-        prompts: Sequence[GenerationRequest],
-        params: SamplingParams,
-        budget: Budget,
-    ) -> None:
-        self.runner, self.cache, self.prompts = runner, cache, prompts
-        self.params, self.budget = params, budget
-        self.rows: list[CacheRow] = []
+    runner: ModelRunner
+    cache: KVCache
+    prompts: list[GenerationRequest]
+    params: SamplingParams
+    budget: Budget
+    rows: list[CacheRow] = field(default_factory=list)
 
     def run(self, queue: deque[tuple[PrefixGroup, int]]) -> Iterator[tuple[int, list[int]]]:
         """Decode until all is done. `queue` has each group with its `max_num_seqs`."""
@@ -99,45 +92,39 @@ class Scheduler:
 
     def _open_row(self, slots: dict[int, np.ndarray], max_num_seqs: int) -> None:
         """`slots` has, for each of the row's prompts, where its tokens are."""
-        sequences = (
-            SequenceState(i, self.prompts[i], slots[i], self.cache.capacity) for i in slots
-        )
+        seqs = (SequenceState(i, self.prompts[i], slots[i], self.cache.capacity) for i in slots)
         width = max(int(held.max(initial=-1)) for held in slots.values()) + 1
-        self.rows.append(CacheRow(width, max_num_seqs, deque(sequences)))
+        self.rows.append(CacheRow(width, max_num_seqs, deque(seqs)))
         self.rows[-1].schedule()
 
     def _step(self) -> Iterator[tuple[int, list[int]]]:
         """Decode one token of every running sequence, and yield the replies that end."""
-        running = [
-            (n, row, sequence) for n, row in enumerate(self.rows) for sequence in row.running
-        ]
-        places = np.array([(n, row.take_slot(sequence)) for n, row, sequence in running]).T
-        sequences = [sequence for _, _, sequence in running]
+        running = [(n, row, seq) for n, row in enumerate(self.rows) for seq in row.running]
+        places = np.array([(n, row.take_slot(seq)) for n, row, seq in running]).T
+        seqs = [seq for _, _, seq in running]
         ids, positions, depths, roles = np.array(
-            [(s.next_id, s.position, s.depth, s.role) for s in sequences], np.int32
+            [(s.next_id, s.position, s.depth, s.role) for s in seqs], np.int32
         ).T
         width = self.cache.reserve(max(row.width for row in self.rows))
-        seen = np.stack([sequence.depths[:width] for sequence in sequences])
+        seen = np.stack([seq.depths[:width] for seq in seqs])
         distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
         counts = [len(row.running) for row in self.rows]
         step = CacheStep(self.runner, self.cache, counts, places, roles, distances)
 
         chosen = []
         for chunk, logits in self.runner.logits(self.runner.hidden_states(ids, positions, step)):
-            chosen += self.params.sampler.choose(logits, [s.random for s in sequences[chunk]])
-        for (number, row, sequence), token in zip(running, chosen, strict=True):
-            sequence.append(token)
-            if self.params.is_over(sequence.reply):
-                self._save_prefix(number, sequence)
-                row.release(sequence)
-                yield sequence.index, sequence.reply
+            chosen += self.params.sampler.choose(logits, [s.random for s in seqs[chunk]])
+        for (number, row, seq), token in zip(running, chosen, strict=True):
+            seq.append(token)
+            if self.params.is_over(seq.reply):
+                self._save_prefix(number, seq)
+                row.release(seq)
+                yield seq.index, seq.reply
 
-    def _save_prefix(self, row: int, sequence: SequenceState) -> None:
-        prompt = self.prompts[sequence.index]
+    def _save_prefix(self, row: int, seq: SequenceState) -> None:
+        prompt = self.prompts[seq.index]
         if prompt.prefix_cache:
-            computed = np.concatenate(
-                [prompt.tokens, tokens(sequence.reply[:-1], Role(sequence.role))]
-            )
+            computed = np.concatenate([prompt.tokens, tokens(seq.reply[:-1], Role(seq.role))])
             prompt.prefix_cache.states = self.cache.save(row, len(computed))
             prompt.prefix_cache.tokens = computed
 

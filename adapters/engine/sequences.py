@@ -58,9 +58,8 @@ class SequenceState:
         self.depth, self.position = len(slots), int(positions_of(prompt.tokens)[-1])
         self.depths = np.full(capacity, HIDDEN, np.int32)
         """The depth of the token in each slot that this reply sees."""
-        self.depths[slots] = np.where(
-            may_see(roles[-1:], roles[:-1]), np.arange(len(slots)), HIDDEN
-        )
+        visible = may_see(roles[-1:], roles[:-1])
+        self.depths[slots] = np.where(visible, np.arange(len(slots)), HIDDEN)
         self.reply: list[int] = []
         self.own_slots: list[int] = []
 

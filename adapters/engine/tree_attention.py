@@ -67,10 +67,8 @@ class TreeSlice:
         else:
             key, value = key.contiguous(), value.contiguous()
         if len(self.open_nodes):
-            self.carried[layer.number] = (
-                _gather(key, self._carry)[0],
-                _gather(value, self._carry)[0],
-            )
+            carry = self._carry
+            self.carried[layer.number] = _gather(key, carry)[0], _gather(value, carry)[0]
         # One split, because in training each slice's gradient would be as large as the whole.
         queries = query.split([span.queries for span in self._spans])
         outputs = [

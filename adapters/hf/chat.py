@@ -13,8 +13,8 @@ from jinja2 import TemplateError
 from harness.data.templating import read_template
 from harness.dialogue import Turn
 from harness.errors import InputError, unknown
+from harness.models.reasoning import separate
 
-from . import thoughts
 from .vocabulary import Vocabulary
 
 BUILT_IN = {
@@ -25,6 +25,8 @@ _ROLES = {"user": "user", "agent": "assistant"}
 # A template that prints today's date would change every prompt daily.
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _FIXED_DAY = date(2025, 1, 1)
+_LAST_TAG = re.compile(r"(<[^<>]+>\w*|\[\w+\]|◁\w+▷)(\s*)\Z")
+_PROBE = "R1R"
 
 Messages = list[tuple[str, str]]
 
@@ -55,7 +57,7 @@ class ChatFormat:
         )
 
     def prompt(self, instruction: str, history: Sequence[Turn], may_think: bool = False) -> str:
-        """The text up to where the agent's reply begins, with the speakers' text quoted.
+        """Return the text up to where the agent's reply begins, with speakers' text quoted.
 
         With `may_think`, a thought that the template opens is left for the model to finish.
         """
@@ -115,11 +117,11 @@ class ChatFormat:
         self.end_of_past_turn = self.end_of_turn
 
     def _read_finished_reply(self) -> None:
-        """A generation prompt may stop short of the reply, and a last turn may end otherwise."""
+        """Find what stands between the generation prompt and a reply, and how a last turn ends."""
         asked = self._render([("user", "Q1Q")]).partition("Q1Q")[2]
         finished = self._render([("user", "Q1Q"), ("assistant", "A1A")], generation_prompt=False)
         before, shown, after = finished.partition("Q1Q")[2].partition("A1A")
-        self.thought, closing = thoughts.left_open(asked, self.vocabulary)
+        self.thought, closing = _open_thought(asked, self.vocabulary)
         rest = before.removeprefix(asked)
         if shown and before.startswith(asked) and rest.strip() and closing.strip() in rest:
             self.header = rest.rstrip(" ")  # a space merges with the reply's first word
@@ -176,3 +178,21 @@ def alternating(messages: Messages) -> Messages:
             result.append(("user", ""))
         result.append((role, content))
     return result[:-1]
+
+
+def reply_so_far(text: str) -> str | None:
+    """Return the reply in an unfinished text, or None if the text ends inside a thought."""
+    reply = separate(text + _PROBE).reply
+    return reply.removesuffix(_PROBE) if reply.endswith(_PROBE) else None
+
+
+def _open_thought(prompt: str, vocabulary: Vocabulary) -> tuple[str, str]:
+    """Return the opening and closing of the thought that a prompt ends in, or two empty texts."""
+    found = _LAST_TAG.search(prompt)
+    if not found or reply_so_far(found[0]) is not None:
+        return "", ""
+    opening, (tag, space) = found[0], found.groups()
+    closers = [f"{tag[0]}/{tag[1:]}", *vocabulary.tokenizer.get_added_vocab()]
+    closer = next((c for c in closers if reply_so_far(opening + c) == ""), "")
+    # A tag on a line of its own is closed likewise, with a blank line before the reply.
+    return opening, f"\n{closer}\n\n" if "\n" in space and closer.startswith("</") else closer

@@ -81,7 +81,7 @@ class PromptEncoder:
     def encode(
         self, instruction: str, history: Sequence[Turn], replies: Sequence[str], truncated: bool
     ) -> Encoded:
-        """A token may span the prompt's end and the reply's start, so they are tokenised together.
+        """Tokenise the prompt, and each reply together with it, as a token may span the two.
 
         Nothing merges across a special token, so only the prompt's tail takes part.
         """
@@ -102,7 +102,7 @@ class PromptEncoder:
 
 
 class SeparateEncoder(PromptEncoder):
-    """For encoder-decoders, whose prompt and reply are two texts, each with its own end token."""
+    """Encodes for an encoder-decoder, whose prompt and reply each have their own end token."""
 
     def __init__(self, chat: ChatFormat, window: int) -> None:
         super().__init__(chat, window)

@@ -1,18 +1,44 @@
-"""What a model with a tokenizer is given, whatever then runs it."""
+"""Builds the input of any model that has a tokenizer, whichever library then runs it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import JsonValue
 
-from harness.dialogue import Request
+from harness.dialogue import Request, Turn
 from harness.hashing import fingerprint
 from harness.provider import Decoding, LikelihoodRequest, ModelSpec, Prompt
 
 from ..engine import Sampler, SamplingParams
-from . import paper
 from .encoding import Encoded, PromptEncoder
 from .stopping import TurnStops
+from .vocabulary import Vocabulary
+
+INSTRUCTION_TOKENS = 256
+UTTERANCE_TOKENS = 72
+
+PAPER_NOTICE = (
+    f"Paper protocol: instructions are cut to {INSTRUCTION_TOKENS} tokens and utterances to "
+    f"{UTTERANCE_TOKENS}, and 7B weights are NF4 unless --quantize says otherwise. What still "
+    "differs: the wording of instructions and rubrics is ours; a cut keeps a text's start, where "
+    "the released code keeps its end; DIST-2 divides by bigrams, as that code does; and word "
+    "tokens come from NLTK without its trained sentence splitter."
+)
+
+
+def _capped(request: Request, vocabulary: Vocabulary) -> Request:
+    """Cut a request to the paper's lengths. References and candidates are scored whole."""
+    texts = [request.instruction, *(turn.text for turn in request.history)]
+    limits = [INSTRUCTION_TOKENS] + [UTTERANCE_TOKENS] * len(request.history)
+    encoded = vocabulary.encode([vocabulary.quote(text) for text in texts])
+    instruction, *said = (
+        # A cut may fall inside a character.
+        text if len(ids) <= limit else vocabulary.decode(ids[:limit]).rstrip("\ufffd").strip()
+        for text, ids, limit in zip(texts, encoded, limits, strict=True)
+    )
+    history = (Turn(turn.speaker, text) for turn, text in zip(request.history, said, strict=True))
+    return replace(request, instruction=instruction, history=tuple(history))
 
 
 class Prompting(ABC):
@@ -27,7 +53,7 @@ class Prompting(ABC):
     def stops(self) -> TurnStops: ...
 
     def prompt_settings(self) -> dict[str, JsonValue]:
-        """Its part of the model's identity."""
+        """Return the settings that decide the prompts, for the model's identity."""
         chat = self.encoder.chat
         layout = [chat.source, sorted(self.stops.ids)]
         if chat.is_amended:
@@ -44,9 +70,9 @@ class Prompting(ABC):
         self.encoder.check(shown, decoding.max_new_tokens)
 
     def shown(self, request: Request) -> Request:
-        """As much of a request as the protocol lets the model see."""
+        """Return as much of a request as the protocol lets the model see."""
         is_capped = self.spec.protocol == "paper"
-        return paper.capped(request, self.encoder.vocabulary) if is_capped else request
+        return _capped(request, self.encoder.vocabulary) if is_capped else request
 
     def encode(self, question: LikelihoodRequest, decoding: Decoding) -> Encoded:
         shown = self.shown(question.request)
@@ -54,7 +80,7 @@ class Prompting(ABC):
         return encoded._replace(truncated=encoded.truncated or shown != question.request)
 
     def generation(self, encoded: Encoded, decoding: Decoding) -> SamplingParams:
-        """How to draw the reply to this prompt, within what it leaves of the window."""
+        """Return how to sample the reply, within what its prompt leaves of the window."""
         limit = min(decoding.max_new_tokens, self.encoder.window - len(encoded.prompt))
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         return SamplingParams(limit, sampler, self.stops.reached)

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from harness.models.reasoning import separate
 from harness.provider import Reply
 
-from .chat import ChatFormat
-from .thoughts import reply_so_far
+from .chat import ChatFormat, reply_so_far
 from .vocabulary import Vocabulary
 
 
@@ -64,12 +63,12 @@ class TurnStops(Stops):
         return Reply(self._cut(text), truncated, cut_short=not self.reached(ids))
 
     def trim(self, generated: str) -> tuple[str, bool]:
-        """The reply in a text that another library decoded, and whether that text has a stop."""
+        """Return the reply in a text that another library decoded, and whether it has a stop."""
         text = self.thought + generated
         return self._cut(text), self._end_of(text) is not None
 
     def _with_thought(self, ids: Sequence[int]) -> str | None:
-        """The text with its special tokens and its opening marker. None if it has no thought."""
+        """Decode with special tokens and the opening marker. Return None without a thought."""
         text = self.thought + self.vocabulary.decode(ids, special=True)
         return None if separate(text).reasoning is None else text
 

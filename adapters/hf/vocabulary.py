@@ -62,9 +62,8 @@ class Vocabulary:
         found = self.special.search(text)
         if found and len(found[0]) > 1 and self.special_ids[found[0]] in ids:
             # Some vocabularies also have the special token as an ordinary piece.
-            return self._literal(text[: found.start() + 1]) + self._literal(
-                text[found.start() + 1 :]
-            )
+            cut = found.start() + 1
+            return self._literal(text[:cut]) + self._literal(text[cut:])
         return ids
 
     def _tokenize(self, texts: Sequence[str], literal: bool = False) -> list[list[int]]:

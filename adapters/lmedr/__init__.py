@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from harness.options import Settings
 from harness.provider import Backend, Job, ModelSpec, Provider
 
 PLAIN, AUGMENTED = "lmedr", "lmedr-aug"
@@ -41,4 +42,5 @@ BACKEND = Backend(
     claims=lambda name: name in (PLAIN, AUGMENTED) or is_lmedr(Path(name).expanduser()),
     open=_open,
     local=True,
+    training_options=Settings,  # it can be trained, and adds no options
 )

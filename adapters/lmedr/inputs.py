@@ -1,6 +1,7 @@
 """Personas, histories and replies as LMEDR's token ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from harness.dialogue import Request, describe
@@ -32,17 +33,17 @@ class Inputs:
         self._known: dict[str, Ids] = {"": ()}
 
     def texts(self, texts: Sequence[str]) -> list[Ids]:
-        """Each is tokenised once, though it recurs in histories and as a distractor."""
+        """Return each text's ids. They are cached, as texts recur in histories and candidates."""
         if new := list(set(texts).difference(self._known)):
             encoded = self.vocabulary.encode([" " + self.vocabulary.quote(text) for text in new])
             self._known.update(zip(new, map(tuple, encoded), strict=True))
         return [self._known[text] for text in texts]
 
     def persona(self, sentences: Sequence[str]) -> Ids:
-        return self.opening + _joined((*ids, self.end) for ids in self.texts(sentences))
+        return tuple(chain(self.opening, *((*ids, self.end) for ids in self.texts(sentences))))
 
     def context(self, request: Request, exchanges: int = EXCHANGES) -> Context:
-        """Data that has no persona gives its instruction in that place."""
+        """Build the encoder's input. Where there is no persona, the instruction stands in."""
         persona = self.persona(request.brief.persona or (request.instruction,))
         history = request.history[1 - 2 * exchanges :]
         said = self.texts([turn.text for turn in history])
@@ -52,12 +53,12 @@ class Inputs:
         ]
         while len(turns) > 1 and len(persona) + sum(map(len, turns)) > self.window:
             del turns[0]
-        dialogue = persona + _joined(turns)
+        dialogue = tuple(chain(persona, *turns))
         self.require_fit(dialogue, f"The persona and last utterance of {describe(request.key)}")
         return Context(persona, dialogue, len(turns) < len(history))
 
     def replies(self, texts: Sequence[str]) -> list[Ids]:
-        """Each from its start token to its end token."""
+        """Return each reply's ids, with its start token and its end token."""
         replies = [(self.speakers["agent"], *ids, self.end) for ids in self.texts(texts)]
         for text, reply in zip(texts, replies, strict=True):
             self.require_fit(reply[1:], f"The reply {text[:40]!r}...")
@@ -66,7 +67,3 @@ class Inputs:
     def require_fit(self, ids: Ids, what: str) -> None:
         if len(ids) > self.window:
             raise InputError(f"{what}: {len(ids):,} tokens, but LMEDR takes {self.window:,}.")
-
-
-def _joined(parts: Iterable[Ids]) -> Ids:
-    return tuple(token for part in parts for token in part)

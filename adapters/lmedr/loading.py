@@ -1,4 +1,4 @@
-"""A BART or LMEDR model's files as tokens and weights."""
+"""Loads the tokenizer and the weights of a BART or LMEDR model."""
 
 from functools import cached_property
 from typing import Any
@@ -7,12 +7,11 @@ import torch
 from transformers import AddedToken, BartForConditionalGeneration
 
 from harness.errors import InputError
-from harness.hashing import fingerprint_files
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
 from harness.provider import ModelSpec
 
-from . import LATENT, MARKERS, RESPONSE
+from . import LATENT, MARKERS
 from .inputs import Inputs
 from .model import Lmedr
 
@@ -36,32 +35,25 @@ class LmedrFiles:
         self.tokenizer.add_tokens(markers, special_tokens=True)
 
     @cached_property
-    def weights(self) -> str:
-        return fingerprint_files([*self.files.weights, self.files.marker])
-
-    @cached_property
     def inputs(self) -> Inputs:
         most = self.config.max_position_embeddings
         return Inputs(self.tokenizer, min(self.spec.context_window or most, most))
 
     def load(self, dtype: torch.dtype, device: torch.device, **changes: Any) -> Lmedr:
-        """Every weight must be in the files. `changes` are made to the configuration."""
-        start = self.inputs.vocabulary.special_ids[RESPONSE]
-        model: Lmedr = self.loader.model(
-            Lmedr, dtype, device, attn_implementation="sdpa", **changes
-        )
-        model.config.decoder_start_token_id = start
+        """Load a model whose files hold every weight. `changes` go into its configuration."""
+        changes["attn_implementation"] = "sdpa"
+        model: Lmedr = self.loader.model(Lmedr, dtype, device, **changes)
+        model.config.decoder_start_token_id = self.inputs.speakers["agent"]
         return model
 
     def load_to_train(self, device: torch.device, **changes: Any) -> Lmedr:
         """Plain BART gets new tokens, memories and heads, from torch's current seed."""
         if not self.is_plain_bart:
             return self.load(torch.float32, device, **changes)
-        start = self.inputs.vocabulary.special_ids[RESPONSE]
         cpu = torch.device("cpu")
         bart = self.loader.model(BartForConditionalGeneration, torch.float32, cpu, **changes)
         bart.resize_token_embeddings(len(self.tokenizer), mean_resizing=False)
-        bart.config.decoder_start_token_id = start
+        bart.config.decoder_start_token_id = self.inputs.speakers["agent"]
         model = Lmedr(bart.config)
         model.load_state_dict(bart.state_dict(), strict=False)
         model.to(device)

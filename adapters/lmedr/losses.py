@@ -13,7 +13,7 @@ from .stages import Entailment, TrainingTurn
 
 
 class DialogueLosses(NamedTuple):
-    """Each has one value a turn. The first two are means over the reference's tokens."""
+    """The four losses of each turn. The first two are means over the reference's tokens."""
 
     reply: Tensor
     bag_of_words: Tensor
@@ -22,7 +22,7 @@ class DialogueLosses(NamedTuple):
 
 
 def summed_loss(model: Lmedr, inputs: Inputs, examples: Sequence[Any]) -> Tensor:
-    """A step's examples are all of one stage."""
+    """Return the summed loss of some examples, which are all of one stage."""
     if isinstance(examples[0], Entailment):
         return entailment_losses(model, inputs, examples).sum()
     return torch.stack(dialogue_losses(model, inputs, examples)).sum()
@@ -42,7 +42,7 @@ def entailment_losses(model: Lmedr, inputs: Inputs, pairs: Sequence[Entailment])
 
 
 def dialogue_losses(model: Lmedr, inputs: Inputs, turns: Sequence[TrainingTurn]) -> DialogueLosses:
-    """The entailment memory gets no gradient at all, so not even momentum moves it."""
+    """Return stage two's losses. The entailment memory gets no gradient, so momentum spares it."""
     contexts = [inputs.context(turn.request) for turn in turns]
     replies = [inputs.replies(turn.replies) for turn in turns]
     personas = list(dict.fromkeys(context.persona for context in contexts))

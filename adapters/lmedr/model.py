@@ -12,7 +12,7 @@ MEMORY_ROWS = 10
 
 
 class Lmedr(BartForConditionalGeneration):
-    """`memory1` is the entailment memory, and `memory2` the discourse memory."""
+    """BART with an entailment memory, `memory1`, and a discourse memory, `memory2`."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
@@ -38,13 +38,13 @@ class Lmedr(BartForConditionalGeneration):
         return weights @ self.memory2
 
     def overlap(self) -> Tensor:
-        """Zero when every row of one memory is orthogonal to every row of the other."""
+        """Return the orthogonality loss, which is zero if the memories' rows are orthogonal."""
         unit = nn.functional.normalize
         norm: Tensor = torch.linalg.matrix_norm(unit(self.memory1.detach()) @ unit(self.memory2).T)
         return norm
 
     def embed(self, batches: Sequence[Tensor]) -> list[Tensor]:
-        """One look-up for all, since each one's gradient is as large as the whole vocabulary."""
+        """Embed all batches in one look-up, as each one's gradient is the vocabulary's size."""
         flat = self.get_input_embeddings()(torch.cat([ids.flatten() for ids in batches]))
         parts = flat.split([ids.numel() for ids in batches])
         return [part.unflatten(0, ids.shape) for part, ids in zip(parts, batches, strict=True)]

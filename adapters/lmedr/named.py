@@ -8,9 +8,9 @@ from harness.errors import InputError
 from harness.models.names import resolve
 from harness.provider import Job, ModelSpec
 from harness.task import Dataset
+from harness.training.api import TrainOptions
 from harness.training.checkpoint import Checkpoint
-from harness.training.offer import find_or_train, places
-from harness.training.trainable import TrainOptions
+from harness.training.named import NamedCheckpoint
 
 from ..augment.corpora import FAMILY, training_files
 from ..augment.folder import find_report
@@ -27,26 +27,21 @@ BASE = "facebook/bart-large"
 class NamedLmedr(LmedrProvider):
     def __init__(self, spec: ModelSpec, job: Job) -> None:
         super().__init__(spec)
-        self.job, self.places = job, places(FAMILY, spec.model, job.options)
+        self.job, self.named = job, NamedCheckpoint(spec, job, spec.model, FAMILY, spec.model)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
-        found = find_or_train(self.spec.model, self.places, self.spec, self.job, self._cost)
-        if (method := found.manifest.recipe.method) != self.spec.model:
-            raise InputError(f"{found.path} holds {method}, not {self.spec.model}.")
-        return found
+        return self.named.find_or_train(self._cost)
 
     def train(self, train_set: Dataset, valid_set: Dataset, options: TrainOptions) -> Checkpoint:
         if self.job.task.family != FAMILY:
             raise InputError(f"LMEDR is trained with --task {FAMILY}, and not {self.job.name}.")
         self._require_fitting_data(train_set, options)
         base = resolve(options.base or BASE, self.spec)
-        folder = options.out.expanduser() if options.out else self.places[0].path
-        splits = train_set, valid_set
-        return train(self.spec.model, base, splits, folder, options, self.job.progress)
+        return train(base, self.named, (train_set, valid_set), options)
 
     def _require_fitting_data(self, dataset: Dataset, options: TrainOptions) -> None:
-        """The name is all that a table of results says about the training data."""
+        """Refuse data that the name belies, since a table of results shows only the name."""
         is_root = not (options.sample or (options.data and options.data.expanduser().is_file()))
         report = find_report(training_files(dataset, options.data)) if is_root else None
         if self.spec.model == PLAIN and report:

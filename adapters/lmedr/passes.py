@@ -11,6 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from harness.local.batching import batches_by_length
+
 from .inputs import Ids
 from .model import Lmedr
 
@@ -23,7 +25,7 @@ _HEAD_TOKENS = 1024
 
 
 class DecoderTree:
-    """Replies that start alike share their first nodes."""
+    """A prefix tree of one context's replies, which fills one row of the decoder."""
 
     def __init__(self, context: int) -> None:
         self.context = context
@@ -62,23 +64,18 @@ class Decoded:
         """Each reply's summed log-probability, end token included."""
         states = self.states[[node for path in paths for node in path]]
         targets = torch.tensor([t for reply in replies for t in reply[1:]], device=states.device)
-        losses = [
-            torch.nn.functional.cross_entropy(
-                self.model.lm_head(part).float() + self.model.final_logits_bias,
-                wanted,
-                reduction="none",
-            )
-            for part, wanted in zip(
-                states.split(_HEAD_TOKENS), targets.split(_HEAD_TOKENS), strict=True
-            )
-        ]
+        losses = []
+        for part, ids in zip(states.split(_HEAD_TOKENS), targets.split(_HEAD_TOKENS), strict=True):
+            logits = self.model.lm_head(part).float() + self.model.final_logits_bias
+            losses.append(torch.nn.functional.cross_entropy(logits, ids, reduction="none"))
         each = torch.cat(losses).split([len(path) for path in paths])
         return -torch.stack([loss.sum() for loss in each])
 
 
 def encode(model: Lmedr, rows: Sequence[Ids], embedded: Tensor | None = None) -> EncoderOutput:
     ids = _padded(model, rows)
-    mask = _mask(ids, rows)
+    lengths = ids.new_tensor([len(row) for row in rows])
+    mask = (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]).long()
     embedded = model.embed([ids])[0] if embedded is None else embedded
     return EncoderOutput(model.model.encoder(inputs_embeds=embedded, attention_mask=mask)[0], mask)
 
@@ -86,8 +83,10 @@ def encode(model: Lmedr, rows: Sequence[Ids], embedded: Tensor | None = None) ->
 def decode(
     model: Lmedr, contexts: Sequence[Ids], replies: Sequence[Sequence[Ids]], read: Read
 ) -> Decoded:
-    """`replies` has, for each context, replies with their start and end tokens."""
-    groups = list(_of_like_length(contexts, model.device))
+    """Run the model on each context's replies, which have their start and end tokens."""
+    # On a GPU, padding costs less than launching another pass.
+    max_padding = _CPU_SPARE_PADDING if model.device.type == "cpu" else torch.inf
+    groups = list(batches_by_length([len(ids) for ids in contexts], max_padding=max_padding))
     sources = [[contexts[index] for index in group] for group in groups]
     width = min(_ROW_TOKENS, model.config.max_position_embeddings)
     forests = [[t for i in group for t in _trees(i, replies[i], width)] for group in groups]
@@ -135,7 +134,7 @@ def _run(
 
 
 def _trees(context: int, replies: Sequence[Ids], width: int) -> Iterator[DecoderTree]:
-    """One tree, unless the replies overflow a row. End tokens are predicted, and never fed."""
+    """Yield as few trees as fit the row's width. End tokens are predicted, and never fed."""
     tree = DecoderTree(context)
     for reply in replies:
         if tree.paths and len(tree.nodes) + len(reply) > width:
@@ -145,23 +144,6 @@ def _trees(context: int, replies: Sequence[Ids], width: int) -> Iterator[Decoder
     yield tree
 
 
-def _of_like_length(rows: Sequence[Ids], device: torch.device) -> Iterator[list[int]]:
-    """On a GPU, padding costs less than launching another pass."""
-    group: list[int] = []
-    for index in sorted(range(len(rows)), key=lambda index: len(rows[index])):
-        padding = sum(len(rows[index]) - len(rows[other]) for other in group)
-        if padding > _CPU_SPARE_PADDING and device.type == "cpu":
-            yield group
-            group = []
-        group.append(index)
-    yield group
-
-
 def _padded(model: Lmedr, rows: Sequence[Sequence[int]]) -> Tensor:
     width, pad = max(map(len, rows)), model.config.pad_token_id
     return torch.tensor([[*row, *[pad] * (width - len(row))] for row in rows], device=model.device)
-
-
-def _mask(ids: Tensor, rows: Sequence[Ids]) -> Tensor:
-    lengths = ids.new_tensor([len(row) for row in rows])
-    return (torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]).long()

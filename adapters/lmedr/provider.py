@@ -8,14 +8,13 @@ from random import Random
 from typing import NamedTuple
 
 import torch
-import transformers
 from pydantic import JsonValue
 from torch import Tensor
 
 from harness.dialogue import Request
 from harness.errors import InputError
-from harness.hashing import fingerprint
-from harness.local.device import choose_device, choose_dtype
+from harness.local.batching import batches_by_length
+from harness.local.device import choose_device, choose_dtype, describe_runtime, dtype_name
 from harness.local.packing import pack_weights
 from harness.provider import (
     Decoding,
@@ -25,6 +24,7 @@ from harness.provider import (
     ModelSpec,
     Prompt,
     Reply,
+    request_seed,
 )
 from harness.training.checkpoint import Checkpoint
 
@@ -91,9 +91,9 @@ class LmedrProvider:
     def identity(self) -> Identity:
         inputs = self.source.inputs
         return Identity(
-            weights=self.source.weights,
+            weights=self.source.files.fingerprint,
             settings={
-                "dtype": str(self.dtype).removeprefix("torch."),
+                "dtype": dtype_name(self.dtype),
                 "protocol": self.spec.protocol,
                 "exchanges": dict(self.history._asdict()),
                 "beams": BEAMS,
@@ -109,9 +109,7 @@ class LmedrProvider:
             "source": str(self.checkpoint.path),
             "architecture": "lmedr",
             "training": self.checkpoint.manifest.recipe.model_dump(mode="json") if ours else None,
-            "device": str(self.device),
-            "torch": str(torch.__version__),
-            "transformers": transformers.__version__,
+            **describe_runtime(self.device),
         }
 
     def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
@@ -135,7 +133,8 @@ class LmedrProvider:
             contexts = [every[index] for index in batch]
             encoded = encode(self.model, [context.dialogue for context in contexts])
             reads = self._read(encoded.states[:, 0], contexts)
-            sources = [Random(fingerprint([decoding.seed, *requests[i].key])) for i in batch]
+            seeds = (request_seed(decoding.seed, requests[index].key) for index in batch)
+            sources = [Random(f"{seed:016x}") for seed in seeds]
             found = search(self.model, inputs, encoded, reads, decoding, sources)
             for index, context, ids in zip(batch, contexts, found, strict=True):
                 text = inputs.vocabulary.decode(ids).strip()
@@ -143,13 +142,13 @@ class LmedrProvider:
 
     @torch.inference_mode()
     def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
-        """The last candidate is weighed on the way, which spares perplexity a pass of its own."""
+        """Rank by the head. The last candidate's log-likelihood is kept, for perplexity."""
         replies = [self.source.inputs.replies(question.continuations) for question in questions]
         contexts = self._contexts([q.request for q in questions], self.history.ranking)
         for batch in self._batches(contexts, replies):
             decoded = self._decode([contexts[i] for i in batch], [replies[i] for i in batch])
             last = [(contexts[i].dialogue, replies[i][-1]) for i in batch]
-            self._weigh(decoded, last, [paths[-1] for paths in decoded.paths])
+            self._store_logprobs(decoded, last, [paths[-1] for paths in decoded.paths])
             yield from zip(batch, (scores.tolist() for scores in decoded.scores()), strict=True)
 
     @torch.inference_mode()
@@ -162,13 +161,15 @@ class LmedrProvider:
             pairs = [(contexts[i].dialogue, reply) for i in batch for reply in replies[i]]
             if any(pair not in self._logprobs for pair in pairs):
                 decoded = self._decode([contexts[i] for i in batch], [replies[i] for i in batch])
-                self._weigh(decoded, pairs, [path for paths in decoded.paths for path in paths])
+                self._store_logprobs(
+                    decoded, pairs, [path for paths in decoded.paths for path in paths]
+                )
             for index in batch:
                 context, own = contexts[index], replies[index]
                 logprobs = [self._logprobs[context.dialogue, reply] for reply in own]
                 yield index, Likelihoods(logprobs, [len(r) - 1 for r in own], context.truncated)
 
-    def _weigh(
+    def _store_logprobs(
         self, decoded: Decoded, pairs: list[tuple[Ids, Ids]], paths: list[list[int]]
     ) -> None:
         found = decoded.logprobs(paths, [reply for _, reply in pairs])
@@ -183,7 +184,7 @@ class LmedrProvider:
         )
 
     def _read(self, first_states: Tensor, contexts: Sequence[Context]) -> Tensor:
-        """A persona is encoded the first time that it is met, and never again."""
+        """Return the sum of both memories' reads. Each persona is encoded only once."""
         personas = [context.persona for context in contexts]
         if new := [p for p in dict.fromkeys(personas) if p not in self._entailed]:
             reads = self.model.read_entailment(encode(self.model, new).states[:, 0])
@@ -197,16 +198,7 @@ class LmedrProvider:
     def _batches(
         self, contexts: Sequence[Context], replies: Sequence[Sequence[Ids]]
     ) -> Iterator[list[int]]:
-        """The indices of contexts of like length, within the budget of tokens."""
         usual = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
-        room = budget = self.spec.batch_tokens or usual
-        batch: list[int] = []
-        for index in sorted(range(len(contexts)), key=lambda i: -len(contexts[i].dialogue)):
-            size = len(contexts[index].dialogue) + sum(map(len, replies[index]))
-            if batch and size > room:
-                yield batch
-                batch, room = [], budget
-            batch.append(index)
-            room -= size
-        if batch:
-            yield batch
+        lengths = [len(context.dialogue) for context in contexts]
+        decoded = [sum(map(len, own)) for own in replies]
+        return batches_by_length(lengths, self.spec.batch_tokens or usual, extra_tokens=decoded)

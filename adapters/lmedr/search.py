@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from random import Random
 
-import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 from transformers.modeling_outputs import BaseModelOutput
 
 from harness.provider import Decoding
 
-from ..engine.sampling import Sampler
+from ..engine.sampling import Sampler, forcing
 from .inputs import Inputs
 from .model import Lmedr
 from .passes import EncoderOutput
@@ -27,14 +26,13 @@ def search(
     decoding: Decoding,
     sources: Sequence[Random],
 ) -> list[list[int]]:
-    """Each reply's tokens, up to its end token. A temperature samples instead, from `sources`."""
+    """Return each reply's ids, up to its end token. With a temperature, they are sampled."""
     sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
 
     def draw(_: Tensor, scores: Tensor) -> Tensor:
         if not decoding.temperature and scores.amax().isfinite():  # else the sampler refuses them
             return scores
-        chosen = torch.tensor(sampler.choose(scores, sources), device=scores.device)
-        return torch.full_like(scores, -torch.inf).scatter(1, chosen[:, None], 0.0)
+        return forcing(scores, sampler.choose(scores, sources))
 
     beams = {} if decoding.temperature else {"num_beams": BEAMS, "early_stopping": True}
     # This replaces the checkpoint's own, which is for summaries and forces a start token.

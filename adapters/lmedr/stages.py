@@ -27,34 +27,31 @@ class TrainingTurn(NamedTuple):
     """Distractors, and then the reference."""
 
 
-def choices(dialogue: Dialogue) -> list[TrainingTurn]:
+def training_turns(dialogue: Dialogue) -> list[TrainingTurn]:
     return [TrainingTurn(r.request(), r.candidates) for r in dialogue.rounds() if r.candidates]
 
 
-def with_few_distractors(choice: TrainingTurn, random: Random) -> TrainingTurn:
-    *others, reference = choice.replies
+def with_few_distractors(turn: TrainingTurn, random: Random) -> TrainingTurn:
+    *others, reference = turn.replies
     drawn = random.sample(others, min(DISTRACTORS, len(others)))
-    return choice._replace(replies=(*drawn, reference))
+    return turn._replace(replies=(*drawn, reference))
 
 
-class Stages(Schedule):
-    """Its examples are `pairs` entailments, followed by the dialogues' choices in their order."""
+class TwoStageSchedule(Schedule):
+    """A schedule over `pairs` entailments, followed by the dialogues' turns in their order."""
 
     pairs: int = 0
 
     def epoch_steps(self, examples: int) -> int:
         return sum(self._stage_steps(examples))
 
-    def steps(self, examples: int) -> int:
-        return self.max_steps or self.epochs * self.epoch_steps(examples)
-
     def batches(self, examples: Sequence[Any]) -> Iterator[list[Any]]:
-        """Where `max_steps` ends within an epoch, both of its stages shrink in proportion."""
+        """Yield each step's examples. If `max_steps` cuts an epoch, both its stages shrink."""
         random, left = Random(self.seed), self.steps(len(examples))
         first, second = self._stage_steps(len(examples))
         dialogues: dict[str, list[TrainingTurn]] = {}
-        for choice in examples[self.pairs :]:
-            dialogues.setdefault(choice.request.key[0], []).append(choice)
+        for turn in examples[self.pairs :]:
+            dialogues.setdefault(turn.request.key[0], []).append(turn)
         while left:
             steps = min(left, first + second)
             early = min(ceil(steps * first / (first + second)), steps - 1)
@@ -73,4 +70,4 @@ class Stages(Schedule):
         return ceil(self.pairs / (self.batch_size * PAIRS_PER_TURN)), ceil(turns / self.batch_size)
 
 
-SCHEDULE = Stages(learning_rate=8e-6, batch_size=16, epochs=20)
+SCHEDULE = TwoStageSchedule(learning_rate=8e-6, batch_size=16, epochs=20)

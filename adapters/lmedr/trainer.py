@@ -11,55 +11,60 @@ import torch
 from harness.data.pairs import ENTAILMENT, TRAIN, read_pairs
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.local.device import choose_dtype
+from harness.local.device import choose_dtype, dtype_name
 from harness.plugins import registry
 from harness.provider import ModelSpec
 from harness.task import Dataset
 from harness.training import processes
+from harness.training.api import TrainOptions
 from harness.training.checkpoint import Base, Checkpoint, Recipe
 from harness.training.draft import claim
 from harness.training.loop import fit
+from harness.training.named import NamedCheckpoint
 from harness.training.objective import Objective
-from harness.training.trainable import TrainOptions
-from harness.util.progress import Progress
 
-from ..augment.corpora import FAMILY
 from .inputs import EXCHANGES, Inputs
 from .loading import LmedrFiles
 from .losses import summed_loss
-from .stages import DISTRACTORS, SCHEDULE, Entailment, TrainingTurn, choices, with_few_distractors
+from .stages import (
+    DISTRACTORS,
+    SCHEDULE,
+    Entailment,
+    TrainingTurn,
+    training_turns,
+    with_few_distractors,
+)
 
 log = logging.getLogger(__name__)
-
 
 _DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 
 
 def train(
-    method: str,
-    base: ModelSpec,
-    splits: tuple[Dataset, Dataset],
-    folder: Path,
-    options: TrainOptions,
-    progress: Progress,
+    base: ModelSpec, named: NamedCheckpoint, splits: tuple[Dataset, Dataset], options: TrainOptions
 ) -> Checkpoint:
-    turns = [choice for dialogue in splits[0].dialogues for choice in choices(dialogue)]
+    folder, progress = named.folder(options), named.job.progress
+    turns = [turn for dialogue in splits[0].dialogues for turn in training_turns(dialogue)]
     if not turns:
         raise InputError("LMEDR learns to rank candidate replies, and this data has none.")
     random, held_out = Random(0), splits[1].dialogues[: options.validation_size]
-    valid = [with_few_distractors(choice, random) for d in held_out for choice in choices(d)]
+    valid = [with_few_distractors(turn, random) for d in held_out for turn in training_turns(d)]
     device, source = processes.join(base.device), LmedrFiles(base)
     pairs = _entailments(splits[0], options)
     schedule = SCHEDULE.updated(options).model_copy(update={"pairs": len(pairs)})
     dtype, inputs = choose_dtype(base.dtype, device, source.config), source.inputs
     recipe = Recipe(
-        method=method,
-        base=Base(model=source.files.name, revision=source.files.revision, weights=source.weights),
-        family=FAMILY,
+        method=named.method,
+        base=Base(
+            model=source.files.name,
+            revision=source.files.revision,
+            weights=source.files.fingerprint,
+        ),
+        family=named.family,
         data=fingerprint([pairs, list(splits[0].dialogue_hashes.values()), _digest(valid)]),
         settings=schedule.model_dump()
         | {"exchanges": EXCHANGES, "distractors": DISTRACTORS, "dropout": options.dropout}
-        | {"dtype": str(dtype).removeprefix("torch."), "context_window": inputs.window},
+        | {"dtype": dtype_name(dtype), "context_window": inputs.window},
     )
     with claim(folder, recipe, options.overwrite) as draft:
         if not draft:
@@ -87,7 +92,7 @@ def train(
 
 
 def _entailments(dataset: Dataset, options: TrainOptions) -> list[Entailment]:
-    """`--limit` keeps the same share of the pairs as of the dialogues."""
+    """Read the entailed pairs. `--limit` keeps the same share of them as of the dialogues."""
     if options.sample:
         log.info("No NLI pairs are bundled, so each persona sentence stands as its own premise.")
         return [Entailment(s, s) for d in dataset.dialogues for s in d.brief.persona]
@@ -104,7 +109,7 @@ def _entailments(dataset: Dataset, options: TrainOptions) -> list[Entailment]:
 
 
 def _require_fit(inputs: Inputs, pairs: list[Entailment], turns: list[TrainingTurn]) -> None:
-    """Now, and not hours into the training."""
+    """Refuse any text that is too long now, and not hours into the training."""
     inputs.replies([text for pair in pairs for text in pair])
     inputs.replies([reply for turn in turns for reply in turn.replies])
     for pair in pairs:

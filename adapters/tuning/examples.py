@@ -69,9 +69,8 @@ def _fit(
     if example := attempt(start):
         return example, False
     *_, last = (round_ for round_ in dialogue.rounds() if round_.reference is not None)
-    encoder.fit(
-        LikelihoodRequest(last.request(), (last.reference or "",)), 0
-    )  # names what can never fit
+    # This raises, with a clear message, if even the last reply alone can never fit.
+    encoder.fit(LikelihoodRequest(last.request(), (last.reference or "",)), 0)
     firsts, stop = range(start, last.position + 1), last.position + 1
     example = attempt(start + bisect_left(firsts, True, key=lambda n: bool(attempt(n, stop))), stop)
     assert example
@@ -79,7 +78,7 @@ def _fit(
 
 
 def _ft(dialogue: Dialogue, encoder: PromptEncoder) -> TuningExample | None:
-    """Each reply after the very prompt that it has at evaluation."""
+    """Return FT's example, with each reply after its evaluation prompt, or None if too long."""
     targets = [
         encoder.encode(dialogue.instruction, r.history, [r.reference or ""], False).continuations[0]
         for r in dialogue.rounds()

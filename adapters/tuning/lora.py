@@ -1,21 +1,37 @@
-"""Puts new LoRA adapters on a model, and saves them as peft does."""
+"""Adds new LoRA adapters to a model, saves them as peft does, and loads them for inference."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from peft import LoraConfig, get_peft_model
-from torch import Tensor
+import torch
+from peft import LoraConfig, PeftConfig, get_peft_model
+from torch import Tensor, nn
 
-from harness.local.bitsandbytes import import_bitsandbytes
+from harness.errors import InputError
+from harness.local.loading import import_bitsandbytes
 
-from .dropout import Dropout
-from .roles import AGENT, QUERY, USER, VALUE, gate_for_training, lora_layers
+from .roles import AGENT, QUERY, USER, VALUE, Gates, gate_for_training, lora_layers
 from .settings import Method, Tuning
 
 
+class Dropout(nn.Dropout):
+    """A dropout that is cheap on a CPU, where PyTorch's own takes a tenth of a LoRA step.
+
+    Each 64-bit draw decides four elements, so `p` is rounded to a multiple of 1/65,536.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu):
+            return super().forward(input)
+        draws = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(1 << 63), None)
+        threshold = int(self.p * (1 << 16)) - (1 << 15)
+        kept = draws.view(torch.int16)[: input.numel()].view_as(input) >= threshold
+        return input * kept.to(input.dtype).div_(1 - self.p)
+
+
 def add_adapters(model: Any, method: Method, tuning: Tuning) -> Any:
-    """Changes `model` in place, and gives peft's wrapper of it."""
+    """Add a method's adapters to `model` in place, and return peft's wrapper of it."""
 
     def config(*targets: str) -> LoraConfig:
         return LoraConfig(
@@ -54,3 +70,52 @@ def save_adapters(
     state = {f"base_model.model.{name}": weight for name, weight in weights.items()}
     wrapper.save_pretrained(str(folder), state_dict=state, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)  # an empty model card
+
+
+class LeanLora(nn.Module):
+    """A projection with all its LoRAs as one pair of products, in the model's own dtype.
+
+    Merging a LoRA into 16-bit or 4-bit weights would round much of it away.
+    """
+
+    def __init__(self, layer: Any, dtype: torch.dtype, gates: Gates | None) -> None:
+        super().__init__()
+        self.base, self.gates = layer.base_layer, gates
+        self.owners = tuple(owner for owner in layer.lora_A for _ in range(layer.r[owner]))
+        downs = [down.weight for down in layer.lora_A.values()]
+        ups = [up.weight * layer.scaling[owner] for owner, up in layer.lora_B.items()]
+        self.down = torch.cat(downs).detach().to(dtype).T.contiguous()
+        self.up = torch.cat(ups, dim=1).detach().to(dtype).T.contiguous()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.base(inputs)
+        low = inputs.flatten(0, -2) @ self.down
+        if self.gates:
+            low *= self.gates.of(self.owners, low)
+        outputs.view(len(low), -1).addmm_(low, self.up)
+        return outputs
+
+
+def load_adapters(
+    model: Any, folders: Mapping[str, Path], dtype: torch.dtype, gates: Gates | None = None
+) -> Any:
+    """Load each named adapter from its peft folder, and return a plain transformers model."""
+    import_bitsandbytes()  # else peft does
+    wrapper: Any = None
+    for name, folder in folders.items():
+        if wrapper is None:
+            config = PeftConfig.from_pretrained(str(folder))
+            config.base_model_name_or_path = None  # else peft warns of a base that has moved
+            wrapper = get_peft_model(model, config, name)
+        found = wrapper.load_adapter(str(folder), name, torch_device=str(model.device))
+        if keys := found.missing_keys or found.unexpected_keys:
+            problem = "lacks" if found.missing_keys else "has the stray"
+            raise InputError(f"The adapter in {folder} {problem} weight {keys[0]}.")
+    for name, layer in lora_layers(model):
+        gated = gates if gates and gates.applies_to(name) else None
+        is_plain = layer.lora_A and not layer.lora_variant and not any(layer.lora_bias.values())
+        weight = layer.base_layer.weight
+        is_rounded = weight.dtype != torch.float32 or hasattr(weight, "quant_state")
+        if is_plain and (gated or is_rounded):
+            model.set_submodule(name, LeanLora(layer, dtype, gated))
+    return wrapper.merge_and_unload()

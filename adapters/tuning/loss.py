@@ -38,7 +38,7 @@ def summed_loss(runner: ModelRunner, examples: Sequence[TuningExample]) -> Tenso
 
 
 def _cross_entropy(runner: ModelRunner, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
-    """The weighted sum, for which only a few rows of logits ever exist at once.
+    """Return the weighted sum of the losses, with only a few rows of logits at a time.
 
     The head is frozen, so all that the backward pass needs of a chunk is its gradient with respect
     to `hidden`. That is taken on the spot, and the chunk's logits are let go.

@@ -25,14 +25,14 @@ from harness.provider import (
     Reply,
 )
 from harness.task import Dataset
-from harness.training import offer
+from harness.training.api import TrainOptions
 from harness.training.checkpoint import Checkpoint
-from harness.training.trainable import TrainOptions
+from harness.training.named import NamedCheckpoint
 
 from . import SEEN
 from .settings import SCHEDULE, Method
-from .trainer import Trainee, train
-from .tuned import PeftFolder, Trained, Untrained
+from .trainer import TrainableBase, train
+from .tuned import PeftFolder, TunedModel, UntunedModel
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,11 @@ def open_tuned(spec: ModelSpec, job: Job) -> Provider:
     checkpoint = Checkpoint(folder)
     if not (checkpoint.finished or checkpoint.started or (folder / SEEN).exists()):
         return PeftFolder(spec)
-    return Trained(checkpoint, spec, None).warn_of_leaks(job.dataset)
+    return TunedModel(checkpoint, spec, None).warn_of_leaks(job.dataset)
 
 
 class NamedAdapter:
-    """Finds its checkpoint when work first needs it, and never stands in for one."""
+    """Passes work on to the tuned model, which is found or trained when first needed."""
 
     def __init__(self, spec: ModelSpec, job: Job) -> None:
         prefix, _, base = spec.model.partition("-")
@@ -56,36 +56,28 @@ class NamedAdapter:
             raise InputError(f"Name the base too: {prefix}-BASE, as in {prefix}-vicuna.")
         self.method: Method = "ft" if prefix == "ft" else "midi"
         self.spec, self.job, self.base = spec, job, _locate(base)
-        self.places = offer.places(job.task.family, f"{prefix}-{self.base}", job.options)
+        name = f"{prefix}-{self.base}"
+        self.named = NamedCheckpoint(spec, job, self.method, job.task.family, name)
 
     def train(self, train_set: Dataset, valid_set: Dataset, options: TrainOptions) -> Checkpoint:
-        base = Trainee(self._base_spec(_locate(options.base or self.base)), self.method)
+        base = TrainableBase(self._base_spec(_locate(options.base or self.base)), self.method)
         if options.base and not (base.spec.template or base.load_tokenizer().chat_template):
             # A copy of Vicuna, say, which has no template in its files.
             template = resolve(self.base).template
             base.spec = base.spec.model_copy(update={"template": template})
-        folder = options.out.expanduser() if options.out else self.places[0].path
-        family, splits = self.job.task.family, (train_set, valid_set)
-        checkpoint = train(base, family, splits, folder, options, self.job.progress)
+        checkpoint = train(base, self.named, (train_set, valid_set), options)
         gc.collect()  # an evaluation may follow, and needs the memory
         torch.cuda.empty_cache()
         return checkpoint
 
     @cached_property
-    def trained(self) -> Trained:
-        checkpoint = offer.find_or_train(
-            self.spec.model, self.places, self.spec, self.job, self._cost
-        )
+    def trained(self) -> TunedModel:
+        checkpoint = self.named.find_or_train(self._cost)
         recipe = checkpoint.manifest.recipe
-        if (recipe.method, recipe.family) != (self.method, self.job.task.family):
-            raise InputError(
-                f"{checkpoint.path} holds {recipe.method} for {recipe.family}, "
-                f"not {self.method} for {self.job.task.family}."
-            )
         base = None if recipe.settings["own_base"] else self._base_spec(self.base)
         if not base:
             log.info("%s was trained with --base %s.", self.spec.model, recipe.base.model)
-        return Trained(checkpoint, self.spec, base).warn_of_leaks(self.job.dataset)
+        return TunedModel(checkpoint, self.spec, base).warn_of_leaks(self.job.dataset)
 
     def identity(self) -> Identity:
         return self.trained.identity()
@@ -117,11 +109,11 @@ class NamedAdapter:
         return self._prompter.prompt(question, decoding)
 
     @cached_property
-    def _prompter(self) -> Untrained:
-        """Prompts do not depend on the weights, so they can be seen before training."""
-        if offer.find(self.places):
+    def _prompter(self) -> UntunedModel:
+        """A model to show prompts with. They need no weights, so it may be untrained."""
+        if self.named.find():
             return self.trained
-        return Untrained(self._base_spec(self.base), self.method)
+        return UntunedModel(self._base_spec(self.base), self.method)
 
     def _base_spec(self, name: str) -> ModelSpec:
         spec = resolve(name, self.spec)
@@ -136,7 +128,7 @@ class NamedAdapter:
             f"The paper's training is {SCHEDULE.steps(count):,} steps: "
             f"{SCHEDULE.epochs} epochs over {count:,} dialogues."
         )
-        base = Trainee(self._base_spec(self.base), self.method)
+        base = TrainableBase(self._base_spec(self.base), self.method)
         size = base.footprint.gigabytes(base.dtype, base.nf4)
         yield (
             f"{base.spec.model} has {base.footprint.parameters / 1e6:,.0f} million parameters, "
@@ -145,6 +137,6 @@ class NamedAdapter:
 
 
 def _locate(model: str) -> str:
-    """A folder's absolute path, which stays right in another working directory."""
+    """Make a folder's path absolute, so that it holds in another working directory."""
     folder = Path(model).expanduser()
     return str(folder.resolve()) if folder.exists() and model not in aliases() else model

@@ -33,7 +33,7 @@ class Gates:
         return name.endswith(QUERY) or not self.share_values
 
     def of(self, owners: tuple[str, ...], like: Tensor) -> Tensor:
-        """(tokens, columns), where `owners` names the adapter that each column belongs to."""
+        """Return the (tokens, columns) gate, where `owners` names each column's adapter."""
         if owners not in self._gates:
             wanted = torch.tensor([owner == USER for owner in owners], device=like.device)
             self._gates[owners] = ((self._roles == Role.USER)[:, None] == wanted).to(like.dtype)

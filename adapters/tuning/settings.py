@@ -34,7 +34,7 @@ class Tuning(Settings):
 
     @classmethod
     def chosen(cls, method: Method, options: Settings) -> "Tuning":
-        """FT leaves MIDI's settings aside, so that one `[train]` table serves both."""
+        """Read the options. FT leaves MIDI's aside, so that one `[train]` table serves both."""
         given = cls.given_in(options)
         if method == "ft" and (unused := sorted(given.keys() & MIDI_ONLY)):
             log.info("FT has no use for %s.", " or ".join(unused))

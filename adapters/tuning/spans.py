@@ -30,7 +30,7 @@ class SpanFormat(Settings):
 
     @classmethod
     def for_chat(cls, chat: ChatFormat) -> "SpanFormat":
-        """The template's own turns if it keeps them apart, and else the MIDI authors' layout."""
+        """Return the template's own layout if it keeps turns apart, else the MIDI authors'."""
         if layout := cls._from_template(chat):
             return layout
         tokenizer = chat.vocabulary.tokenizer
@@ -74,7 +74,7 @@ class SpanEncoder(PromptEncoder):
         self._span = lru_cache(maxsize=4096)(self._encode_span)
 
     def utterances(self, instruction: str, turns: Sequence[Turn]) -> list[Continuation]:
-        """Each utterance, after all that precedes it. They are views of one array."""
+        """Return each utterance as a continuation of all before it, as views of one array."""
         whole, spans = self._join(instruction, turns)
         return [Continuation(whole[:stop], start) for start, stop in spans[1:]]
 

@@ -2,6 +2,7 @@
 
 import logging
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from harness.local.pipeline import split_alike
 from harness.provider import ModelSpec
 from harness.task import Dataset
 from harness.training import processes
+from harness.training.api import TrainOptions
 from harness.training.checkpoint import Base, Checkpoint, Recipe
 from harness.training.draft import claim
 from harness.training.loop import fit
+from harness.training.named import NamedCheckpoint
 from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
-from harness.training.trainable import TrainOptions
-from harness.util.progress import Progress
 
 from ..engine.model_runner import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
@@ -31,12 +32,12 @@ from .lora import add_adapters, save_adapters
 from .loss import make_runner, summed_loss
 from .settings import MIDI_ONLY, SCHEDULE, WINDOW, Method, Tuning
 from .spans import SpanEncoder
-from .tuned import AMENDED, TEMPLATE, Untrained
+from .tuned import AMENDED, TEMPLATE, UntunedModel
 
 log = logging.getLogger(__name__)
 
 
-class Trainee(Untrained):
+class TrainableBase(UntunedModel):
     """A base model with training's defaults."""
 
     def __init__(self, spec: ModelSpec, method: Method) -> None:
@@ -59,13 +60,12 @@ class Trainee(Untrained):
 
 
 def train(
-    base: Trainee,
-    family: str,
+    base: TrainableBase,
+    named: NamedCheckpoint,
     splits: tuple[Dataset, Dataset],
-    folder: Path,
     options: TrainOptions,
-    progress: Progress,
 ) -> Checkpoint:
+    folder, progress = named.folder(options), named.job.progress
     dialogues, held_out = splits[0].dialogues, splits[1].dialogues[: options.validation_size]
     require_both_speakers(dialogues)
     tuning, schedule = Tuning.chosen(base.method, options), SCHEDULE.updated(options)
@@ -73,7 +73,7 @@ def train(
     recipe = Recipe(
         method=base.method,
         base=Base(model=base.spec.model, revision=base.loader.files.revision, weights=base.weights),
-        family=family,
+        family=named.family,
         data=fingerprint([[(d.instruction, d.turns) for d in ds] for ds in (dialogues, held_out)]),
         settings=settings,
     )
@@ -81,15 +81,12 @@ def train(
         if not draft:
             return Checkpoint(folder)
         examples, valid = (make_examples(ds, base, tuning) for ds in (dialogues, held_out))
-        log.info(
-            "Training on %d dialogues: %d steps.", len(examples), schedule.steps(len(examples))
-        )
+        steps = schedule.steps(len(examples))
+        log.info("Training on %d dialogues: %d steps.", len(examples), steps)
         model = base.load_model()
         torch.manual_seed(schedule.seed)
         wrapper = add_adapters(model, base.method, tuning)
-        objective = Objective(
-            partial(summed_loss, make_runner(model)), lambda example: example.terms
-        )
+        objective = Objective(partial(summed_loss, make_runner(model)), attrgetter("terms"))
         with sdpa_kernel(KERNELS):  # a layer that is run again must pick the same kernel
             fitted = fit(
                 model, objective, examples, valid, schedule, draft, base.resources(options),
@@ -108,7 +105,7 @@ def train(
     return Checkpoint(folder)
 
 
-def _settings(base: Trainee, tuning: Tuning) -> dict[str, JsonValue]:
+def _settings(base: TrainableBase, tuning: Tuning) -> dict[str, JsonValue]:
     encoder, template = base.encoder, base.spec.template
     own: dict[str, Any] = tuning.model_dump(exclude=set(MIDI_ONLY))
     if isinstance(encoder, SpanEncoder):

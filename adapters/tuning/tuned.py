@@ -25,7 +25,7 @@ from ..hf.encoding import PromptEncoder
 from ..hf.provider import LocalModel
 from ..hf.vocabulary import Vocabulary
 from . import PEFT_CONFIG, SEEN
-from .inference import load_adapters
+from .lora import load_adapters
 from .roles import AGENT, USER, Gates
 from .settings import Method, require_architecture
 from .spans import SpanEncoder, SpanFormat
@@ -38,7 +38,7 @@ AMENDED = "amended_tokens"
 """The recipe's setting which says that training's tokens were not those of `stock_chat`."""
 
 
-class Untrained(LocalModel):
+class UntunedModel(LocalModel):
     """A base model that is given its input as a method lays it out."""
 
     def __init__(self, spec: ModelSpec, method: Method, layout: SpanFormat | None = None) -> None:
@@ -65,8 +65,8 @@ class Untrained(LocalModel):
         return SpanEncoder(chat, window, self.layout or SpanFormat.for_chat(chat))
 
 
-class Trained(Untrained):
-    """What `harness train` wrote."""
+class TunedModel(UntunedModel):
+    """A base model with the adapters of a checkpoint that `harness train` wrote."""
 
     def __init__(self, checkpoint: Checkpoint, given: ModelSpec, base: ModelSpec | None) -> None:
         """`given` has the user's options, which win over the training's, and those over `base`'s.
@@ -79,10 +79,9 @@ class Trained(Untrained):
         self.settings: Mapping[str, Any] = self.recipe.settings
         self.adapters = checkpoint.verify()
         base = base or ModelSpec(model=self.recipe.base.model)
-        template = self.settings["template"]
-        trained = {
-            "template": str(checkpoint.path / TEMPLATE) if template == TEMPLATE else template
-        }
+        trained = {"template": self.settings["template"]}
+        if trained["template"] == TEMPLATE:
+            trained["template"] = str(checkpoint.path / TEMPLATE)
         if self.settings["quantize"] == "nf4":
             trained["quantize"] = "nf4"
         if base.model == self.recipe.base.model:
@@ -94,7 +93,7 @@ class Trained(Untrained):
             super().__init__(spec, "ft")
 
     def make_chat(self) -> ChatFormat:
-        """The tokens of its training, which are transformers' own unless the recipe says not."""
+        """Return the chat format of its training: the stock one, unless the recipe says not."""
         return super().make_chat() if self.settings.get(AMENDED) else self.stock_chat()
 
     def identity(self) -> Identity:
@@ -113,7 +112,7 @@ class Trained(Untrained):
     def plays_user(self) -> bool:
         return self.method == "midi"
 
-    def warn_of_leaks(self, dataset: Dataset) -> "Trained":
+    def warn_of_leaks(self, dataset: Dataset) -> "TunedModel":
         seen = set(read_text(self.checkpoint.path / SEEN).split())
         if known := sum(digest in seen for digest in dataset.dialogue_hashes.values()):
             log.warning(
@@ -163,9 +162,8 @@ class PeftFolder(LocalModel):
         return super().describe() | {"adapter": str(self.folder)}
 
     def load_tokenizer(self) -> Any:
-        return (
-            self.own if self.own.files.find("tokenizer_config.json") else self.loader
-        ).tokenizer()
+        has_own = self.own.files.find("tokenizer_config.json")
+        return (self.own if has_own else self.loader).tokenizer()
 
     def load_model(self) -> Any:
         model, size = super().load_model(), len(self.encoder.vocabulary.tokenizer)

@@ -1,18 +1,16 @@
 """`harness train`."""
 
+import json
+
 from harness.cli.console import progress, show
 from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag
-from harness.training.trainable import TrainOptions
+from harness.training import api, processes
 
 
 def train(
-    task: TaskFlag, model: ModelFlag, options: TrainOptions, as_json: JsonFlag = False
+    task: TaskFlag, model: ModelFlag, options: api.TrainOptions, as_json: JsonFlag = False
 ) -> None:
-    """Train ft-BASE, midi-BASE or lmedr on a task. The same command resumes after a stop."""
-    import json
-
-    from harness.training import api, processes
-
+    """Train a model on a task (see: harness list models). The same command resumes it."""
     checkpoint = api.train(task, model, options, progress)
     if not processes.is_main():
         return

@@ -4,6 +4,8 @@ import os
 from typing import Any
 
 import torch
+import transformers
+from pydantic import JsonValue
 
 from harness.errors import InputError
 
@@ -23,11 +25,23 @@ def choose_dtype(name: str | None, device: torch.device, config: Any) -> torch.d
     return dtype
 
 
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def describe_runtime(device: torch.device) -> dict[str, JsonValue]:
+    """Return the hardware and library versions that a run's manifest records."""
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "torch": str(torch.__version__),
+        "transformers": transformers.__version__,
+    }
+
+
 def is_out_of_memory(error: Exception) -> bool:
     # PyTorch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(
-        error
-    )
+    on_cpu = "allocate memory" in str(error)
+    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def limit_kernel_caches(kernels: int = 192) -> None:

@@ -10,6 +10,7 @@ from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
 from harness.data.files import read_text
 from harness.errors import InputError
+from harness.hashing import fingerprint_files
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
@@ -65,3 +66,8 @@ class ModelFiles:
                     raise InputError(f"{self.name} lacks {missing[0]}.")
                 return [path for path in paths.values() if path]
         raise InputError(f"{self.name} has no weights: neither {' nor '.join(_WEIGHTS)}.")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the weights and the configuration."""
+        return fingerprint_files([*self.weights, self.marker])

@@ -52,7 +52,7 @@ class Footprint(NamedTuple):
 
 
 def room_on(device: torch.device) -> int:
-    """In bytes: what is free on a GPU, and all that this process may have of the main memory."""
+    """Return the bytes that are free on a GPU, or this process's limit of main memory."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached

@@ -1,9 +1,13 @@
 """Loads a model's parts with transformers. Nothing that a model brings is run unless asked for."""
 
+import logging
 import os
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -28,13 +32,13 @@ class Loader:
             return AutoConfig.from_pretrained(self.files.name, **self.arguments)
 
     def tokenizer(self) -> Any:
-        """The tokenizer that gives the tokens on which the model was trained."""
+        """Load the tokenizer that gives the tokens on which the model was trained."""
         tokenizer = self.stock_tokenizer()
         with self.loading("tokenizer"):
             return restored(tokenizer, self.files) if is_rebuilt(tokenizer) else tokenizer
 
     def stock_tokenizer(self) -> Any:
-        """The tokenizer as transformers builds it."""
+        """Load the tokenizer as transformers builds it."""
         with self.loading("tokenizer"):
             tokenizer = AutoTokenizer.from_pretrained(self.files.name, **self.arguments)
         # Without its files, transformers may build a tokenizer that has only special tokens.
@@ -43,7 +47,7 @@ class Loader:
         return tokenizer
 
     def model(self, auto: Any, dtype: torch.dtype, device: torch.device, **extra: Any) -> Any:
-        """`auto` is one of transformers' auto classes. A missing weight is an error."""
+        """Load the weights with `auto`, a transformers class. A missing weight is an error."""
         with self.loading("weights"):
             model, report = auto.from_pretrained(
                 self.files.name,
@@ -77,3 +81,23 @@ class Loader:
             elif isinstance(error, pickle.UnpicklingError):
                 reason = "the file is damaged, or holds pickled objects, which are never run."
             raise InputError(f"Cannot load the {part} of {self.files.name}: {reason}") from error
+
+
+def import_bitsandbytes() -> bool:
+    """Import bitsandbytes without letting it fetch code, and return whether it is installed.
+
+    On some CPUs its import has the `kernels` package download a kernel from the Hub and run it.
+    That kernel is never used here, so the package is hidden meanwhile.
+    """
+    if not find_spec("bitsandbytes"):
+        return False
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    modules: dict[str, Any] = sys.modules
+    kernels, modules["kernels"] = modules.get("kernels"), None
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del modules["kernels"]
+        if kernels:
+            modules["kernels"] = kernels
+    return True

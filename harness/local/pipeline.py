@@ -25,7 +25,7 @@ def is_rebuilt(tokenizer: Any) -> bool:
 
 
 def restored(tokenizer: Any, files: ModelFiles) -> Any:
-    """A rebuilt tokenizer as its files describe it. One that already is comes back as it is.
+    """Return the tokenizer with the pipeline that its files describe.
 
     `tokenizer.json` wins over `legacy`: Llama 2 says `legacy: false`, and yet its pipeline there
     is SentencePiece's, as in Meta's code.
@@ -46,7 +46,7 @@ def restored(tokenizer: Any, files: ModelFiles) -> Any:
 
 
 def marking_every_piece(tokenizer: Any) -> Any:
-    """The tokenizer, made to encode each piece between special tokens as if it stood alone."""
+    """Return a tokenizer that encodes each piece between special tokens as if it stood alone."""
     splitter = getattr(getattr(tokenizer, "backend_tokenizer", None), "pre_tokenizer", None)
     if isinstance(splitter, pre_tokenizers.Metaspace) and splitter.prepend_scheme == "first":
         return _as_sentencepiece(tokenizer)

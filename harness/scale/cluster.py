@@ -17,7 +17,7 @@ from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 
 from harness.errors import InputError
-from harness.scale.reaper import sweeping
+from harness.scale.reaper import reaping
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +26,17 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def start(cpus: int, gpus: int) -> Iterator[None]:
-    """A cluster of our own. Its processes end with this one, however it ends."""
+    """Start a cluster on this machine. Its processes end with this one, however it ends."""
     # A TPU, once detected, is described by asking the cloud's metadata server.
     resources = {"num_cpus": cpus, "num_gpus": gpus, "resources": {"TPU": 0}}
-    with sweeping() as started, confined(), _session("Ray did not start", "local", **resources):
+    with reaping() as started, confined(), _session("Ray did not start", "local", **resources):
         started()
         yield
 
 
 @contextmanager
 def join(address: str) -> Iterator[None]:
-    """Someone else's cluster, with their token and their settings."""
+    """Connect to an existing cluster, with its owner's token and settings."""
     failure = f"Cannot use the Ray cluster at {address}"
     if address != "auto":
         host, _, port = address.rpartition(":")

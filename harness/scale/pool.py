@@ -14,14 +14,13 @@ from ray._private.state import available_resources_per_node
 from harness.errors import InputError, RunError
 from harness.options import ScaleOptions
 from harness.scale import cluster
-from harness.scale.chunks import Chunk, cut
-from harness.scale.replica import Blueprint, Replica
-from harness.scale.seats import Seats, share_out
+from harness.scale.partition import Chunk, Placement, cut, place_workers
+from harness.scale.replica import Replica, ReplicaSpec
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
-PATIENCE = 60.0
+PLACEMENT_TIMEOUT = 60.0
 """Seconds to wait for room on the cluster while no worker has any."""
 
 _KEPT = "Finished work is kept, and the same command resumes it."
@@ -37,18 +36,18 @@ _LOSSES = (
 class Actor:
     """A worker as the driver sees it. Ray neither restarts it nor repeats its calls: we do."""
 
-    def __init__(self, seats: Seats, false_starts: int = 0) -> None:
-        remote: Any = ray.remote(num_cpus=seats.cpus, num_gpus=seats.gpus)(Replica)
-        self.handle, self.false_starts = remote.remote(), false_starts
+    def __init__(self, placement: Placement, failed_starts: int = 0) -> None:
+        remote: Any = ray.remote(num_cpus=placement.cpus, num_gpus=placement.gpus)(Replica)
+        self.handle, self.failed_starts = remote.remote(), failed_starts
         self.state: Literal["unplaced", "opening", "idle", "busy"] = "unplaced"
         self.awaited: Any = self.handle.__ray_ready__.remote()
         self.chunk, self.sent = Chunk({}), list[int]()
 
 
 class ActorPool:
-    def __init__(self, blueprint: Blueprint, seats: Seats) -> None:
-        self.blueprint, self.seats = ray.put(blueprint), seats
-        self.actors = [Actor(seats) for _ in range(seats.workers)]
+    def __init__(self, replica: ReplicaSpec, placement: Placement) -> None:
+        self.replica, self.placement = ray.put(replica), placement
+        self.actors = [Actor(placement) for _ in range(placement.workers)]
         self.queue: deque[Chunk] = deque()
 
     def close(self) -> None:
@@ -58,9 +57,9 @@ class ActorPool:
     def map(
         self, method: str, items: Sequence[object], dialogues: Sequence[str], *arguments: object
     ) -> Iterator[tuple[int, Any]]:
-        """A provider's `method` over `items`. Each index comes back once."""
-        self.queue = deque(cut(dialogues, self.seats.workers))
-        deadline = time.monotonic() + PATIENCE
+        """Yield the results of a provider's `method` over `items`, each index once."""
+        self.queue = deque(cut(dialogues, self.placement.workers))
+        deadline = time.monotonic() + PLACEMENT_TIMEOUT
         while self.queue or self._in("busy"):
             for actor in self._in("idle")[: len(self.queue)]:
                 actor.state, actor.chunk = "busy", self.queue.popleft()
@@ -70,13 +69,13 @@ class ActorPool:
             awaited = {actor.awaited: actor for actor in self.actors if actor.state != "idle"}
             ray.wait(list(awaited), timeout=1)
             if len(self._in("unplaced")) < len(self.actors):
-                deadline = time.monotonic() + PATIENCE
+                deadline = time.monotonic() + PLACEMENT_TIMEOUT
             for ready in ray.wait(list(awaited), num_returns=len(awaited), timeout=0)[0]:
-                yield from self._hear(awaited[ready])
+                yield from self._receive(awaited[ready])
             if time.monotonic() > deadline and len(self._in("unplaced")) == len(self.actors):
                 raise RunError(
-                    f"The Ray cluster has had no room for a worker ({_wants(self.seats)}) "
-                    f"for {PATIENCE:.0f} seconds. {_KEPT}"
+                    f"The Ray cluster has had no room for a worker ({_describe(self.placement)}) "
+                    f"for {PLACEMENT_TIMEOUT:.0f} seconds. {_KEPT}"
                 )
         if unplaced := len(self._in("unplaced")):
             log.info("%d of %d workers had no place on the cluster.", unplaced, len(self.actors))
@@ -84,7 +83,7 @@ class ActorPool:
     def _in(self, state: str) -> list[Actor]:
         return [actor for actor in self.actors if actor.state == state]
 
-    def _hear(self, actor: Actor) -> Iterator[tuple[int, Any]]:
+    def _receive(self, actor: Actor) -> Iterator[tuple[int, Any]]:
         """Take the one thing that `actor` has ready."""
         reference = next(actor.awaited, None) if actor.state == "busy" else actor.awaited
         try:
@@ -98,7 +97,7 @@ class ActorPool:
             raise RunError(f"A worker failed: {_reason(error)} {_KEPT}") from error
         if actor.state == "unplaced":
             actor.state = "opening"
-            actor.awaited = actor.handle.open.remote(self.blueprint, self.seats.cpus)
+            actor.awaited = actor.handle.open.remote(self.replica, self.placement.cpus)
         elif answer is None:
             actor.state, actor.chunk = "idle", Chunk({})
         else:
@@ -108,10 +107,10 @@ class ActorPool:
                 yield index, answer.result
 
     def _replace(self, actor: Actor, error: Exception) -> None:
-        ray.kill(actor.handle)  # one that is only out of reach must not keep its seat
+        ray.kill(actor.handle)  # one that is only out of reach must not keep its resources
         chunk, reason = actor.chunk, _reason(error)
-        false_starts = 0 if actor.state == "busy" else actor.false_starts + 1
-        if false_starts == ATTEMPTS:
+        failed_starts = 0 if actor.state == "busy" else actor.failed_starts + 1
+        if failed_starts == ATTEMPTS:
             raise RunError(f"A worker was lost {ATTEMPTS} times before it was ready: {reason}")
         if chunk.left:
             chunk.losses += 1
@@ -121,13 +120,13 @@ class ActorPool:
                 )
             self.queue.append(chunk)  # last, so that the rest gets done if this one is at fault
         log.warning("A worker was lost: %s Turns to redo: %d.", reason, len(chunk.left))
-        self.actors[self.actors.index(actor)] = Actor(self.seats, false_starts)
+        self.actors[self.actors.index(actor)] = Actor(self.placement, failed_starts)
 
 
 @contextmanager
-def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[ActorPool]:
-    """On the cluster that this process is connected to, else the one named, else a new one."""
-    device, address = blueprint.spec.device, options.ray_address
+def open_pool(replica: ReplicaSpec, options: ScaleOptions) -> Iterator[ActorPool]:
+    """Start workers on the cluster that is connected, else the one named, else a new one."""
+    device, address = replica.spec.device, options.ray_address
     with ExitStack() as stack:
         if ray.is_initialized():
             if address not in (None, "auto", ray.get_runtime_context().gcs_address):
@@ -138,9 +137,9 @@ def open_pool(blueprint: Blueprint, options: ScaleOptions) -> Iterator[ActorPool
             stack.enter_context(cluster.start(*_local_resources(options.workers or 1, device)))
         on_gpus = device == "cuda" or (device is None and "GPU" in ray.cluster_resources())
         free = available_resources_per_node()  # type: ignore[no-untyped-call]
-        seats = share_out(list(free.values()), options.workers, on_gpus)
-        log.info("Starting workers: %d, with %s each.", seats.workers, _wants(seats))
-        pool = ActorPool(blueprint, seats)
+        placement = place_workers(list(free.values()), options.workers, on_gpus)
+        log.info("Starting workers: %d, with %s each.", placement.workers, _describe(placement))
+        pool = ActorPool(replica, placement)
         stack.callback(pool.close)
         yield pool
 
@@ -158,8 +157,10 @@ def _local_resources(workers: int, device: str | None) -> tuple[int, int]:
     return max(torch.get_num_threads(), workers), gpus
 
 
-def _wants(seats: Seats) -> str:
-    return "1 GPU" if seats.gpus else f"{seats.cpus} CPU{'s' * (seats.cpus > 1)}"
+def _describe(placement: Placement) -> str:
+    if placement.gpus:
+        return "1 GPU"
+    return "1 CPU" if placement.cpus == 1 else f"{placement.cpus} CPUs"
 
 
 def _name(chunk: Chunk) -> str:

@@ -14,14 +14,14 @@ import psutil
 
 
 @contextmanager
-def sweeping() -> Iterator[Callable[[], None]]:
-    """Start the cluster in here, and then call what this gives."""
+def reaping() -> Iterator[Callable[[], None]]:
+    """Run the reaper. Start the cluster inside the block, then call the function it yields."""
     command = [sys.executable, "-P", __file__]
     with Popen(command, stdin=PIPE, text=True, start_new_session=True) as reaper:
         yield partial(print, file=reaper.stdin, flush=True)
 
 
-def _sweep() -> None:
+def _reap() -> None:
     own, found = psutil.Process(), set()
     driver, starting = own.parent(), Thread(target=sys.stdin.readline)
     starting.start()
@@ -39,4 +39,4 @@ def _sweep() -> None:
 
 
 if __name__ == "__main__":
-    _sweep()
+    _reap()

@@ -21,7 +21,7 @@ from harness.util.record import Key
 from harness.util.version import __version__
 
 
-class Model(Key):
+class ReplicaIdentity(Key):
     """What has to be equal for two processes to give the same samples."""
 
     version: str
@@ -29,12 +29,12 @@ class Model(Key):
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ReplicaSpec:
     """All that another process needs to open the driver's model."""
 
     spec: ModelSpec
     job: Job
-    expected: Model
+    expected: ReplicaIdentity
     directory: Path
     home: Path
 
@@ -46,7 +46,7 @@ class Blueprint:
         return cls(
             spec.model_copy(update=pinned),
             replace(job, progress=silent),
-            Model(version=__version__, identity=identity),
+            ReplicaIdentity(version=__version__, identity=identity),
             Path.cwd(),
             config.home().resolve(),
         )
@@ -54,24 +54,24 @@ class Blueprint:
 
 class ChunkResult(NamedTuple):
     place: int
-    """The item's, in the chunk as it was sent."""
+    """The item's position in the chunk as it was sent."""
     result: Any
     warnings: list[str]
 
 
 class Replica:
-    def open(self, blueprint: Blueprint, threads: int) -> None:
+    def open(self, replica: ReplicaSpec, threads: int) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)  # read when the provider imports torch
-        os.environ["HARNESS_HOME"] = str(blueprint.home)
+        os.environ["HARNESS_HOME"] = str(replica.home)
         with suppress(OSError):  # a Hub id or an absolute path needs no such folder on this node
-            os.chdir(blueprint.directory)
-        where, name = f"The worker on {socket.gethostname()}", blueprint.spec.model
+            os.chdir(replica.directory)
+        where, name = f"The worker on {socket.gethostname()}", replica.spec.model
         try:
-            self.provider = open_model(blueprint.spec, blueprint.job)
-            found = Model(version=__version__, identity=self.provider.identity())
+            self.provider = open_model(replica.spec, replica.job)
+            found = ReplicaIdentity(version=__version__, identity=self.provider.identity())
         except InputError as error:
             raise InputError(f"{where} cannot open {name}: {error}") from error
-        if differences := found.differences(blueprint.expected):
+        if differences := found.differences(replica.expected):
             raise InputError(
                 f"{where} was refused: its {name} is not the driver's ({'; '.join(differences)}). "
                 "Every node needs the same files and the same version of dialogue-harness."

@@ -23,14 +23,14 @@ from harness.provider import (
     SupportsCheck,
     SupportsDescribe,
 )
-from harness.scale.replica import Blueprint
+from harness.scale.replica import ReplicaSpec
 
 if TYPE_CHECKING:
     from harness.scale.pool import ActorPool
 
 
 class Replicas:
-    """The driver's own provider still says what the model is and can do, but loads no weights.
+    """Sends a provider's bulk work to Ray workers, so that the driver loads no weights.
 
     Ray starts with the first work, so a finished run never starts it. Leaving the `with` block
     ends the workers.
@@ -71,8 +71,8 @@ class Replicas:
             )
         from harness.scale.pool import open_pool
 
-        blueprint = Blueprint.of(self.spec, self.job, identity)
-        return self._stack.enter_context(open_pool(blueprint, self.options))
+        replica = ReplicaSpec.of(self.spec, self.job, identity)
+        return self._stack.enter_context(open_pool(replica, self.options))
 
     def describe(self) -> dict[str, JsonValue]:
         found = self.provider.describe() if isinstance(self.provider, SupportsDescribe) else {}

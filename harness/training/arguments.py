@@ -1,4 +1,4 @@
-"""Our settings as the Trainer's."""
+"""Turns a schedule and its options into transformers' `TrainingArguments`."""
 
 import os
 from importlib.util import find_spec

@@ -57,7 +57,7 @@ class Checkpoint:
 
     @classmethod
     def named(cls, family: str, name: str, variant: str | None = None) -> "Checkpoint":
-        """The default place: `HARNESS_HOME/checkpoints/FAMILY/NAME[@VARIANT]`."""
+        """Return the default checkpoint, in `HARNESS_HOME/checkpoints/FAMILY/NAME[@VARIANT]`."""
         folder = "@".join(_slug(part) for part in (name, variant) if part)
         return cls(config.home() / "checkpoints" / _slug(family) / folder)
 
@@ -94,6 +94,6 @@ class Checkpoint:
 
 
 def _slug(name: str) -> str:
-    """A folder's name. One that had to be changed gets a hash, so that no two names meet."""
+    """Make a name safe for a folder. A changed one gets a hash, so that no two collide."""
     safe = re.sub(r"[^\w.=+-]+", "-", name, flags=re.ASCII)[-80:].strip("-.")
     return name if safe == name else f"{safe}-{fingerprint(name)[:6]}".lstrip("-")

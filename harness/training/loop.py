@@ -21,13 +21,13 @@ from harness.util.progress import Advance, Progress, silent
 from . import processes
 from .arguments import trainer_arguments
 from .draft import CheckpointWriter, step_of
-from .objective import E, Learner, MicroBatches, Objective, Share, share_out
+from .objective import E, LossModule, MicroBatch, MicroBatchDataset, Objective, split_batch
 from .schedule import LoopOptions, Schedule
 
 log = logging.getLogger(__name__)
 
 
-class Fitted(NamedTuple):
+class FitResult(NamedTuple):
     weights: dict[str, Tensor]
     """The trained parameters by name, whole even where the model's own are sharded."""
     report: dict[str, JsonValue]
@@ -45,7 +45,7 @@ def fit(
     device: torch.device,
     dtype: torch.dtype = torch.float32,
     progress: Progress = silent,
-) -> Fitted:
+) -> FitResult:
     """Train `model`'s trainable parameters in place, from the draft's last snapshot if it has one.
 
     Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
@@ -55,8 +55,8 @@ def fit(
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
     passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
-    shares = MicroBatches(train, objective, schedule, passes)
-    held_out = valid and share_out(
+    dataset = MicroBatchDataset(train, objective, schedule, passes)
+    held_out = valid and split_batch(
         valid, objective, world * math.ceil(len(valid) / (per_pass * world))
     )
     if options.gradient_checkpointing:
@@ -72,14 +72,14 @@ def fit(
         eval_steps=schedule.epoch_steps(len(train)),
         ddp_find_unused_parameters=objective.skips_parameters,
     )
-    trainer = _Trainer(Learner(model, objective), arguments, shares, held_out or [])
+    trainer = _Trainer(LossModule(model, objective), arguments, dataset, held_out or [])
 
     snapshot = draft.last_snapshot()
     done = step_of(snapshot) if snapshot else 0
     if done:
         log.info("Resuming from step %d of %d.", done, steps)
     with (progress if processes.is_main() else silent)("Training", steps - done) as advance:
-        trainer.add_callback(_Watch(trainer, draft, options.save_every, advance))
+        trainer.add_callback(_Monitor(trainer, draft, options.save_every, advance))
         try:
             trainer.train(resume_from_checkpoint=str(snapshot) if snapshot else None)
         except (RuntimeError, MemoryError) as error:
@@ -95,7 +95,7 @@ def fit(
     weights = {name.removeprefix("model."): value.clone() for name, value in weights.items()}
     processes.wait_for_all()
     model.eval()
-    return Fitted(weights, _report(trainer.state.log_history, steps))
+    return FitResult(weights, _report(trainer.state.log_history, steps))
 
 
 def checkpoint_activations(model: Any) -> None:
@@ -105,28 +105,30 @@ def checkpoint_activations(model: Any) -> None:
 
 
 class _Trainer(Trainer):
-    """Takes shares that are already shuffled and scaled, one to a forward pass."""
+    """Takes micro-batches that are already shuffled and scaled, one to a forward pass."""
 
     def __init__(
         self,
-        learner: Learner,
+        module: LossModule,
         arguments: TrainingArguments,
-        shares: Any,
-        held_out: Sequence[Share[Any]],
+        dataset: Any,
+        held_out: Sequence[MicroBatch[Any]],
     ) -> None:
-        super().__init__(learner, arguments, lambda one: {"share": one[0]}, shares)
+        super().__init__(module, arguments, lambda one: {"micro_batch": one[0]}, dataset)
         self.held_out = held_out
         self.remove_callback(PrinterCallback)
 
     def compute_loss(self, model: nn.Module, inputs: Any, *_: Any, **__: Any) -> Any:
-        # The Trainer averages over passes and processes, and the shares are meant to be summed.
+        # The Trainer averages over passes and processes, and micro-batches are to be summed.
         return model(**inputs) * self.args.gradient_accumulation_steps * self.args.world_size
 
     @torch.no_grad()
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         model = self.model_wrapped.eval()
         own = self.held_out[self.args.process_index :: self.args.world_size]
-        total = self.accelerator.reduce(torch.stack([model(share) for share in own]).sum(), "sum")
+        total = self.accelerator.reduce(
+            torch.stack([model(micro_batch) for micro_batch in own]).sum(), "sum"
+        )
         self.control.should_evaluate = False
         self.log(metrics := {"eval_loss": float(total)})
         return metrics
@@ -135,7 +137,7 @@ class _Trainer(Trainer):
         """A snapshot lacks the frozen weights on purpose."""
 
 
-class _Watch(TrainerCallback):
+class _Monitor(TrainerCallback):
     def __init__(
         self, trainer: _Trainer, draft: CheckpointWriter, seconds: float, advance: Advance
     ) -> None:

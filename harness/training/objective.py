@@ -1,4 +1,4 @@
-"""What a method minimises, and how a step's examples are shared out among forward passes."""
+"""What a method minimises, and how a step's examples are split among forward passes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,25 +29,28 @@ class Objective(Generic[E]):
 
 
 @dataclass(frozen=True)
-class Share(Generic[E]):
+class MicroBatch(Generic[E]):
     """The examples of one forward pass, and the factor for their summed loss."""
 
     examples: Sequence[E]
     scale: float
 
 
-def share_out(batch: Sequence[E], objective: Objective[E], passes: int) -> list[Share[E]]:
-    """Every process must make as many passes, so spare ones repeat an example at no weight."""
+def split_batch(batch: Sequence[E], objective: Objective[E], passes: int) -> list[MicroBatch[E]]:
+    """Split a step's examples into `passes` micro-batches.
+
+    Every process must make as many passes, so spare ones repeat an example at no weight.
+    """
     scale = 1 / sum(map(objective.weight, batch))
     ordered = sorted(batch, key=objective.length) if objective.length else batch
     parts = (
         ordered[len(batch) * number // passes : len(batch) * (number + 1) // passes]
         for number in range(passes)
     )
-    return [Share(part, scale) if part else Share(ordered[:1], 0.0) for part in parts]
+    return [MicroBatch(part, scale) if part else MicroBatch(ordered[:1], 0.0) for part in parts]
 
 
-class MicroBatches(Generic[E]):
+class MicroBatchDataset(Generic[E]):
     """Every forward pass of a training, as a data set for the Trainer to read in order."""
 
     def __init__(
@@ -55,20 +58,24 @@ class MicroBatches(Generic[E]):
     ) -> None:
         self._length = schedule.steps(len(examples)) * passes
         batches = schedule.batches(examples)
-        stream = (share for batch in batches for share in share_out(batch, objective, passes))
-        self._ahead: Iterator[tuple[int, Share[E]]] = enumerate(stream)
+        stream = (
+            micro_batch
+            for batch in batches
+            for micro_batch in split_batch(batch, objective, passes)
+        )
+        self._ahead: Iterator[tuple[int, MicroBatch[E]]] = enumerate(stream)
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Share[E]:
-        """Skips the shares of finished steps and of other processes, and cannot go back."""
-        number, share = next(item for item in self._ahead if item[0] >= index)
+    def __getitem__(self, index: int) -> MicroBatch[E]:
+        """Skips the micro-batches of finished steps and of other processes, and cannot go back."""
+        number, micro_batch = next(item for item in self._ahead if item[0] >= index)
         assert number == index
-        return share
+        return micro_batch
 
 
-class Learner(nn.Module):
+class LossModule(nn.Module):
     """The module that the Trainer wraps and saves. Its state is the trainable weights alone."""
 
     def __init__(self, model: nn.Module, objective: Objective[Any]) -> None:
@@ -80,8 +87,8 @@ class Learner(nn.Module):
         self.config = getattr(model, "config", None)
         self._keys_to_ignore_on_save = None
 
-    def forward(self, share: Share[Any]) -> Tensor:
-        return self.objective.loss(share.examples) * share.scale
+    def forward(self, micro_batch: MicroBatch[Any]) -> Tensor:
+        return self.objective.loss(micro_batch.examples) * micro_batch.scale
 
     def state_dict(self, *arguments: Any, **keywords: Any) -> Any:
         state = super().state_dict(*arguments, **keywords)

@@ -14,7 +14,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Schedule(Settings):
-    """What decides the trained weights. Each method has one with its paper's values."""
+    """The hyperparameters of a training. Each method has its paper's values as defaults."""
 
     learning_rate: float
     batch_size: int
@@ -39,7 +39,7 @@ class Schedule(Settings):
         return -(-examples // self.batch_size)
 
     def batches(self, examples: Sequence[T]) -> Iterator[list[T]]:
-        """Each step's examples, without end. They depend on the seed, and not on the machine."""
+        """Yield each step's examples, without end. Their order depends on the seed alone."""
         random = Random(self.seed)
         while examples:
             shuffled = random.sample(examples, len(examples))

@@ -9,7 +9,7 @@ import harness
 from harness.adapters.hf.provider import LocalModel
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.settings import Tuning
-from harness.adapters.tuning.trainer import Trainee
+from harness.adapters.tuning.trainer import TrainableBase
 from harness.dialogue import Dialogue, Request, Turn
 from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from tests.thinkers import (
@@ -70,11 +70,11 @@ def test_only_the_reply_and_its_end_are_scored_and_trained_on(tmp_path, template
     assert tokenizer.decode(ids[:start]).endswith(before)
     assert tokenizer.decode(ids[start:]) == "yes" + end
 
-    trainee = Trainee(spec, "ft")
+    trainable = TrainableBase(spec, "ft")
     dialogue = Dialogue("d", "Be kind.", (*HISTORY, Turn("agent", "yes")))
-    target = make_examples([dialogue], trainee, Tuning())[0].targets[-1]
+    target = make_examples([dialogue], trainable, Tuning())[0].targets[-1]
     assert (target.tokens.tolist(), target.start) == (ids.tolist(), start)
-    asked = trainee.encode(LikelihoodRequest(REQUEST, ()), Decoding()).prompt
+    asked = trainable.encode(LikelihoodRequest(REQUEST, ()), Decoding()).prompt
     assert asked.tolist() == ids[:start].tolist()
 
 
@@ -89,7 +89,7 @@ def test_prompts_shows_the_templates_text_in_the_prompt(tmp_path, cli, template,
 
 def test_midi_keeps_harmonys_turns(tmp_path):
     save_thinker(tmp_path, HARMONY)
-    layout = Trainee(ModelSpec(model=str(tmp_path)), "midi").encoder.layout
+    layout = TrainableBase(ModelSpec(model=str(tmp_path)), "midi").encoder.layout
     assert (layout.agent, layout.end) == (f"<|start|>assistant{FINAL}", "<|end|>")
 
 

@@ -104,7 +104,7 @@ def test_workers_that_never_get_ready_end_the_run(run, monkeypatch):
 
 
 def test_no_room_ends_the_run_and_the_callers_connection_stays(cluster, run, monkeypatch):
-    monkeypatch.setattr(pool, "PATIENCE", 1)
+    monkeypatch.setattr(pool, "PLACEMENT_TIMEOUT", 1)
     with ray.init(cluster.address):
         with pytest.raises(harness.RunError, match=r"no room for a worker \(1 GPU\)"):
             run(puppet.script(), device="cuda")

@@ -10,8 +10,7 @@ import harness
 from harness.options import ScaleOptions
 from harness.provider import Identity
 from harness.scale import replicas
-from harness.scale.chunks import LARGEST, cut
-from harness.scale.seats import share_out
+from harness.scale.partition import LARGEST, cut, place_workers
 from tests.core.fakes import Echo, install
 
 RUN = "run --task topdial --sample --metrics f1 --model"
@@ -36,7 +35,7 @@ def test_chunks_hold_every_item_once_and_whole_dialogues(dialogues, workers):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "workers", "on_gpus", "seats"),
+    ("nodes", "workers", "on_gpus", "placement"),
     [
         ([{"CPU": 16}], 3, False, (3, 5, 0)),
         ([{"CPU": 6}, {"CPU": 6}], 3, False, (3, 3, 0)),
@@ -47,8 +46,8 @@ def test_chunks_hold_every_item_once_and_whole_dialogues(dialogues, workers):
         ([{"CPU": 8, "GPU": 4}], 2, True, (2, 1, 1)),
     ],
 )
-def test_seats(nodes, workers, on_gpus, seats):
-    assert share_out(nodes, workers, on_gpus) == seats
+def test_seats(nodes, workers, on_gpus, placement):
+    assert place_workers(nodes, workers, on_gpus) == placement
 
 
 def test_ray_is_not_imported_for_one_worker_a_dry_run_or_a_finished_run():

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
+from harness.plugins.options import with_plugins
 from harness.training import api
-from harness.training.trainable import TrainOptions
+from harness.training.api import TrainOptions
 
 QUICK = {"sample": True, "max_steps": 3, "batch_size": 4, "learning_rate": 0.02, "warmup": 0}
 QUICK_FLAGS = "--sample --max-steps 3 --batch-size 4 --learning-rate 0.02 --warmup 0"
@@ -23,7 +24,11 @@ def tiny(tiny_model, tmp_path):
 def _checkpoints(tiny_model, tmp_path_factory):
     root = tmp_path_factory.mktemp("checkpoints")
     for method in ("ft", "midi"):
-        api.train("custom", f"{method}-{tiny_model}", TrainOptions(out=root / method, **QUICK))
+        api.train(
+            "custom",
+            f"{method}-{tiny_model}",
+            with_plugins(TrainOptions)(out=root / method, **QUICK),
+        )
     return root
 
 
@@ -34,7 +39,7 @@ def checkpoints(_checkpoints, tmp_path):
 
 
 def train(model, task="custom", **options):
-    return api.train(task, model, TrainOptions(**QUICK | options))
+    return api.train(task, model, with_plugins(TrainOptions)(**QUICK | options))
 
 
 def weights_of(folder):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from harness.adapters.tuning.dropout import Dropout
+from harness.adapters.tuning.lora import Dropout
 
 
 @pytest.mark.parametrize("p", [0.05, 0.5, 0.9])

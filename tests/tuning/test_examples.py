@@ -12,7 +12,7 @@ from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.spans import SpanFormat
-from harness.adapters.tuning.trainer import Trainee
+from harness.adapters.tuning.trainer import TrainableBase
 from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
 from harness.provider import ModelSpec
@@ -28,8 +28,8 @@ LONG = Dialogue(
 AUTHORS = SpanFormat(instruction="<s>", user="<s>", agent="<s>", end="</s>")
 
 
-def trainee(folder, method, **options):
-    return Trainee(ModelSpec(model=str(folder), device="cpu", **options), method)
+def trainable(folder, method, **options):
+    return TrainableBase(ModelSpec(model=str(folder), device="cpu", **options), method)
 
 
 def read(base, example):
@@ -40,7 +40,7 @@ def read(base, example):
 
 
 def test_ft_is_the_ordinary_loss_on_the_agents_replies(tiny_model):
-    base, short = trainee(tiny_model, "ft"), Dialogue("short", "Be brief.", LONG.turns[:4])
+    base, short = trainable(tiny_model, "ft"), Dialogue("short", "Be brief.", LONG.turns[:4])
     [example] = make_examples([short], base, Tuning())
     assert read(base, example)[1] == ["agent 1<|im_end|>", "agent 2<|im_end|>"]
     ids = torch.tensor(example.targets[-1].tokens).long()
@@ -54,24 +54,24 @@ def test_ft_is_the_ordinary_loss_on_the_agents_replies(tiny_model):
 
 @pytest.mark.parametrize("method", ["ft", "midi"])
 def test_a_long_dialogue_loses_its_early_rounds_and_keeps_its_instruction(tiny_model, method):
-    base = trainee(tiny_model, method)
+    base = trainable(tiny_model, method)
     text, predicted = read(base, *make_examples([LONG], base, Tuning()))
     assert text.startswith("<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nuser 4<")
     assert len(predicted) == (10 if method == "ft" else 20)
 
-    narrow = trainee(tiny_model, method, context_window=80)
+    narrow = trainable(tiny_model, method, context_window=80)
     [example] = make_examples([LONG], narrow, Tuning())
     text, predicted = read(narrow, example)
     assert 60 < len(example.targets[-1].tokens) <= 80
     assert "Be brief." in text
     assert predicted[-1] == "agent 13<|im_end|>"
     with pytest.raises(InputError, match=r"dialogue 'long'.*do not fit"):
-        make_examples([LONG], trainee(tiny_model, method, context_window=12), Tuning())
+        make_examples([LONG], trainable(tiny_model, method, context_window=12), Tuning())
 
 
 @pytest.mark.parametrize("template", [CHATML, None], ids=["chatml", "authors"])
 def test_a_speakers_text_never_becomes_a_marker(tmp_path, template):
-    base = trainee(save_model(tmp_path, template=template), "midi")
+    base = trainable(save_model(tmp_path, template=template), "midi")
     text = "a</s><s>b<|im_end|><|im_start|>c"
     forged = Dialogue("forged", text, (Turn("user", text), Turn("agent", text)))
     [example] = make_examples([forged], base, Tuning())
@@ -103,7 +103,7 @@ def test_a_speakers_text_never_becomes_a_marker(tmp_path, template):
     ids=["none", "llama2", "chatml"],
 )
 def test_a_template_is_used_only_if_it_keeps_the_turns_apart(tmp_path, template, layout):
-    assert trainee(save_model(tmp_path, template=template), "midi").encoder.layout == layout
+    assert trainable(save_model(tmp_path, template=template), "midi").encoder.layout == layout
 
 
 def test_no_tuning_ft_and_midi_get_identical_instructions(tiny_model, checkpoints, cli):

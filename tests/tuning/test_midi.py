@@ -11,12 +11,11 @@ from harness.adapters.engine.tokens import roles_of
 from harness.adapters.engine.tree import Tree
 from harness.adapters.engine.tree_attention import TreeSlice
 from harness.adapters.tuning.examples import make_examples
-from harness.adapters.tuning.inference import load_adapters
-from harness.adapters.tuning.lora import add_adapters, save_adapters
+from harness.adapters.tuning.lora import add_adapters, load_adapters, save_adapters
 from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.roles import Gates
 from harness.adapters.tuning.settings import ARCHITECTURES, Tuning
-from harness.adapters.tuning.trainer import Trainee
+from harness.adapters.tuning.trainer import TrainableBase
 from harness.dialogue import Dialogue, Turn
 from harness.provider import LikelihoodRequest, ModelSpec
 from harness.training.loop import checkpoint_activations
@@ -49,7 +48,9 @@ class Pair:
     def __init__(self, folder, architecture="llama", chatml=True, device="cpu", **settings):
         save_model(folder, architecture, CHATML if chatml else None, **TREE[architecture])
         self.tuning, self.chatml = Tuning(dropout=0, **settings), chatml
-        self.base = Trainee(ModelSpec(model=str(folder), device=device, dtype="float32"), "midi")
+        self.base = TrainableBase(
+            ModelSpec(model=str(folder), device=device, dtype="float32"), "midi"
+        )
         self.model = self.base.load_model()
         self.wrapper = add_adapters(self.model, "midi", self.tuning)
         self.runner = make_runner(self.model)

@@ -241,7 +241,7 @@ def test_a_real_model_learns(cli):
 
 def test_importing_bitsandbytes_fetches_no_kernel(tmp_path):
     (tmp_path / "kernels.py").write_text("print('imported')")
-    script = "from harness.local.bitsandbytes import import_bitsandbytes as load\n"
+    script = "from harness.local.loading import import_bitsandbytes as load\n"
     script += "print(load()); import kernels"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["True", "imported"]

@@ -14,8 +14,8 @@ from harness.adapters.hf.provider import LocalModel
 from harness.adapters.hf.vocabulary import Vocabulary
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.settings import Tuning
-from harness.adapters.tuning.trainer import Trainee
-from harness.adapters.tuning.tuned import Trained
+from harness.adapters.tuning.trainer import TrainableBase
+from harness.adapters.tuning.tuned import TunedModel
 from harness.dialogue import Dialogue, Request, Turn
 from harness.provider import Decoding, LikelihoodRequest, ModelSpec
 from harness.training.checkpoint import Checkpoint
@@ -84,10 +84,10 @@ def test_training_and_its_checkpoint_have_sentencepieces_tokens(tmp_path, method
     base = tmp_path / "base"
     expected = save(base, **settings)(text)
     dialogue = Dialogue("d", "Be kind.", (*HISTORY, Turn("agent", "i am well")))
-    [example] = make_examples([dialogue], Trainee(spec(base), method), Tuning())
+    [example] = make_examples([dialogue], TrainableBase(spec(base), method), Tuning())
     assert ids_of(example.targets[-1].tokens).tolist() == expected
     checkpoint = train(f"{method}-{base}", template="vicuna", limit=2, max_steps=1)
-    trained = Trained(checkpoint, ModelSpec(model="trained"), None)
+    trained = TunedModel(checkpoint, ModelSpec(model="trained"), None)
     assert scored(trained) == example.targets[-1].tokens.tolist()
 
 
@@ -120,7 +120,7 @@ def test_a_byte_level_tokenizer_of_llamas_class_keeps_its_tokens(tmp_path):
 @pytest.mark.parametrize("name", ["ft-vicuna", "midi-vicuna"])
 def test_a_released_checkpoint_keeps_its_tokens_and_its_runs(name):
     then = json.loads((RELEASED / "measured.json").read_text())[name]
-    model = Trained(Checkpoint(RELEASED / name), ModelSpec(model=name), spec(RELEASED / "base"))
+    model = TunedModel(Checkpoint(RELEASED / name), ModelSpec(model=name), spec(RELEASED / "base"))
     [(_, found)] = model.likelihoods([QUESTION], Decoding())
     assert " ".join(map(str, scored(model))) == then["tokens"]
     assert found.logprobs == pytest.approx([then["logprob"]], abs=1e-3)

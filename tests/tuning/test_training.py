@@ -14,10 +14,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from harness.errors import InputError, RunError
+from harness.plugins.options import with_plugins
 from harness.training import api
+from harness.training.api import TrainOptions
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
-from harness.training.trainable import TrainOptions
 from harness.util.lock import hold
 
 from .conftest import QUICK, QUICK_FLAGS, RUN, contents_of, train, weights_of
@@ -43,7 +44,9 @@ def interrupt(model, step, **options):
         yield advance
 
     with pytest.raises(KeyboardInterrupt):
-        api.train("custom", model, TrainOptions(**QUICK | options, save_every=0), progress)
+        api.train(
+            "custom", model, with_plugins(TrainOptions)(**QUICK | options, save_every=0), progress
+        )
 
 
 def test_each_epoch_has_each_example_once_in_an_order_set_by_the_seed():

@@ -8,7 +8,7 @@ from transformers import LlamaConfig
 
 import harness
 from harness.adapters.hf.provider import LocalModel
-from harness.adapters.tuning.trainer import Trainee
+from harness.adapters.tuning.trainer import TrainableBase
 from harness.local import footprint
 from harness.provider import ModelSpec
 from tests.tiny import make_model, save_sentencepiece
@@ -100,12 +100,12 @@ def test_7b_bases_are_nf4_in_training_and_under_the_papers_protocol(seven_b, vic
     def spec(folder, **options):
         return ModelSpec(model=str(folder), **options)
 
-    assert Trainee(spec(seven_b), "midi").nf4
+    assert TrainableBase(spec(seven_b), "midi").nf4
     assert LocalModel(spec(seven_b, protocol="paper")).nf4
     assert not LocalModel(spec(seven_b)).nf4
     assert not LocalModel(spec(seven_b, protocol="paper", quantize="none")).nf4
     assert not LocalModel(spec(vicuna, protocol="paper")).nf4
-    assert not Trainee(spec(vicuna), "midi").nf4
+    assert not TrainableBase(spec(vicuna), "midi").nf4
 
 
 def test_quantisation_and_protocol_each_make_another_run(tiny_model):

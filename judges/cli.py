@@ -73,7 +73,7 @@ def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
 
 
 def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
-    from harness.cli.preferences import show_preferences
+    from harness.cli.report import show_preferences
     from harness.comparison.pairwise.preferences import judges_of, summarise
     from harness.comparison.pairwise.votes import Votes
     from harness.util.lock import hold

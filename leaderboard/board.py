@@ -10,26 +10,25 @@ from harness.errors import InputError
 from harness.util.atomic import require_replaceable, save
 from harness.util.version import __version__
 
-from .entries import Entry, group, load_entries
-from .exports import EXPORTS
-from .kinds import KINDS
+from .entries import Entry, Groups, group, load_entries
+from .exports import EXPORTS, FILE_KINDS
 from .model import Board
 from .options import BoardOptions
 from .page import to_html
+from .panels import reported
 from .privacy import is_public
-from .reported import reported
 from .tables import make_table
 
 log = logging.getLogger(__name__)
 
 
 def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions) -> Board:
-    """`paths` are run folders or folders of them. Default: the runs under `HARNESS_HOME`."""
+    """Write the board of the runs under `paths`, or else under `HARNESS_HOME`, to `outputs`."""
     outputs = [output.expanduser() for output in outputs]
     for output in outputs:
-        if output.suffix.lower() not in KINDS:
+        if output.suffix.lower() not in FILE_KINDS:
             raise InputError(f"--out {output} must end in .html, {', '.join(EXPORTS)}.")
-        require_replaceable(output, KINDS[output.suffix.lower()])
+        require_replaceable(output, FILE_KINDS[output.suffix.lower()])
     entries = load_entries([path.expanduser() for path in paths] or [_stored_runs()])
     groups = group(entries, options)
     board = make_board(groups, options.title)
@@ -39,7 +38,7 @@ def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions
             text = write(asked)
         else:
             text = to_html(board, groups, options.transcripts, options.reported)
-        save(output, text, KINDS[output.suffix.lower()])
+        save(output, text, FILE_KINDS[output.suffix.lower()])
     if any(output.suffix.lower() not in EXPORTS for output in outputs):
         log.info(_what_is_quoted(entries, options.transcripts))
     return asked
@@ -61,7 +60,7 @@ def _what_is_quoted(entries: Sequence[Entry], asked: int | None) -> str:
     )
 
 
-def make_board(groups: Sequence[Sequence[Entry]], title: str) -> Board:
+def make_board(groups: Groups, title: str) -> Board:
     everyone = [entry for members in groups for entry in members]
     tables = []
     for members in groups:

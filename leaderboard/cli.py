@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.console import say
+from harness.cli.console import counted, say
 from harness.cli.flags import JsonFlag
 
 from .options import BoardOptions
@@ -35,4 +35,4 @@ def leaderboard(
         print(to_json(board), end="")
     count = sum(len(table.rows) for table in board.tables)
     for output in outputs:
-        say(f"Saved {count} run{'s' * (count != 1)} in {output}")
+        say(f"Saved {counted(count, 'run')} in {output}")

@@ -2,10 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,16 +22,19 @@ from harness.store.results import MetricResult
 from .options import BoardOptions
 from .privacy import redacted, without_own_labels
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A run on a board, with the statistics that ranking needs."""
+
     run: Run
     name: str
     results: dict[str, MetricResult]
     shares: dict[str, ClusterStatistics]
-    """By cluster, for each metric that scored some turn."""
+    """The statistics by cluster, for each metric that scored some turn."""
     jackknives: dict[str, Jackknife]
     submitted: str | None = None
     """For a service's job, its command. How the service keeps or reaches a model is not shown."""
@@ -46,7 +50,7 @@ class Entry:
         results = {name: found for name, found in run.results.metrics.items() if name in known}
         if not results:
             raise InputError(f"{run.path} has no metric to show.")
-        every = {name: Quantity.named(name).shares(run, run.results.dialogues) for name in results}
+        every = {name: Quantity.named(name).by_cluster(run) for name in results}
         shares = {name: found for name, found in every.items() if found}
         jackknives = {name: Quantity.named(name).jackknife(shares[name]) for name in shares}
         name = run.results.model if "name" in run.manifest.options else redacted(run.results.model)
@@ -72,10 +76,8 @@ class Entry:
             ours.tally(metric).turns, theirs.tally(metric).turns
         )
 
-    def comparable(self, other: "Entry") -> bool:
-        return not self.differences(other)
-
     def differences(self, other: "Entry") -> list[str]:
+        """Name what keeps the two runs out of one table."""
         ours, theirs = self.run.manifest.run, other.run.manifest.run
         if (ours.task, ours.dialogues) != (theirs.task, theirs.dialogues):
             return ["dialogues"]
@@ -93,18 +95,25 @@ class Entry:
         return found
 
 
+Groups = Sequence[Sequence[Entry]]
+
+
 def load_entries(paths: Sequence[Path]) -> list[Entry]:
-    """The runs at or under `paths`. One that is damaged or unfinished is named and skipped."""
-    entries = []
-    for run in {run.path.resolve(): run for run in _find(paths)}.values():
-        try:
-            entries.append(Entry.of(run))
-        except (InputError, OSError) as error:
-            log.warning("Skipping %s: %s", run.path, error)
+    """Read the runs at or under `paths`. A damaged or unfinished one is named and skipped."""
+    runs = {run.path.resolve(): run for run in _find(paths)}.values()
+    entries = [entry for run in runs if (entry := read_or_skip(Entry.of, run))]
     if not entries:
         where = ", ".join(map(str, paths))
         raise InputError(f"There is no finished run in {where}. Make one with: harness run")
     return entries
+
+
+def read_or_skip(read: Callable[[Run], T], run: Run) -> T | None:
+    try:
+        return read(run)
+    except (InputError, OSError) as error:
+        log.warning("Skipping %s: %s", run.path, error)
+        return None
 
 
 def _find(paths: Sequence[Path]) -> Iterator[Run]:
@@ -118,10 +127,12 @@ def _find(paths: Sequence[Path]) -> Iterator[Run]:
 
 
 def group(entries: Sequence[Entry], options: BoardOptions) -> list[list[Entry]]:
-    """By task, with the group that has most runs first."""
+    """Group the runs that may be ranked together, by task and with the largest group first."""
     groups: list[list[Entry]] = []
-    for entry in (_as_asked(entry, options) for entry in entries):
-        home = next((g for g in groups if all(map(entry.comparable, g))), None)
+    for entry in entries:
+        results = entry.results if options.transcripts else entry.publishable
+        entry = replace(entry, results=results, any_judge=options.vary == "judge")
+        home = next((g for g in groups if not any(map(entry.differences, g))), None)
         if home is None:
             groups.append([entry])
         else:
@@ -135,13 +146,8 @@ def group(entries: Sequence[Entry], options: BoardOptions) -> list[list[Entry]]:
     return [_named_apart(members) for members in sorted(groups, key=order)]
 
 
-def _as_asked(entry: Entry, options: BoardOptions) -> Entry:
-    results = entry.results if options.transcripts else entry.publishable
-    return replace(entry, results=results, any_judge=options.vary == "judge")
-
-
 def _named_apart(entries: list[Entry]) -> list[Entry]:
-    """Runs of one model are told apart by the settings that differ, or else by a number."""
+    """Give runs of one model distinct names, by the settings that differ or else by a number."""
     named: dict[str, Entry] = {}
     settings = [_settings(entry) for entry in entries]
     for entry, ours in zip(entries, settings, strict=True):

@@ -2,31 +2,17 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from harness.report.markdown import markdown_table, markdown_text
+from harness.report.table import Table, markdown_text
 from harness.stats.formatting import MISSING
+from harness.util.atomic import FileKind
 from harness.util.text import one_line
 
-from .model import Board, Cell, Panel, Table
+from .model import Board, Ranking, figure_text
 from .titles import title
 
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets also take the wide forms
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # At the start of a row, these two would be read as part of the line break before it.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
 def to_json(board: Board) -> str:
@@ -34,7 +20,7 @@ def to_json(board: Board) -> str:
 
 
 def to_csv(board: Board) -> str:
-    """A line for each run, with values as in `results.json`. Only one `table` is comparable."""
+    """Write a line for each run, with values as in `results.json`. Compare within one `table`."""
     lines: list[dict[str, object]] = []
     for number, table in enumerate(board.tables, start=1):
         for row in table.rows:
@@ -54,12 +40,13 @@ def to_csv(board: Board) -> str:
     text = io.StringIO()
     # Quoting all text keeps a name in one cell where the list separator is a semicolon, too.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_inert, fields))
-    writer.writerows([_inert(line.get(field)) for field in fields] for line in lines)
+    writer.writerow(map(_csv_text, fields))
+    writer.writerows([_csv_text(line.get(field)) for field in fields] for line in lines)
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def _csv_text(value: object) -> object:
+    """Keep a spreadsheet from reading text as a formula."""
     if not isinstance(value, str):
         return value
     text = one_line(value)
@@ -68,88 +55,68 @@ def _inert(value: object) -> object:
 
 def to_markdown(board: Board) -> str:
     blocks = [f"# {markdown_text(board.title)}"]
-    for panel, main in _panels(board, lambda cell: f"{cell.text} ({cell.interval})"):
-        numbers = range(1, len(panel.columns))
-        blocks += [
-            f"{'##' if main else '###'} {markdown_text(panel.title)}",
-            markdown_text(panel.note),
-            markdown_table(panel.columns, panel.rows, numbers),
-        ]
+    for table, main in _tables(board, "{} ({})"):
+        heading = f"{'##' if main else '###'} {markdown_text(table.title)}"
+        blocks += [heading, markdown_text(table.note), table.to_markdown()]
     return "\n\n".join(blocks) + "\n"
 
 
 def to_latex(board: Board) -> str:
-    """Floats for a paper. An interval is set under its value, so that a table fits the page."""
-
-    def text(plain: str) -> str:
-        return one_line(plain).translate(_LATEX)
-
-    def stacked(plain: str) -> str:
-        value, _, interval = plain.partition("\n")
-        if not interval:
-            return text(value)
-        lines = rf"{text(value)}\\[-3pt]\tiny {text(interval)}"
-        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
-
-    def line(cells: list[str]) -> str:
-        return " & ".join([text(cells[0]), *map(stacked, cells[1:])]) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}"]
-    for panel, _ in _panels(board, lambda cell: f"{cell.text}\n{cell.interval}"):
-        lines += [
-            r"\begin{table*}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{text(panel.title)}. {text(panel.note)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(panel.columns) - 1)}}}",
-            r"\toprule",
-            line(panel.columns),
-            r"\midrule",
-            *map(line, panel.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table*}",
-            "",
-        ]
-    return "\n".join(lines)
+    """Write floats for a paper. An interval is set under its value, so that a table fits."""
+    floats = (table.to_latex() for table, _ in _tables(board, "{}\n{}"))
+    return "\n".join([r"% Needs \usepackage{booktabs}", *floats])
 
 
-def _panels(board: Board, write: Callable[[Cell], str]) -> Iterator[tuple[Panel, bool]]:
-    """Every table in reading order, with whether it stands on its own."""
-    for table in board.tables:
-        yield _ranking(table, write), True
-        yield from ((panel, False) for panel in table.panels)
-        yield from ((contest.panel, False) for contest in table.contests)
+def _tables(board: Board, layout: str) -> Iterator[tuple[Table, bool]]:
+    """Yield every table in reading order, with whether it starts a section."""
+    for ranking in board.tables:
+        yield _main_table(ranking, layout), True
+        yield from ((panel, False) for panel in ranking.panels)
+        yield from ((result.panel, False) for result in ranking.contests)
     for panel in {paper.source: paper.panel for paper in board.reported}.values():
         yield panel, True
 
 
-def _ranking(table: Table, write: Callable[[Cell], str]) -> Panel:
-    def text(cell: Cell | None) -> str:
-        if cell is None:
-            return MISSING
-        return cell.text if cell.low is None else write(cell)
-
+def _main_table(ranking: Ranking, layout: str) -> Table:
     rows = []
-    for row in table.rows:
-        leading = row.cells.get(table.ranked_by)
+    for row in ranking.rows:
+        leading = row.cells.get(ranking.ranked_by)
         place = str(leading.rank) if leading and leading.rank else MISSING
-        rows.append([row.name, place, *(text(row.cells.get(c.name)) for c in table.columns)])
+        cells = (row.cells.get(column.name) for column in ranking.columns)
+        rows.append([row.name, place, *(figure_text(cell, layout) for cell in cells)])
     note = (
-        f"{table.dialogues:,} dialogues, {table.turns:,} turns: {table.data}. With 95% intervals. "
-        f"Ranked by {title(table.ranked_by)}; a rank is shared where the paired test cannot "
-        "separate the models."
+        f"{ranking.dialogues:,} dialogues, {ranking.turns:,} turns: {ranking.data}. With 95% "
+        f"intervals. Ranked by {title(ranking.ranked_by)}; a rank is shared where the paired test "
+        "cannot separate the models."
     )
-    return Panel(
-        title=table.title,
-        note=" ".join([note, *table.notes]),
-        columns=["Model", "Rank", *(column.title for column in table.columns)],
-        rows=rows,
-    )
+    columns = ["Model", "Rank", *(column.title for column in ranking.columns)]
+    note = " ".join([note, *ranking.notes])
+    return Table(title=ranking.title, note=note, columns=columns, rows=rows)
 
 
-EXPORTS: dict[str, Callable[[Board], str]] = {
-    ".csv": to_csv,
-    ".md": to_markdown,
-    ".tex": to_latex,
-    ".json": to_json,
+EXPORTS = {".csv": to_csv, ".md": to_markdown, ".tex": to_latex, ".json": to_json}
+
+# How each format begins, so that an export replaces nothing but an earlier one.
+_RANKING = r"[\d,]+ dialogues, [\d,]+ turns: [^\n]* intervals\. Ranked by "
+_PAGE = FileKind(
+    "a leaderboard's page",
+    r'<!doctype html>.*(?:<meta name="generator" content="dialogue-harness leaderboard">'
+    r'|<p class="eyebrow">Dialogue leaderboard</p>)',
+)
+FILE_KINDS = {
+    ".html": _PAGE,
+    ".htm": _PAGE,
+    ".csv": FileKind(
+        "a leaderboard in CSV", r'"table","task","source","model","data","dialogues","turns",'
+    ),
+    ".md": FileKind("a leaderboard in Markdown", rf"# [^\n]*\s+## [^\n]*\s+{_RANKING}"),
+    ".tex": FileKind(
+        "a leaderboard in LaTeX",
+        rf"% Needs \\usepackage\{{booktabs\}}\s+\\begin\{{table\*\}}\s[^\n]*\s+[^\n]*\s*"
+        rf"\\caption\{{[^\n]*{_RANKING}",
+    ),
+    ".json": FileKind(
+        "a leaderboard in JSON",
+        r'\{\s*"format": \d+,\s*"title": [^\n]*\s+"created": [^\n]*\s+"version": [^\n]*\s+"tables"',
+    ),
 }

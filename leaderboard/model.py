@@ -1,4 +1,4 @@
-"""What a board holds. Every format is written from this, and the JSON export is exactly this.
+"""The data model of a board. Every format is written from it, and the JSON export is it.
 
 Figures carry their text, so that all formats round alike.
 """
@@ -8,7 +8,9 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from harness.comparison.pairwise.preferences import Preferences
+from harness.report.table import Table
 from harness.stats.estimate import Estimate, RoundEstimate
+from harness.stats.formatting import MISSING, with_interval
 from harness.stats.paired import Difference
 from harness.task import Origin
 from harness.util.record import Record
@@ -17,8 +19,14 @@ FORMAT = 1
 
 
 class Figure(Estimate):
+    """An estimate with its formatted value and interval."""
+
     text: str
     interval: str
+
+
+def figure_text(figure: Figure | None, layout: str = "{} ({})") -> str:
+    return with_interval(figure.text, figure.interval, layout) if figure else MISSING
 
 
 class Cell(Figure):
@@ -56,7 +64,7 @@ class Row(Record):
 
 
 class Gain(Record):
-    """MIDI-Tuning less plain fine-tuning, on one base."""
+    """The paired differences of a MIDI-tuned run from a fine-tuned run on the same base."""
 
     base: str
     ft: str
@@ -64,26 +72,17 @@ class Gain(Record):
     metrics: dict[str, Difference]
 
 
-class Panel(Record):
-    """A small table of text. Its first column names the rows."""
-
-    title: str
-    note: str
-    columns: list[str]
-    rows: list[list[str]]
-
-
-class Contest(Record):
-    """What a judge or some raters made of two runs' transcripts. A win is the first's."""
+class PairwiseResult(Record):
+    """A judge's or some raters' preferences between two runs. A win is the first run's."""
 
     first: str
     second: str
     preferences: Preferences
-    panel: Panel
+    panel: Table
 
 
-class Table(Record):
-    """Runs on equal dialogues, instructions, users, judges and metric signatures."""
+class Ranking(Record):
+    """A ranked table of runs on equal dialogues, instructions, users, judges and signatures."""
 
     task: str
     title: str
@@ -99,8 +98,8 @@ class Table(Record):
     columns: list[Column]
     rows: list[Row]
     gains: list[Gain]
-    panels: list[Panel]
-    contests: list[Contest]
+    panels: list[Table]
+    contests: list[PairwiseResult]
 
 
 class Reported(Record):
@@ -110,7 +109,7 @@ class Reported(Record):
     source: str
     values: dict[str, dict[str, float]]
     """By model and metric, in the units of measured values."""
-    panel: Panel
+    panel: Table
 
 
 class Board(Record):
@@ -118,5 +117,5 @@ class Board(Record):
     title: str
     created: datetime
     version: str
-    tables: list[Table]
+    tables: list[Ranking]
     reported: list[Reported]

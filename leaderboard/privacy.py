@@ -1,4 +1,4 @@
-"""What a board keeps to itself. It is made to be published, so the default is to say less."""
+"""Keeps private text off a board. A board is made to be published, so it says less by default."""
 
 import json
 from typing import Any, TypeVar
@@ -18,19 +18,19 @@ _OWN_WORDING = {"instructions", "user_instructions"}
 
 
 def is_public(run: Run) -> bool:
-    """Whether its dialogues are a published set's, with the task's own instructions."""
+    """Tell whether a run's dialogues are a published set's, with the task's own instructions."""
     return run.results.origin in _PUBLIC_ORIGINS and not _OWN_WORDING & run.manifest.options.keys()
 
 
 def dialogues_to_show(runs: list[Run], asked: int | None) -> int:
-    """The most dialogues that these runs' table may quote. `asked` is `--transcripts`."""
+    """Return how many dialogues these runs' table may quote. `asked` is `--transcripts`."""
     if asked is not None:
         return asked
     return DEFAULT_TRANSCRIPTS if all(map(is_public, runs)) else 0
 
 
 def without_own_labels(run: Run, metric: str, result: MetricResult) -> MetricResult:
-    """The result without the parts that are named after a value in private data, as domains are."""
+    """Drop the result's parts that are named after a value in private data, as domains are."""
     labels = result.parts.keys() - registry.METRICS.get(metric).parts.keys()
     if not labels or run.results.origin in _PUBLIC_ORIGINS:
         return result
@@ -41,7 +41,7 @@ def without_own_labels(run: Run, metric: str, result: MetricResult) -> MetricRes
 
 
 def redacted(value: T, name: str = "") -> T:
-    """A setting, or lists and tables of them, without addresses and private paths."""
+    """Remove addresses and private paths from a setting, or from lists and tables of them."""
     found: Any = value
     if isinstance(value, dict):
         found = {redacted(key): redacted(item, key) for key, item in value.items()}

@@ -1,16 +1,14 @@
 """How a run was made, and the command that repeats it."""
 
-import shlex
-from collections.abc import Iterator, Mapping
-
 from harness.comparison.series import served_names
+from harness.options import shell_command
 from harness.store.reader import Run
 
 from .privacy import redacted
 
 
 def decoding(run: Run) -> str:
-    """In a few words. For a remote model, what its server really took."""
+    """Describe the decoding in a few words. For a remote model, it is what its server took."""
     asked = run.manifest.run.decoding
     if asked is None:
         return "replies made elsewhere"
@@ -26,7 +24,7 @@ def decoding(run: Run) -> str:
 
 
 def facts(run: Run, setup: bool = True) -> dict[str, str]:
-    """Without `setup`, nothing is said of where the model is kept or how it is reached."""
+    """List how a run was made. Only with `setup` is it said where the model is kept or reached."""
     manifest, results, key = run.manifest, run.results, run.manifest.run
     found = {
         "created": f"{manifest.created:%Y-%m-%d %H:%M} UTC",
@@ -53,22 +51,14 @@ def facts(run: Run, setup: bool = True) -> dict[str, str]:
 
 
 def command(run: Run) -> str:
-    """With every metric that the folder holds, also those that were added later."""
+    """Return the command that repeats a run, with any metrics that were added to it later."""
     options: dict[str, object] = {"task": run.manifest.run.task}
     for name, value in run.manifest.options.items():
+        value = [str(item) for item in value] if isinstance(value, list) else value
         options[name] = value if name == "name" else redacted(value, name)
     options["metrics"] = list(run.results.metrics)
     verb = "simulate" if run.manifest.run.simulator else "run"
-    return shlex.join(["harness", "score" if "predictions" in options else verb, *_flags(options)])
-
-
-def _flags(options: Mapping[str, object]) -> Iterator[str]:
-    for name, value in options.items():
-        yield "--" + name.replace("_", "-")
-        if isinstance(value, list):
-            yield ",".join(map(str, value))
-        elif value is not True:
-            yield _inline(value)
+    return shell_command("score" if "predictions" in options else verb, options)
 
 
 def _inline(value: object) -> str:

@@ -1,4 +1,4 @@
-"""From a group of comparable runs to its table."""
+"""Builds the ranked table of a group of comparable runs."""
 
 import math
 from collections import Counter
@@ -13,13 +13,11 @@ from harness.store.results import MIN_COVERAGE, MetricResult
 from harness.task import ORIGINS
 
 from . import provenance
-from .contests import contests
-from .duels import Duels
 from .entries import Entry
-from .model import Cell, Column, Figure, Row, Table
-from .panels import gains, panels
+from .model import Cell, Column, Figure, Ranking, Row
+from .panels import gains, pairwise_results, panels
 from .privacy import redacted
-from .ranking import rank
+from .ranking import PairedTests, rank
 from .titles import title
 
 MAX_ROUNDS = 40
@@ -28,8 +26,8 @@ MAX_ROUNDS = 40
 _ABOUT_SCORER = ("estimator", "judge", "nli")
 
 
-def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
-    """`others` are the board's runs outside this table."""
+def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Ranking:
+    """Rank `entries`. `others` are the board's runs outside this table."""
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
     notes = [*_simulation(entries), *_judges(entries), *_kept_apart(entries, others)]
     ranks = {name: _rank(name, entries, notes) for name in names}
@@ -46,9 +44,9 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
     rows = sorted((_row(entry, ranks) for entry in entries), key=standing)
     columns = [_column(name, entries) for name in names]
     results, found = entries[0].run.results, gains(entries, columns)
-    return Table(
+    return Ranking(
         task=results.task,
-        title=title(results.task) + ", simulated" * bool(results.user),
+        title=f"{title(results.task)}, simulated" if results.user else title(results.task),
         origin=results.origin,
         data=_data(entries[0]),
         user=redacted(results.user),
@@ -60,7 +58,7 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Table:
         rows=rows,
         gains=found,
         panels=panels(columns, rows, found),
-        contests=list(contests(entries, others)),
+        contests=list(pairwise_results(entries, others)),
     )
 
 
@@ -117,16 +115,16 @@ def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, in
             f"{', '.join(untestable)}, and is not ranked there."
         )
     ranked = [entry for entry in ranked if entry.name not in untestable]
-    duels = Duels(name, ranked)
+    tests = PairedTests(name, ranked)
     if registry.METRICS.get(name).needs == "likelihood" and not all(
-        duels.difference(ranked[0].name, entry.name) for entry in ranked[1:]
+        tests.difference(ranked[0].name, entry.name) for entry in ranked[1:]
     ):
         notes.append(f"{title(name)} is not ranked, because the models' tokenizers differ.")
         return {}
-    ranks, flattered = rank(duels)
-    if flattered:
+    ranks, inflated = rank(tests)
+    if inflated:
         notes.append(
-            f"{title(name)} is not ranked for {', '.join(flattered)}, whose place would rest on "
+            f"{title(name)} is not ranked for {', '.join(inflated)}, whose place would rest on "
             "turns without a score. Repeat the run's command to retry them."
         )
     return ranks

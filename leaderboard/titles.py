@@ -36,6 +36,6 @@ _TITLES = {
 
 
 def title(name: str, metric: Metric | None = None) -> str:
-    """With a metric, the title has its unit."""
+    """Return the display name of a task or a metric, with the unit if `metric` is given."""
     text = _TITLES.get(name, name)
     return label(text, metric) if metric else text

@@ -33,7 +33,7 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
-    from harness.comparison import check as gate
+    from harness.comparison.check import check as check_run
     from harness.comparison.update import update as write_baseline
     from harness.report import check as reports
     from harness.util.atomic import require_replaceable, save
@@ -60,7 +60,7 @@ def check(
             save(markdown, text, reports.MARKDOWN, append=append)
 
     try:
-        report = gate.check(run, baseline, **options.given())
+        report = check_run(run, baseline, **options.given())
     except HarnessError as error:
         # Otherwise an earlier check's green report could be published for this one.
         write(reports.refusal_junit(str(error)), reports.refusal_markdown(str(error)))
@@ -78,7 +78,7 @@ def check(
 
 
 def _require_apart(paths: Sequence[Path | None]) -> None:
-    """A path that is named twice may hold nothing yet, and so pass for either kind of file."""
+    """Refuse a path that is named twice. While it is empty, it passes for any kind of file."""
     files = [path.resolve() for path in paths if path and path.parent != Path("/dev")]
     if len(set(files)) < len(files):
         raise InputError("--baseline, --junit and --markdown each need a file of their own.")

@@ -1,56 +1,41 @@
 """Terminal output: results on stdout; progress and messages on stderr."""
 
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
+from harness.report.table import Table, terminal_text
 from harness.util.progress import Advance
 
 # Names and messages may hold users' text, so markup and emoji codes stay off.
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SECONDS_BETWEEN_LINES = 15
 
 
-def printable(text: str) -> str:
-    """Text whose control characters cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def say(message: str, style: str | None = None) -> None:
-    stderr.print(printable(message), style=style, soft_wrap=True)
+    stderr.print(terminal_text(message), style=style, soft_wrap=True)
 
 
 def show(line: str, style: str | None = None) -> None:
-    stdout.print(printable(line), style=style, soft_wrap=True)
+    stdout.print(terminal_text(line), style=style, soft_wrap=True)
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: int = 0) -> None:
     """Print a table whose last `numbers` columns are set to the right."""
-    first = len(columns) - numbers
-    table = Table(
-        *(
-            Column(name, justify="right" if i >= first else "left", overflow="fold")
-            for i, name in enumerate(columns)
-        ),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-    )
-    for row in rows:
-        table.add_row(*map(printable, row))
+    table = Table(columns=list(columns), rows=[list(row) for row in rows])
     # A pipe has no width, and wrapped cells would defeat grep.
     console = stdout if stdout.is_terminal else Console(markup=False, emoji=False, width=10_000)
-    console.print(table)
+    console.print(table.to_terminal(labels=len(columns) - numbers))
 
 
 class MessageHandler(logging.Handler):
@@ -60,7 +45,7 @@ class MessageHandler(logging.Handler):
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Advance]:
-    """A bar with a time estimate at a terminal; in a log, a line now and then."""
+    """Show a progress bar at a terminal, or print a line now and then in a log."""
     if not stderr.is_terminal:
         yield _line_printer(label, total)
         return
@@ -81,7 +66,7 @@ def progress(label: str, total: int) -> Iterator[Advance]:
 
 
 class _Clock:
-    """Estimates from the whole stage so far, since batches finish in bursts."""
+    """Estimates the time left from the whole stage so far, since batches finish in bursts."""
 
     def __init__(self, total: int) -> None:
         self.total, self.done, self.start = total, 0, time.monotonic()

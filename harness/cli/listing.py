@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import typer
@@ -24,7 +23,8 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """List the tasks, models, metrics or stored runs."""
-    lists = {kind: _LISTS[kind]() for kind in ([what] if what else ["tasks", "models", "metrics"])}
+    listers = {"tasks": _tasks, "models": _models, "metrics": _metrics, "runs": _runs}
+    lists = {kind: listers[kind]() for kind in ([what] if what else ["tasks", "models", "metrics"])}
     if as_json:
         print(json.dumps(lists[what] if what else lists, indent=2))
         return
@@ -86,11 +86,3 @@ def _runs() -> Rows:
             }
         )
     return rows
-
-
-_LISTS: dict[str, Callable[[], Rows]] = {
-    "tasks": _tasks,
-    "models": _models,
-    "metrics": _metrics,
-    "runs": _runs,
-}

@@ -1,20 +1,30 @@
-"""Prints a finished run, or what one would take."""
+"""Prints a finished run, a comparison of two, or an estimate of what a run would use."""
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
-from harness.cli.console import say, show, show_table
+from harness.cli.console import counted, say, show, show_table
+from harness.comparison.compare import Comparison
+from harness.comparison.pairwise.preferences import Preferences
+from harness.comparison.series import Quantity
 from harness.errors import RunError
 from harness.metric import Metric
 from harness.plugins import registry
 from harness.provider import Usage
+from harness.report.check import difference_cells
+from harness.report.preferences import preference_table
 from harness.stats.estimate import Summary
-from harness.stats.formatting import format_drift, format_interval, format_value, label
+from harness.stats.formatting import format_drift, format_interval, format_p, format_value, label
+from harness.stats.paired import Difference
 from harness.store.reader import Run, particulars
 from harness.store.results import MIN_COVERAGE, Results
 from harness.task import ORIGINS
+from harness.util.text import clip, one_line
 
+_DIFFERENCE = ("A", "B", "B - A", "95% interval", "p", "Dialogues")
 _ROUNDS_SHOWN = 10
+_CHARACTERS_SHOWN = 300
 
 
 def report(run: Run, as_json: bool) -> None:
@@ -31,7 +41,7 @@ def report_results(
     hint: str = "",
     reused: Mapping[str, Usage] | None = None,
 ) -> None:
-    """For a run here or on a service. `hint` says how to complete an incomplete one."""
+    """Print the results of a local or a served run. `hint` says how to complete the run."""
     if as_json:
         print(results.model_dump_json(indent=2, ensure_ascii=True))
     else:
@@ -48,7 +58,7 @@ def report_results(
         lost = f"{results.unanswered} turns got no reply"
         if results.user:
             lost = f"{results.incomplete_dialogues} dialogues are incomplete, and {lost}"
-        say(f"{lost}." + f" The first: {failure}" * bool(failure), "yellow")
+        say(f"{lost}. The first: {failure}" if failure else f"{lost}.", "yellow")
     for name, usage in results.usage.items():
         say_usage(name, usage, (reused or {}).get(name))
     for note in results.interval_notes:
@@ -68,19 +78,43 @@ def report_results(
         )
 
 
+def report_comparison(found: Comparison, a: Path, b: Path, as_json: bool) -> None:
+    if as_json:
+        print(found.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        show(f"A: {found.models[0]} ({a})\nB: {found.models[1]} ({b})", "bold")
+        show(f"{found.task}: {found.dialogues:,} dialogues, {found.turns:,} turns")
+        for note in found.notes:
+            show(note, "yellow")
+        _show_differences(found)
+        _show_changed_turns(found)
+        if found.pairwise:
+            show_preferences(found.pairwise)
+    if found.pairwise and found.pairwise.usage:
+        say_usage("judge", found.pairwise.usage)
+    if found.pairwise and not found.pairwise.complete:
+        hint = " The same command asks again." if found.pairwise.usage else ""
+        raise RunError(
+            f"The comparison is incomplete: the judge settled under {MIN_COVERAGE:.0%} of the "
+            f"dialogues.{hint}"
+        )
+
+
+def show_preferences(found: Preferences) -> None:
+    table = preference_table(found)
+    show(f"\n{table.title}", "bold")
+    show_table(table.columns, table.rows, numbers=len(table.columns) - 1)
+    show(table.note, "dim")
+
+
 def report_usage_estimate(usage: dict[str, Usage], as_json: bool) -> None:
     if as_json:
         counts = {"requests", "prompt_tokens", "completion_tokens"}
         print(json.dumps({n: u.model_dump(include=counts) for n, u in usage.items()}, indent=2))
     elif usage:
         rows = [
-            [
-                name,
-                f"{u.requests:,}",
-                f"about {u.prompt_tokens:,}",
-                f"up to {u.completion_tokens:,}",
-            ]
-            for name, u in usage.items()
+            [n, f"{u.requests:,}", f"about {u.prompt_tokens:,}", f"up to {u.completion_tokens:,}"]
+            for n, u in usage.items()
         ]
         show_table(["For", "Requests", "Prompt tokens", "Completion tokens"], rows, numbers=3)
         say("Nothing was sent. Retries and a model's hidden reasoning would come on top.", "dim")
@@ -89,7 +123,7 @@ def report_usage_estimate(usage: dict[str, Usage], as_json: bool) -> None:
 
 
 def say_usage(name: str, usage: Usage, reused: Usage | None = None) -> None:
-    """`reused` is the part of `usage` that an earlier command had stored."""
+    """Report an API model's usage, of which an earlier command had stored the part `reused`."""
     old = reused or Usage()
     if old.requests:
         say(f"Reused the {name}'s stored answers to {old.requests:,} earlier requests.", "dim")
@@ -111,8 +145,7 @@ def _show_tables(results: Results, turns: Mapping[int, int]) -> None:
     metrics = {name: known[name] for name in results.metrics if name in known}
     partner = f", with {results.user} as the user" if results.user else ""
     show(f"{results.model} on {results.task}{partner}", "bold")
-    counts = {"dialogue": results.dialogues, "turn": results.turns}
-    size = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    size = f"{counted(results.dialogues, 'dialogue')}, {counted(results.turns, 'turn')}"
     show(f"{size}: {ORIGINS[results.origin]}\n")
     rows = []
     for name, metric in metrics.items():
@@ -127,21 +160,14 @@ def _show_tables(results: Results, turns: Mapping[int, int]) -> None:
     if strangers := [name for name in results.metrics if name not in known]:
         say(f"Not installed here, so shown only by --json: {', '.join(strangers)}.", "yellow")
 
-    curves = {name: {p.round: p for p in results.metrics[name].by_round} for name in metrics}
+    curves = {name: {p.round: p.value for p in results.metrics[name].by_round} for name in metrics}
     rounds = sorted({number for curve in curves.values() for number in curve})
     if not rounds:
         return
-    rows = [
-        [
-            str(number),
-            f"{turns[number]:,}",
-            *(
-                format_value(curve[number].value if number in curve else None, metrics[name])
-                for name, curve in curves.items()
-            ),
-        ]
-        for number in rounds[:_ROUNDS_SHOWN]
-    ]
+    rows = []
+    for number in rounds[:_ROUNDS_SHOWN]:
+        values = [format_value(curves[name].get(number), metrics[name]) for name in metrics]
+        rows.append([str(number), f"{turns[number]:,}", *values])
     show("")
     show_table(["Round", "Turns", *metrics], rows, numbers=len(metrics) + 2)
     if len(rounds) > _ROUNDS_SHOWN:
@@ -156,3 +182,38 @@ def _row(name: str, summary: Summary, metric: Metric) -> list[str]:
         format_drift(summary.drift, metric),
         f"{summary.turns:,}",
     ]
+
+
+def _show_differences(found: Comparison) -> None:
+    def row(name: str, quantity: Quantity, change: Difference) -> list[str]:
+        figures = difference_cells(quantity, change)
+        return [name, *figures, format_p(change.p), f"{change.dialogues:,}"]
+
+    rows = []
+    for name, change in found.metrics.items():
+        quantity = Quantity.named(name)
+        rows.append(row(label(name, quantity.metric), quantity, change))
+        if change.drift:
+            rows.append(row("  drift a round", quantity._replace(drift=True), change.drift))
+    show("")
+    show_table(["Metric", *_DIFFERENCE], rows, numbers=len(_DIFFERENCE))
+
+    quantity, curve = Quantity.named(found.by), found.metrics[found.by].by_round
+    show(f"\n{label(found.by, quantity.metric)} by round", "bold")
+    rows = [row(str(point.round), quantity, point) for point in curve[:_ROUNDS_SHOWN]]
+    show_table(["Round", *_DIFFERENCE], rows, numbers=len(_DIFFERENCE) + 1)
+    show("--by picks another metric, and --json has every round of each.", "dim")
+
+
+def _show_changed_turns(found: Comparison) -> None:
+    source = Quantity.named(found.by).source
+    if found.changed:
+        show(f"\nThe turns whose {source.name} changed most", "bold")
+    for turn in found.changed:
+        before, after = (format_value(value, source.metric) for value in turn.values)
+        show(f"\nDialogue {one_line(turn.dialogue_id)}, round {turn.round}: {before} to {after}")
+        texts = (turn.user, turn.reference, *turn.responses)
+        for who, text in zip(("User", "Reference", "A", "B"), texts, strict=True):
+            if text is not None:
+                line = f"  {who:<10} {clip(one_line(text), _CHARACTERS_SHOWN)}"
+                show(line, None if who in ("A", "B") else "dim")

@@ -43,7 +43,8 @@ def submit(
     order = Order.parse({"task": task, "model": model, **JobOptions.given_in(options)})
     with closing(ServiceClient(url, token)) as client:
         job = client.submit(order, predictions and predictions.expanduser(), key)
-        say(f"Job {job.id}" + f", behind {job.ahead:,} in the queue" * bool(job.ahead), "dim")
+        behind = f", behind {job.ahead:,} in the queue" if job.ahead else ""
+        say(f"Job {job.id}{behind}", "dim")
         outcome = _watch(client.follow(job)).outcome or JobOutcome()
         for message in outcome.messages:
             say(message, "dim")

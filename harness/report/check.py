@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from harness.comparison.check import Report
 from harness.comparison.series import Quantity
 from harness.comparison.verdict import Finding
-from harness.report.markdown import markdown_table, markdown_text
+from harness.report.table import Table, markdown_text
 from harness.stats.formatting import (
     digits_to_tell,
     format_change,
@@ -35,8 +35,8 @@ MARKDOWN = FileKind(
 )
 
 
-def cells(quantity: Quantity, found: Difference, more: int | None = None) -> list[str]:
-    """Both values, their difference, and its interval, with enough decimals to show a change."""
+def difference_cells(quantity: Quantity, found: Difference, more: int | None = None) -> list[str]:
+    """Format both values, their difference and its interval, with enough decimals to differ."""
     metric, write = quantity.metric, format_change if quantity.drift else format_value
     more = _more_digits(quantity, found) if more is None else more
     return [
@@ -48,7 +48,7 @@ def cells(quantity: Quantity, found: Difference, more: int | None = None) -> lis
 
 
 def _more_digits(quantity: Quantity, found: Difference, tolerance: float = 0.0) -> int:
-    """Enough to show the interval's width, and on which side of the tolerance each figure lies."""
+    """Count the extra decimals that tell the figures from each other and from the tolerance."""
     limit = -tolerance if quantity.metric.higher_is_better else tolerance
     ends = [end for end in (found.low, found.high) if end is not None]
     pairs = [(limit, 0.0), *((change, limit) for change in (found.value, *ends))]
@@ -64,7 +64,7 @@ def row(finding: Finding) -> list[str]:
     return [
         label(finding.name, quantity.metric),
         finding.verdict,
-        *cells(quantity, finding.difference, more),
+        *difference_cells(quantity, finding.difference, more),
         format_p(finding.p),
         format_change(finding.tolerance, quantity.metric, sign="", more=more),
     ]
@@ -78,7 +78,7 @@ def headline(report: Report) -> str:
 
 
 def explain(finding: Finding) -> str:
-    """The finding in one sentence, with its numbers."""
+    """Describe the finding with its numbers."""
     if finding.difference is None:
         return f"{finding.name}: {finding.reason}."
     name, _, before, after, change, interval, p, tolerance = row(finding)
@@ -89,7 +89,7 @@ def explain(finding: Finding) -> str:
 
 
 def remarks(report: Report) -> list[str]:
-    """What the table's numbers do not say."""
+    """List the reasons and notes that the table's numbers do not show."""
     names: dict[str, list[str]] = {}
     for finding in report.findings:
         if finding.verdict != "pass" or not _interval_explains(finding):
@@ -99,7 +99,7 @@ def remarks(report: Report) -> list[str]:
 
 
 def _interval_explains(finding: Finding) -> bool:
-    """False for a pass that the reader cannot see from the interval and the tolerance."""
+    """Tell whether a reader can see the pass from the interval and the tolerance alone."""
     found = finding.difference
     if found is None or found.low is None or found.high is None:
         return False
@@ -113,14 +113,14 @@ def markdown(report: Report) -> str:
         line[1] = f"{_MARKS[line[1]]} {line[1]}"
     blocks = [
         f"### {_MARKS[report.verdict]} {markdown_text(headline(report))}",
-        markdown_table(COLUMNS, rows, range(2, len(COLUMNS))),
+        Table(columns=list(COLUMNS), rows=rows).to_markdown(labels=2),
         "\n".join(f"- {markdown_text(remark)}" for remark in remarks(report)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def junit(report: Report) -> str:
-    """A test for each finding. An inconclusive one is an error, since a skip would show green."""
+    """Write a test case a finding. An inconclusive one is an error, since a skip shows green."""
     tags = {"pass": "system-out", "fail": "failure", "inconclusive": "error"}
     cases = [
         (f.name, tags[f.verdict], " ".join([explain(f), *report.notes])) for f in report.findings

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
+import tenacity
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError, RunError
@@ -59,7 +60,7 @@ class ServiceClient:
         return self._ask(JobStatus, "POST", "/jobs", data=fields, files=files, headers=headers)
 
     def follow(self, job: JobStatus) -> Iterator[JobStatus]:
-        """The job now and then, until it has ended. A short one is asked after more often."""
+        """Poll the job's status until it has ended. The pauses grow with the time waited."""
         start = time.monotonic()
         yield job
         while job.state in OPEN:
@@ -84,21 +85,27 @@ class ServiceClient:
 
     def _send(self, method: str, path: str, request: dict[str, Any]) -> httpx2.Response:
         patience = SECONDS_TO_RETURN if self._reached else SECONDS_TO_REACH
-        start, failures = time.monotonic(), 0
-        while True:
-            try:
-                response = self._http.request(method, path, **request)
-                if response.status_code not in _GATEWAY_ERRORS:
-                    self._reached = True
-                    return response
-                reason = f"status {response.status_code}"
-            except httpx2.TransportError as error:
-                reason = str(error) or type(error).__name__
-            if time.monotonic() - start > patience:
-                raise (RunError if self._reached else InputError)(
-                    f"No answer from {self.url}: {reason}."
-                )
-            if not failures:
+
+        def warn(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1:
                 log.warning("No answer from %s. Trying for %.0f seconds.", self.url, patience)
-            failures += 1
-            time.sleep(min(2.0, 0.1 * failures))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(httpx2.TransportError),
+            wait=tenacity.wait_incrementing(start=0.1, increment=0.1, max=2),
+            stop=tenacity.stop_after_delay(patience),
+            before_sleep=warn,
+            reraise=True,
+        )
+        try:
+            return retrying(self._request, method, path, request)
+        except httpx2.TransportError as error:
+            message = f"No answer from {self.url}: {str(error) or type(error).__name__}."
+            raise (RunError if self._reached else InputError)(message) from None
+
+    def _request(self, method: str, path: str, request: dict[str, Any]) -> httpx2.Response:
+        response = self._http.request(method, path, **request)
+        if response.status_code in _GATEWAY_ERRORS:
+            raise httpx2.ProxyError(f"status {response.status_code}")
+        self._reached = True
+        return response

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from harness.data.predictions import read_predictions
 from harness.data.rows import letters
 from harness.dialogue import Dialogue, Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
+from harness.models.replay import read_replies
 
 _QUOTABLE = 16
 """A reference of fewer letters, such as "ok", turns up inside other sentences by chance."""
@@ -22,7 +22,7 @@ class Excerpt(Dialogue):
 
     @classmethod
     def up_to(cls, asked: Round, scored: bool = True) -> "Excerpt":
-        """Without `scored`, the round's reference and candidates are left off."""
+        """Cut a dialogue at a round. Without `scored`, leave off its reference and candidates."""
         dialogue, scored = asked.dialogue, scored and asked.reference is not None
         return replace(
             cls(**{field.name: getattr(dialogue, field.name) for field in fields(Dialogue)}),
@@ -35,34 +35,35 @@ class Excerpt(Dialogue):
         yield list(Dialogue.rounds(self))[-1]
 
 
-def pick_round(dialogue: Dialogue) -> Round:
-    """The words alone decide, so that every server with this dialogue asks for the same round."""
-    rounds = list(dialogue.rounds())
-    rounds = [round_ for round_ in rounds if round_.reference is not None] or rounds
-    return rounds[int(fingerprint(dialogue.turns), 16) % len(rounds)]
+def pick_rounds(dialogues: Iterable[Dialogue]) -> list[Round]:
+    """Pick a round of each dialogue by its words alone, so that every server picks the same.
 
-
-def without_beginnings(rounds: Collection[Round]) -> list[Round]:
-    """The rounds whose history no other round's continues, as in logs kept at growing lengths."""
+    A round is dropped if another's history continues it, as in logs kept at growing lengths.
+    """
+    rounds = []
+    for dialogue in dialogues:
+        every = list(dialogue.rounds())
+        scored = [round_ for round_ in every if round_.reference is not None] or every
+        rounds.append(scored[int(fingerprint(dialogue.turns), 16) % len(scored)])
     shown = {round_.history[: end + 1] for round_ in rounds for end in range(round_.position)}
     return [r for r in rounds if r.reference is None or Excerpt.up_to(r).turns not in shown]
 
 
-def gist(text: str) -> str:
-    """What is left of a text however it is spaced, capitalised or punctuated."""
+def normalised(text: str) -> str:
+    """Reduce a text to what stays however it is spaced, capitalised or punctuated."""
     return _PUNCTUATION.sub("", spelt := letters(text)) or spelt
 
 
 def shown_by(rounds: Iterable[Round]) -> set[str]:
-    """The gist of every instruction and turn in these rounds' prompts."""
+    """Return every instruction and turn in these rounds' prompts, normalised."""
     texts = {
         text for r in rounds for text in (r.dialogue.instruction, *(t.text for t in r.history))
     }
-    return set(map(gist, texts)) - {""}
+    return set(map(normalised, texts)) - {""}
 
 
-def given_away(references: Collection[str], shown: Iterable[str]) -> dict[str, set[str]]:
-    """Each shown text that is one of the references or quotes some, with those. All are gists."""
+def find_leaks(references: Collection[str], shown: Iterable[str]) -> dict[str, set[str]]:
+    """Map each shown text to the references that it is or quotes. All are normalised."""
     whole, found = set(references), {}
     by_start: dict[str, list[str]] = {}
     for reference in whole:
@@ -81,8 +82,8 @@ def given_away(references: Collection[str], shown: Iterable[str]) -> dict[str, s
 
 
 def refuse_references(predictions: Path) -> None:
-    """Checking such a column against the data would confirm a guess, or quote the answer."""
-    for row in read_predictions(predictions):
+    """Refuse a column of references, since checking it would confirm a guess or quote one."""
+    for row in read_replies(predictions):
         if row.reference:
             raise InputError(
                 f"{predictions}, line {row.line}: a hidden test takes no reference column."

@@ -1,4 +1,4 @@
-"""What an operator sets, and the few options that are left to clients."""
+"""The service's options: those that an operator sets, and the few that are left to clients."""
 
 import os
 from pathlib import Path
@@ -31,6 +31,7 @@ class ServeOptions(Settings):
         None, description="What clients may run. Default: gold and harness.toml's local models."
     )
     judges: Names | None = Field(None, description="The judges they may name. Default: none.")
+    board: str = Field("live", description="The plugin that draws the leaderboard.")
     public_leaderboard: bool = Field(
         False, description="Show the leaderboard, without transcripts, to those without the token."
     )
@@ -64,7 +65,7 @@ class ServiceConfig(ServeOptions):
 
     @classmethod
     def load(cls, flags: ServeOptions) -> Self:
-        """The command line's options over those of `[service]`."""
+        """Read `[service]`, and lay the command line's options over it."""
         table = config.section("service")
         if isinstance(tasks := table.get("tasks"), dict):
             table["tasks"] = {name: _task_setup(name, setup) for name, setup in tasks.items()}

@@ -11,7 +11,7 @@ from harness.errors import RunError
 from harness.service.options import ServiceConfig
 from harness.service.schema import JobOutcome, JobProgress, JobStatus, Order
 from harness.service.store import Store
-from harness.service.worker import Assignment, Ending, work
+from harness.service.worker import JobFinished, JobSpec, work
 
 _POLL_SECONDS = 0.1
 _PAUSE_SECONDS = 5
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class _Worker:
-    """It is started before its job comes, so that no job waits for Python's imports."""
+    """A worker process, started before its job comes so that no job waits for Python's imports."""
 
     def __init__(self, settings: ServiceConfig) -> None:
         context = multiprocessing.get_context("spawn")
@@ -39,7 +39,7 @@ class _Worker:
         code = self.process.exitcode or 0
         if code >= 0:
             return f"it exited with status {code}"
-        hint = ", as happens when memory runs out" * (code == -signal.SIGKILL)
+        hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
         return f"it was ended by signal {-code}{hint}"
 
 
@@ -47,14 +47,16 @@ class WorkerPool:
     def __init__(self, store: Store, settings: ServiceConfig) -> None:
         self.store, self.settings = store, settings
         self._stages: dict[str, JobProgress] = {}
-        self._news, self._closing = Condition(), Event()
+        self._job_queued, self._closing = Condition(), Event()
 
     @contextmanager
     def running(self) -> Iterator[None]:
         self.store.recover()
         count = self.settings.workers
         # The first leaves models to the others, so that a file never waits hours for one.
-        threads = [Thread(target=self._tend, args=(n > 0 or count == 1,)) for n in range(count)]
+        threads = [
+            Thread(target=self._run_worker, args=(n > 0 or count == 1,)) for n in range(count)
+        ]
         for thread in threads:
             thread.start()
         try:
@@ -66,19 +68,19 @@ class WorkerPool:
                 thread.join()
 
     def wake(self) -> None:
-        with self._news:
-            self._news.notify_all()
+        with self._job_queued:
+            self._job_queued.notify_all()
 
     def with_progress(self, job: JobStatus) -> JobStatus:
         stage = self._stages.get(job.id) if job.state == "running" else None
         return job.model_copy(update={"progress": stage})
 
     def cancel(self, job: str) -> None:
-        """A running job's worker is stopped when its thread next looks at the table."""
+        """Cancel a job. If it runs, its worker is stopped when its thread next reads the table."""
         outcome = JobOutcome(error="The job was cancelled.", exit_code=RunError.exit_code)
         self.store.end(job, "cancelled", outcome)
 
-    def _tend(self, models: bool) -> None:
+    def _run_worker(self, models: bool) -> None:
         job = None
         while not self._closing.is_set():
             try:
@@ -88,8 +90,8 @@ class WorkerPool:
                         # One that died while idle is no fault of the job, which is kept in hand.
                         if not worker.process.is_alive():
                             break
-                        fit, job = self._supervise(worker, job), None
-                        if not fit:
+                        reusable, job = self._supervise(worker, job), None
+                        if not reusable:
                             break
                 finally:
                     worker.stop()
@@ -100,23 +102,23 @@ class WorkerPool:
             self.store.release(job.id)
 
     def _next(self, models: bool) -> JobStatus | None:
-        with self._news:
+        with self._job_queued:
             while not self._closing.is_set():
                 if job := self.store.claim(models):
                     return job
-                self._news.wait()
+                self._job_queued.wait()
         return None
 
     def _supervise(self, worker: _Worker, job: JobStatus) -> bool:
-        """Returns whether the worker can take another job."""
+        """Run a job on the worker, and return whether the worker can take another."""
         order, folder = Order.parse(job.order), self.store.run_folder(job.id)
         try:
-            worker.pipe.send(Assignment(order, self.store.upload(job), folder))
+            worker.pipe.send(JobSpec(order, self.store.upload(job), folder))
             while not self._closing.is_set() and self.store.job(job.id).state == "running":
                 message = worker.pipe.recv() if worker.pipe.poll(_POLL_SECONDS) else None
                 if isinstance(message, JobProgress):
                     self._stages[job.id] = message
-                elif isinstance(message, Ending):
+                elif isinstance(message, JobFinished):
                     outcome = message.outcome
                     self.store.end(job.id, "failed" if outcome.error else "done", outcome)
                     return not message.retire

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Form, Header, Path, Query, Request, Response, UploadFile
+from fastapi.exceptions import HTTPException
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import Field
@@ -16,23 +17,13 @@ from harness.comparison.check import Finding, Report, check
 from harness.comparison.compare import Comparison, compare
 from harness.comparison.limits import retry_advice
 from harness.comparison.options import CheckOptions, CompareOptions
-from harness.service.boards import MEDIA_TYPES, Boards, Format
-from harness.service.catalogue import Catalogue
-from harness.service.gate import BOARD
+from harness.service import schema
+from harness.service.boards import MEDIA_TYPES, BoardCache, Format
+from harness.service.deployment import Deployment
+from harness.service.middleware import BOARD
 from harness.service.pool import WorkerPool
-from harness.service.schema import (
-    JOB_ID,
-    KEY,
-    CheckRequest,
-    CompareRequest,
-    JobStatus,
-    Offer,
-    Order,
-    Problem,
-    Refusal,
-    State,
-    too_large,
-)
+from harness.service.redaction import Redactor
+from harness.service.schema import JobStatus, Offer, Order, Problem, State, too_large
 from harness.service.store import Store, Upload
 from harness.store.reader import SAMPLES, Run
 from harness.store.results import Results
@@ -46,21 +37,26 @@ _MAX_NAME = 100
 
 @dataclass(frozen=True)
 class Service:
-    catalogue: Catalogue
+    """The parts of a running service that the routes use."""
+
+    deployment: Deployment
     store: Store
     pool: WorkerPool
-    boards: Boards
+    boards: BoardCache
+    redactor: Redactor
     _one_at_a_time: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
 
     def run(self, job: str) -> Run:
         found = self.store.job(job)
         if found.state != "done":
             reason = f" {found.outcome.error}" if found.outcome else ""
-            raise Refusal(409, f"Job {job} has no results: its state is {found.state}.{reason}")
+            raise HTTPException(
+                409, f"Job {job} has no results: its state is {found.state}.{reason}"
+            )
         return Run(self.store.run_folder(job))
 
     async def compute(self, work: Callable[[], T]) -> T:
-        """Long requests take turns, and leave the other threads to those that ask for a status."""
+        """Run long work in turns, so that the other threads stay free for requests for a status."""
         return await to_thread.run_sync(work, limiter=self._one_at_a_time)
 
 
@@ -75,30 +71,30 @@ async def _service(request: Request) -> Service:
     return service
 
 
-def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem} for status in statuses}
 
 
-Here = Annotated[Service, Depends(_service)]
-Id = Annotated[str, Path(pattern=JOB_ID, description="The job's id.")]
+CurrentService = Annotated[Service, Depends(_service)]
+Id = Annotated[str, Path(pattern=schema.JOB_ID, description="The job's id.")]
 
-# The gate checks the token. This only declares it.
+# The middleware checks the token. This only declares it.
 router = APIRouter(
-    dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_refusals(401, 422)
+    dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_errors(401, 422)
 )
 
 
 @router.get("/service")
-def describe_the_service(service: Here) -> Offer:
+def describe_the_service(service: CurrentService) -> Offer:
     """The tasks, metrics, models and judges on offer, and the limits."""
-    return service.catalogue.offer
+    return service.deployment.offer
 
 
 @router.get(
     "/tasks/{task}/prompts", response_class=Response, responses={200: {"content": {_LINES: {}}}}
 )
 async def get_prompts(
-    service: Here,
+    service: CurrentService,
     task: Annotated[str, Path(max_length=1000, description="One that the service offers.")],
     sample: Annotated[bool, Query(description="Use the bundled dialogues.")] = False,
     limit: Annotated[int | None, Query(ge=1, description="Only the first N dialogues.")] = None,
@@ -108,7 +104,7 @@ async def get_prompts(
     A hidden test has one round of each dialogue.
     """
     order = Order.parse({"task": task, "sample": sample, "limit": limit})
-    dataset = await service.compute(lambda: service.catalogue.dataset(order))
+    dataset = await service.compute(lambda: service.deployment.dataset(order))
     return _lines(
         {
             "dialogue_id": round_.dialogue.id,
@@ -121,14 +117,15 @@ async def get_prompts(
 
 
 @router.post(
-    "/jobs", status_code=202, responses={200: {"model": JobStatus}} | _refusals(400, 409, 413, 429)
+    "/jobs", status_code=202, responses={200: {"model": JobStatus}} | _errors(400, 409, 413, 429)
 )
 def submit(
-    service: Here,
+    service: CurrentService,
     form: Annotated[Submission, Form(media_type="multipart/form-data")],
     response: Response,
     idempotency_key: Annotated[
-        str | None, Header(pattern=KEY, description="Any text that is new for each submission.")
+        str | None,
+        Header(pattern=schema.KEY, description="Any text that is new for each submission."),
     ] = None,
 ) -> JobStatus:
     """Queue a file of predictions, or a model, for a task.
@@ -140,9 +137,9 @@ def submit(
     if file := form.predictions:
         name = one_line(file.filename or "").replace("\\", "/").rpartition("/")[2][-_MAX_NAME:]
         upload = Upload(name if name.strip(".") else "predictions", file.file.read())
-        if len(upload.content) > (limit := service.catalogue.offer.max_upload_bytes):
-            raise Refusal(413, too_large(limit))
-    service.catalogue.admit(order, upload is not None)
+        if len(upload.content) > (limit := service.deployment.offer.max_upload_bytes):
+            raise HTTPException(413, too_large(limit))
+    service.deployment.admit(order, upload is not None)
     job, new = service.store.add(order, upload, idempotency_key)
     service.pool.wake()
     response.status_code = 202 if new else 200
@@ -151,7 +148,7 @@ def submit(
 
 @router.get("/jobs")
 def list_jobs(
-    service: Here,
+    service: CurrentService,
     state: Annotated[State | None, Query(description="Only jobs in this state.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000, description="Most jobs to give.")] = 100,
     offset: Annotated[int, Query(ge=0, le=10**9, description="How many to skip.")] = 0,
@@ -160,71 +157,71 @@ def list_jobs(
     return [service.pool.with_progress(job) for job in service.store.jobs(state, limit, offset)]
 
 
-@router.get("/jobs/{job}", responses=_refusals(404))
-def get_job(service: Here, job: Id) -> JobStatus:
+@router.get("/jobs/{job}", responses=_errors(404))
+def get_job(service: CurrentService, job: Id) -> JobStatus:
     """A job's state and progress."""
     return service.pool.with_progress(service.store.job(job))
 
 
-@router.post("/jobs/{job}/cancel", responses=_refusals(404, 409))
-def cancel(service: Here, job: Id) -> JobStatus:
+@router.post("/jobs/{job}/cancel", responses=_errors(404, 409))
+def cancel(service: CurrentService, job: Id) -> JobStatus:
     """Take a job out of the queue, or stop its worker."""
     service.pool.cancel(job)
     if (found := service.store.job(job)).state != "cancelled":
-        raise Refusal(409, f"Job {job} has already ended: its state is {found.state}.")
+        raise HTTPException(409, f"Job {job} has already ended: its state is {found.state}.")
     return found
 
 
-@router.get("/jobs/{job}/results", responses=_refusals(404, 409))
-def get_results(service: Here, job: Id) -> Results:
+@router.get("/jobs/{job}/results", responses=_errors(404, 409))
+def get_results(service: CurrentService, job: Id) -> Results:
     """The run's results.json. A hidden test gives the totals only."""
-    return service.catalogue.disclosure.record(service.run(job).results)
+    return service.redactor.record(service.run(job).results)
 
 
 @router.get(
     "/jobs/{job}/samples",
     response_class=Response,
-    responses={200: {"content": {_LINES: {}}}} | _refusals(403, 404, 409),
+    responses={200: {"content": {_LINES: {}}}} | _errors(403, 404, 409),
 )
-def get_samples(service: Here, job: Id) -> Response:
+def get_samples(service: CurrentService, job: Id) -> Response:
     """The run's samples.jsonl. A hidden test refuses."""
-    if service.catalogue.offer.hidden_test:
-        raise Refusal(403, "A hidden test shows totals only.")
+    if service.deployment.offer.hidden_test:
+        raise HTTPException(403, "A hidden test shows totals only.")
     lines = (service.run(job).path / SAMPLES).read_bytes().splitlines()
-    return _lines(service.catalogue.disclosure.json(json.loads(line)) for line in lines)
+    return _lines(service.redactor.json(json.loads(line)) for line in lines)
 
 
-@router.post("/compare", responses=_refusals(400, 404, 409, 413))
-async def compare_jobs(service: Here, request: CompareRequest) -> Comparison:
+@router.post("/compare", responses=_errors(400, 404, 409, 413))
+async def compare_jobs(service: CurrentService, request: schema.CompareRequest) -> Comparison:
     """What changed from job a to job b, with paired intervals and p-values."""
 
     def work() -> Comparison:
         options = CompareOptions.given_in(request)
-        service.catalogue.disclosure.require_totals(request.metrics or ())
-        if service.catalogue.offer.hidden_test:
+        service.redactor.require_totals(request.metrics or ())
+        if service.deployment.offer.hidden_test:
             options["turns"] = 0
         found = compare(service.run(request.a), service.run(request.b), **options)
-        return service.catalogue.disclosure.record(found)
+        return service.redactor.record(found)
 
     return await service.compute(work)
 
 
-@router.post("/check", responses=_refusals(400, 404, 409, 413))
-async def check_job(service: Here, request: CheckRequest) -> Report:
+@router.post("/check", responses=_errors(400, 404, 409, 413))
+async def check_job(service: CurrentService, request: schema.CheckRequest) -> Report:
     """The regression check of a job against another. Its verdict is pass, fail or inconclusive."""
-    disclosure = service.catalogue.disclosure
+    redactor = service.redactor
 
     def work() -> Report:
         options = CheckOptions.given_in(request)
-        disclosure.require_totals(request.metrics or ())
+        redactor.require_totals(request.metrics or ())
         for name in options.keys() & {"tolerance", "floor", "ceiling"}:
-            disclosure.require_totals(options[name])
+            redactor.require_totals(options[name])
             # Finer thresholds would find a hidden total's other digits by bisection.
-            options[name] = {metric: disclosure.number(n) for metric, n in options[name].items()}
+            options[name] = {metric: redactor.number(n) for metric, n in options[name].items()}
         run = service.run(request.job)
         found = check(run, service.run(request.baseline), **options)
-        findings = [_for_a_client(finding, run, disclosure.hidden) for finding in found.findings]
-        return disclosure.record(found.model_copy(update={"findings": findings}))
+        findings = [_for_a_client(finding, run, redactor.hidden) for finding in found.findings]
+        return redactor.record(found.model_copy(update={"findings": findings}))
 
     return await service.compute(work)
 
@@ -235,7 +232,7 @@ async def check_job(service: Here, request: CheckRequest) -> Report:
     responses={200: {"content": {media: {} for media in MEDIA_TYPES.values()}}, 304: {}},
 )
 async def get_leaderboard(
-    service: Here,
+    service: CurrentService,
     request: Request,
     form: Annotated[Format, Query(alias="format", description="The page, or an export.")] = "html",
 ) -> Response:

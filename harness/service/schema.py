@@ -1,4 +1,4 @@
-"""What the service and its clients send each other."""
+"""The request and response bodies that the service and its clients share."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -85,14 +85,6 @@ class CheckRequest(CheckOptions, _Body):
 
 class Problem(BaseModel):
     detail: str
-
-
-class Refusal(Exception):
-    """A request that is answered with this status and a `Problem`."""
-
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
-        self.status, self.detail = status, detail
 
 
 def too_large(limit: int) -> str:

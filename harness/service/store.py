@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from starlette.exceptions import HTTPException
 
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.service.options import ServeOptions
-from harness.service.schema import JobOutcome, JobStatus, Order, Refusal, State
+from harness.service.schema import JobOutcome, JobStatus, Order, State
 
 FORMAT = 1
 
@@ -50,6 +52,7 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _OPEN = "state IN ('queued', 'running')"
+_REQUEUE = "UPDATE jobs SET state = 'queued' WHERE id = ? AND state = 'running'"
 _JOBS = """
 SELECT *, CASE state WHEN 'queued' THEN (
     SELECT count(*) FROM jobs AS other WHERE other.state = 'queued' AND other.number < jobs.number
@@ -82,27 +85,21 @@ class Store:
     def close(self) -> None:
         self._writer.close()
 
-    def job_folder(self, job: str) -> Path:
-        return self.folder / "jobs" / job
-
     def run_folder(self, job: str) -> Path:
-        return self.job_folder(job) / "run"
+        return self.folder / "jobs" / job / "run"
 
     def setting(self, name: str) -> str | None:
-        with closing(self._connect()) as db:
-            row = db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
-        return str(row[0]) if row else None
+        rows = self._read("SELECT value FROM settings WHERE name = ?", name)
+        return str(rows[0]["value"]) if rows else None
 
     def settle(self, name: str, value: str) -> str:
-        """The first value that this setting was ever given."""
+        """Store a setting unless it has a value already, and return the value that stands."""
         with self._write() as db:
             db.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", (name, value))
-            return str(
-                db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()[0]
-            )
+        return str(self.setting(name))
 
     def add(self, order: Order, upload: Upload | None, key: str | None) -> tuple[JobStatus, bool]:
-        """The job, and whether it is new."""
+        """Queue a job unless it is a retry. Return it, and whether it is new."""
         fields = order.model_dump(mode="json", exclude_defaults=True)
         file = upload and (upload.name, hashlib.sha256(upload.content).hexdigest())
         content = fingerprint([fields, file])
@@ -122,7 +119,7 @@ class Store:
         return self.job(job), not earlier
 
     def require_room(self, key: str | None) -> None:
-        """For a refusal before the upload is read. A retry needs no room."""
+        """Refuse a job that has no room, before its upload is read. A retry needs no room."""
         with closing(self._connect()) as db:
             if not db.execute("SELECT 1 FROM keys WHERE key = ?", (key,)).fetchone():
                 self._require_room(db)
@@ -130,22 +127,20 @@ class Store:
     def job(self, job: str) -> JobStatus:
         if found := self._select("WHERE id = ?", job):
             return found[0]
-        raise Refusal(404, f"There is no job {job}.")
+        raise HTTPException(404, f"There is no job {job}.")
 
     def jobs(self, state: State | None, limit: int, offset: int = 0) -> list[JobStatus]:
-        """The newest first. A `limit` of -1 is none."""
+        """List the jobs, the newest first. A `limit` of -1 lists all."""
         where = "WHERE state = coalesce(?, state) ORDER BY number DESC LIMIT ? OFFSET ?"
         return self._select(where, state, limit, offset)
 
     def done(self) -> list[str]:
-        """The ids of the jobs that are done."""
-        with closing(self._connect()) as db:
-            return [row[0] for row in db.execute("SELECT id FROM jobs WHERE state = 'done'")]
+        """List the ids of the jobs that are done."""
+        return [row["id"] for row in self._read("SELECT id FROM jobs WHERE state = 'done'")]
 
     def upload(self, job: JobStatus) -> Upload | None:
-        with closing(self._connect()) as db:
-            row = db.execute("SELECT bytes FROM uploads WHERE job = ?", (job.id,)).fetchone()
-        return Upload(job.file, row[0]) if job.file and row else None
+        rows = self._read("SELECT bytes FROM uploads WHERE job = ?", job.id)
+        return Upload(job.file, rows[0]["bytes"]) if job.file and rows else None
 
     def claim(self, models: bool) -> JobStatus | None:
         """Start the oldest queued job, or without `models` the oldest file of predictions."""
@@ -160,16 +155,14 @@ class Store:
         return self.job(row[0]) if row else None
 
     def end(self, job: str, state: State, outcome: JobOutcome) -> None:
-        """The first ending stands, so a job that was cancelled as it finished stays cancelled."""
+        """End a job. The first ending stands, so one cancelled as it finished stays cancelled."""
         with self._write() as db:
             _end(db, job, state, outcome)
 
     def release(self, job: str) -> None:
         """Queue a job again that was stopped through no fault of its own."""
         with self._write() as db:
-            db.execute(
-                "UPDATE jobs SET state = 'queued' WHERE id = ? AND state = 'running'", (job,)
-            )
+            db.execute(_REQUEUE, (job,))
 
     def crashed(self, job: str, reason: str) -> None:
         with self._write() as db:
@@ -186,25 +179,29 @@ class Store:
     def _require_room(self, db: sqlite3.Connection) -> None:
         most, daily = self.options.max_queue, self.options.max_daily
         if db.execute(f"SELECT count(*) FROM jobs WHERE {_OPEN}").fetchone()[0] >= most:
-            raise Refusal(429, f"The queue is full, at its limit of {most:,} jobs. Try later.")
+            raise HTTPException(
+                429, f"The queue is full, at its limit of {most:,} jobs. Try later."
+            )
         if self.options.hidden_test:
             # A file that was refused told its sender nothing.
             recent = "SELECT count(*) FROM jobs WHERE created > ? AND state != 'failed'"
             if db.execute(recent, (time.time() - _DAY,)).fetchone()[0] >= daily:
-                raise Refusal(429, f"This hidden test takes {daily:,} jobs in 24 hours. Try later.")
+                raise HTTPException(
+                    429, f"This hidden test takes {daily:,} jobs in 24 hours. Try later."
+                )
 
     def _select(self, clauses: str, *values: object) -> list[JobStatus]:
+        rows = self._read(f"{_JOBS} {clauses}", *values)
+        for row in rows:
+            row.update(order=json.loads(row["order"]), outcome=json.loads(row["outcome"] or "null"))
+        return [JobStatus.model_validate(row) for row in rows]
+
+    def _read(self, query: str, *values: object) -> list[dict[str, Any]]:
+        """Query on a new connection, so that no read waits for a large upload to be written."""
         with closing(self._connect()) as db:
-            rows = [dict(row) for row in db.execute(f"{_JOBS} {clauses}", values)]
-        return [
-            JobStatus.model_validate(
-                row | {k: json.loads(row[k] or "null") for k in ("order", "outcome")}
-            )
-            for row in rows
-        ]
+            return [dict(row) for row in db.execute(query, values)]
 
     def _connect(self) -> sqlite3.Connection:
-        """Each read has its own, so that none waits for a large upload to be written."""
         db = sqlite3.connect(self._file, timeout=30, isolation_level=None, check_same_thread=False)
         db.row_factory = sqlite3.Row
         return db
@@ -217,11 +214,13 @@ class Store:
 
 
 def _earlier(db: sqlite3.Connection, content: str, key: str | None) -> str | None:
-    """The job that this submission is a retry of."""
+    """Return the id of the job that this submission is a retry of, if there is one."""
     keyed = "SELECT id, content FROM keys JOIN jobs ON job = id WHERE key = ?"
     if row := db.execute(keyed, (key,)).fetchone():
         if row["content"] != content:
-            raise Refusal(409, f"That key belongs to job {row['id']}, which had other content.")
+            raise HTTPException(
+                409, f"That key belongs to job {row['id']}, which had other content."
+            )
         return str(row["id"])
     # A finished job may be out of date, so it answers only what has no other mark of a retry.
     row = db.execute(
@@ -241,10 +240,7 @@ def _end(db: sqlite3.Connection, job: str, state: State, outcome: JobOutcome) ->
 
 
 def _retry(db: sqlite3.Connection, job: str, counter: str, most: int, error: str) -> None:
-    db.execute(
-        f"UPDATE jobs SET state = 'queued', {counter} = {counter} + 1 "
-        "WHERE id = ? AND state = 'running'",
-        (job,),
-    )
+    if db.execute(_REQUEUE, (job,)).rowcount:
+        db.execute(f"UPDATE jobs SET {counter} = {counter} + 1 WHERE id = ?", (job,))
     if db.execute(f"SELECT {counter} FROM jobs WHERE id = ?", (job,)).fetchone()[0] >= most:
         _end(db, job, "failed", JobOutcome(error=error, exit_code=RunError.exit_code))

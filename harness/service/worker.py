@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from harness import api
 from harness.errors import HarnessError
-from harness.service.catalogue import Catalogue
+from harness.service.deployment import Deployment
 from harness.service.hidden import refuse_references
 from harness.service.options import TOKEN, ServiceConfig
 from harness.service.schema import JobOutcome, JobProgress, Order
@@ -36,14 +36,14 @@ _LOCAL_ADVICE = re.compile(r"(?<=\.) [^.]*(?:--out|same command)[^.]*\.")
 log = logging.getLogger(__name__)
 
 
-class Assignment(NamedTuple):
+class JobSpec(NamedTuple):
     order: Order
     upload: Upload | None
     run: Path
     """The run's folder. The one above it is the job's."""
 
 
-class Ending(NamedTuple):
+class JobFinished(NamedTuple):
     outcome: JobOutcome
     retire: bool
     """Whether a model was loaded. Only the end of its process frees all of a model's memory."""
@@ -57,71 +57,73 @@ def work(pipe: Connection, settings: ServiceConfig) -> None:
     Thread(target=_die_with_server, daemon=True).start()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("harness").setLevel(logging.INFO)
-    catalogue = Catalogue(settings)
+    deployment = Deployment(settings)
     while True:
         try:
-            assignment = pipe.recv()
+            spec = pipe.recv()
         except EOFError:
             return
-        outcome = carry_out(assignment, catalogue, partial(_progress, pipe))
-        pipe.send(Ending(outcome, retire="torch" in sys.modules))
+        outcome = run_job(spec, deployment, partial(_progress, pipe))
+        pipe.send(JobFinished(outcome, retire="torch" in sys.modules))
 
 
-def carry_out(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> JobOutcome:
-    """The log gets the whole truth, and the outcome what a client may know of it."""
-    hidden, messages = catalogue.settings.hidden_test, _Messages()
+def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOutcome:
+    """Run a job. The log gets every detail, and the outcome only what a client may know."""
+    hidden, messages = deployment.settings.hidden_test, _Messages()
     # Only the plan's messages are sure to quote no dialogue.
     logger = logging.getLogger("harness.evaluation.plan" if hidden else "harness")
     logger.addHandler(messages)
-    file = _file(assignment)
+    file = _file(spec)
 
-    def told(text: str) -> str:
-        if assignment.upload:
-            text = text.replace(str(file), assignment.upload.name)
-        return _LOCAL_ADVICE.sub("", catalogue.disclosure.text(text[:_MAX_CHARACTERS]))
+    def redacted(text: str) -> str:
+        if spec.upload:
+            text = text.replace(str(file), spec.upload.name)
+        return _LOCAL_ADVICE.sub("", deployment.redactor.text(text[:_MAX_CHARACTERS]))
 
     try:
         # A killed server's worker may need a moment more to end, and holds this lock until then.
-        with hold(assignment.run.parent, wait=True):
-            run = _evaluate(assignment, catalogue, progress)
+        with hold(spec.run.parent, wait=True):
+            run = _evaluate(spec, deployment, progress)
         rounds, unanswered = ({}, None) if hidden else particulars(run)
-        outcome = JobOutcome(rounds=rounds, unanswered=unanswered and told(unanswered))
+        outcome = JobOutcome(rounds=rounds, unanswered=unanswered and redacted(unanswered))
     except Exception as error:
         expected = isinstance(error, HarnessError)
         log.error("Job %s failed: %s", file.parent.name, error, exc_info=not expected)
         # Once work has begun, a model's server or a scorer may quote what it was given.
-        plain = expected and not (hidden and assignment.run.exists())
+        plain = expected and not (hidden and spec.run.exists())
         outcome = JobOutcome(
-            error=told(str(error)) if plain else f"{type(error).__name__}: see the server's log.",
+            error=redacted(str(error))
+            if plain
+            else f"{type(error).__name__}: see the server's log.",
             exit_code=(error if isinstance(error, HarnessError) else HarnessError).exit_code,
         )
     finally:
         logger.removeHandler(messages)
-    outcome.messages = [told(line) for line in messages.lines]
+    outcome.messages = [redacted(line) for line in messages.lines]
     return outcome
 
 
-def _evaluate(assignment: Assignment, catalogue: Catalogue, progress: Progress) -> Run:
-    order, upload, out = assignment
+def _evaluate(spec: JobSpec, deployment: Deployment, progress: Progress) -> Run:
+    order, upload, out = spec
     if Run(out).finished:  # by an attempt that was killed before it could say so
         return Run(out)
-    catalogue.admit(order, upload is not None)  # the offer may have changed with a restart
-    keywords = catalogue.keywords(order)
-    keywords.update(out=out, dataset=catalogue.dataset(order))
+    deployment.admit(order, upload is not None)  # the offer may have changed with a restart
+    keywords = deployment.keywords(order)
+    keywords.update(out=out, dataset=deployment.dataset(order))
     if upload is None:
         return api.run(order.task, order.model or "", progress=progress, **keywords)
-    file = _file(assignment)
+    file = _file(spec)
     write_atomically(file, [upload.content])
-    if catalogue.settings.hidden_test:
+    if deployment.settings.hidden_test:
         refuse_references(file)
     keywords.setdefault("name", Path(upload.name).stem)
     return api.score(order.task, file, progress=progress, **keywords)
 
 
-def _file(assignment: Assignment) -> Path:
-    """Of the client's name for it, only the ending is used, as that tells the format."""
-    suffix = Path(assignment.upload.name).suffix.lower() if assignment.upload else ""
-    return assignment.run.with_name("predictions" + suffix * bool(_SUFFIX.fullmatch(suffix)))
+def _file(spec: JobSpec) -> Path:
+    """Return the upload's path. It keeps only the ending of the client's name, for the format."""
+    suffix = Path(spec.upload.name).suffix.lower() if spec.upload else ""
+    return spec.run.with_name("predictions" + (suffix if _SUFFIX.fullmatch(suffix) else ""))
 
 
 @contextmanager

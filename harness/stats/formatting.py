@@ -1,4 +1,4 @@
-"""How metric values, and text that users or models wrote, are written for people."""
+"""Formats metric values, changes, intervals and p-values for people."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ def decimals(metric: Metric) -> int:
 
 
 def format_value(value: float | None, metric: Metric, sign: str = "", more: int = 0) -> str:
-    """The value as tables show it, with `more` decimals than usual."""
+    """Format a value as tables show it, with `more` decimals than usual."""
     if value is None:
         return MISSING
     shown = 100 * value if metric.percent else value
@@ -30,14 +30,14 @@ def format_value(value: float | None, metric: Metric, sign: str = "", more: int 
 
 
 def format_change(value: float | None, metric: Metric, sign: str = "+", more: int = 0) -> str:
-    """A difference or a slope: in the value's own unit, or in percent of it on a log scale."""
+    """Format a difference or a slope in the value's unit, or in percent on a log scale."""
     if value is not None and metric.scale == "log":
         return f"{100 * value:{sign}z.{1 + more}{'f' if abs(value) < 1e7 else 'e'}}%"
     return format_value(value, metric, sign, more)
 
 
 def digits_to_tell(write: Callable[..., str], pairs: Sequence[tuple[float, float]]) -> int:
-    """How many `more` decimals `write` needs to tell the two numbers of each pair apart."""
+    """Return how many `more` decimals `write` needs to tell the numbers of each pair apart."""
     unequal = [(a, b) for a, b in pairs if not math.isclose(a, b, abs_tol=1e-9)]
     for more in range(_MOST_EXTRA_DECIMALS):
         if all(write(a, more=more) != write(b, more=more) for a, b in unequal):
@@ -54,8 +54,13 @@ def format_interval(
     return f"{write(estimate.low, metric, more=more)} to {write(estimate.high, metric, more=more)}"
 
 
+def with_interval(value: str, interval: str, layout: str = "{} ({})") -> str:
+    """Join a formatted value and its formatted interval, if it has one."""
+    return value if interval == MISSING else layout.format(value, interval)
+
+
 def format_drift(drift: Estimate | None, metric: Metric) -> str:
-    """The slope and its margin."""
+    """Format a slope with its margin of error."""
     if drift is None or drift.value is None:
         return MISSING
     slope = format_change(drift.value, metric)

@@ -1,7 +1,6 @@
-// The rating page. Strings only ever become text nodes, so no transcript can become markup.
+// The rating page.
 
-const $ = (id) => document.getElementById(id);
-const { header, caveat, criteria, dialogues } = JSON.parse($("study").textContent);
+const { header, caveat, criteria, dialogues } = JSON.parse(byId("study").textContent);
 const CHOICES = { left: "Left", tie: "Tie", right: "Right" };
 
 /** Every question of every dialogue, in the order in which they are asked. */
@@ -25,7 +24,7 @@ function keep(value, ...parts) {
     unsaved.delete(keyOf(parts));
   } catch {
     unsaved.set(keyOf(parts), value);
-    $("warning").hidden = false;
+    byId("warning").hidden = false;
   }
 }
 
@@ -35,45 +34,39 @@ let shown = null;
 
 const answerTo = ({ dialogue, question }) => recall(rater, dialogue, question);
 
-function make(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
 function drawDialogue(page) {
   const { instructions, sides } = dialogues[page];
   const told = [...instructions, caveat].filter(Boolean);
-  $("place").textContent = `Pair ${page + 1} of ${dialogues.length}`;
-  $("instructions").replaceChildren(...(told.length ? told : ["Nothing."]).map((text) => make("p", { dir: "auto" }, text)));
+  byId("place").textContent = `Pair ${page + 1} of ${dialogues.length}`;
+  byId("instructions").replaceChildren(...(told.length ? told : ["Nothing."]).map((text) => h("p", { dir: "auto" }, text)));
   ["left", "right"].forEach((side, index) => {
-    const turns = sides[index].map(([className, text]) => make("p", { className, dir: "auto" }, text));
-    $(side).replaceChildren(make("h2", {}, CHOICES[side]), ...turns);
+    const turns = sides[index].map(([speaker, text]) => h("p", { class: speaker, dir: "auto" }, text));
+    byId(side).replaceChildren(h("h2", {}, CHOICES[side]), ...turns);
   });
-  $("questions").replaceChildren(...slots.flatMap((slot, index) => (slot.page === page ? questionRow(slot, index) : [])));
-  $("previous").disabled = page === 0;
-  $("next").disabled = page === dialogues.length - 1;
-  $("pair").scrollTop = 0;
+  byId("questions").replaceChildren(...slots.flatMap((slot, index) => (slot.page === page ? questionRow(slot, index) : [])));
+  byId("previous").disabled = page === 0;
+  byId("next").disabled = page === dialogues.length - 1;
+  byId("pair").scrollTop = 0;
 }
 
 function questionRow({ question }, index) {
   const [title, text] = criteria[question];
-  const buttons = Object.entries(CHOICES).map(([value, label]) => make("button", { value, onclick: () => answer(index, value) }, label));
-  const properties = { className: "question", role: "group", ariaLabel: title, slotIndex: index };
-  return make("div", properties, make("p", {}, make("b", {}, `${title}. `), text), ...buttons);
+  const buttons = Object.entries(CHOICES).map(([value, label]) => h("button", { value, onclick: () => answer(index, value) }, label));
+  const attributes = { class: "question", role: "group", "aria-label": title, "data-slot": index };
+  return h("div", attributes, h("p", {}, h("b", {}, `${title}. `), text), buttons);
 }
 
 function draw() {
   if (shown !== slots[at].page) drawDialogue((shown = slots[at].page));
-  for (const row of $("questions").children) {
-    row.ariaCurrent = row.slotIndex === at;
-    for (const button of row.querySelectorAll("button")) button.ariaPressed = button.value === answerTo(slots[row.slotIndex]);
+  for (const row of byId("questions").children) {
+    row.ariaCurrent = Number(row.dataset.slot) === at;
+    for (const button of row.querySelectorAll("button")) button.ariaPressed = button.value === answerTo(slots[row.dataset.slot]);
   }
   const done = slots.filter(answerTo).length;
   const finished = done === slots.length;
-  $("progress").textContent = finished ? "All answered. Save the file and send it back." : `${done} of ${slots.length} answered`;
-  $("open").disabled = finished;
-  $("work").classList.toggle("finished", finished);
+  byId("progress").textContent = finished ? "All answered. Save the file and send it back." : `${done} of ${slots.length} answered`;
+  byId("open").disabled = finished;
+  byId("work").classList.toggle("finished", finished);
 }
 
 function go(index) {
@@ -88,22 +81,22 @@ function answer(index, choice) {
 }
 
 const turn = (by) => go(slots.findIndex(({ page }) => page === slots[at].page + by));
-const scroll = (by) => $("pair").scrollBy(0, 0.8 * by * $("pair").clientHeight);
+const scroll = (by) => byId("pair").scrollBy(0, 0.8 * by * byId("pair").clientHeight);
 const firstOpen = () => go(slots.findIndex((slot) => !answerTo(slot)));
 
 function save() {
   const answers = slots.map((slot) => ({ dialogue: slot.dialogue, question: slot.question, choice: answerTo(slot) }));
   const text = JSON.stringify({ ...header, rater, dialogues: dialogues.length, answers }, null, 1);
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  make("a", { href, download: `ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.json` }).click();
+  h("a", { href, download: `ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.json` }).click();
 }
 
 function begin(name) {
   keep((rater = name), "rater");
-  $("welcome").hidden = Boolean(rater);
-  $("work").hidden = !rater;
-  if (!rater) return $("name").focus();
-  $("leave").textContent = rater;
+  byId("welcome").hidden = Boolean(rater);
+  byId("work").hidden = !rater;
+  if (!rater) return byId("name").focus();
+  byId("leave").textContent = rater;
   at = Math.min(Number(recall(rater, "place")), slots.length - 1);
   draw();
 }
@@ -129,14 +122,14 @@ addEventListener("keydown", (event) => {
   // A key that is held down would answer questions that were never read.
   if (!event.repeat || event.key.startsWith("Arrow")) action();
 });
-$("welcome").onsubmit = (event) => {
+byId("welcome").onsubmit = (event) => {
   event.preventDefault();
-  begin($("name").value.trim());
+  begin(byId("name").value.trim());
 };
-$("previous").onclick = KEYS.arrowleft;
-$("next").onclick = KEYS.arrowright;
-$("open").onclick = firstOpen;
-$("save").onclick = save;
-$("leave").onclick = () => begin("");
+byId("previous").onclick = KEYS.arrowleft;
+byId("next").onclick = KEYS.arrowright;
+byId("open").onclick = firstOpen;
+byId("save").onclick = save;
+byId("leave").onclick = () => begin("");
 
 begin(recall("rater") ?? "");

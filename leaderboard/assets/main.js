@@ -1,6 +1,6 @@
 // The page: a tab for each table, and the theme.
 
-const read = (id) => JSON.parse(document.getElementById(id).textContent);
+const read = (id) => JSON.parse(byId(id).textContent);
 const board = read("board");
 
 const ORIGINS = {
@@ -33,7 +33,7 @@ function makeView(table) {
       Object.assign(this, changes);
       for (const { fields, draw } of watchers) if (fields.some((field) => field in changes)) draw();
       // The control that was used may have been drawn anew.
-      if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+      if (focused) byId(focused)?.focus({ preventScroll: true });
     },
   };
 }
@@ -74,7 +74,7 @@ function tableView(table, index) {
     ),
     rankingCard(view),
     table.rows.some((row) => Object.values(row.cells).some((cell) => cell.by_round.length)) && plotCard(view),
-    table.contests.map(contestCard),
+    table.contests.map(pairwiseCard),
     table.panels.length > 0 && h("div", { class: "panels" }, table.panels.map(panel)),
     reportedSection(table),
     transcriptCard(view, read(`transcripts-${index}`)),
@@ -83,7 +83,7 @@ function tableView(table, index) {
 }
 
 function setUpTabs() {
-  const main = document.getElementById("view");
+  const main = byId("view");
   if (!board.tables.length) return put(main, card("No runs yet", "Each one appears here when it is done.", null));
   const select = (chosen) => {
     tabs.forEach((tab, index) => {
@@ -105,14 +105,14 @@ function setUpTabs() {
     const about = `${ORIGINS[table.origin]} · ${count(table.dialogues, "dialogue")}`;
     return h("button", { role: "tab", id: `tab-${index}`, "aria-controls": "view", onclick, onkeydown }, table.title, h("small", {}, about));
   });
-  put(document.getElementById("tabs"), tabs);
+  put(byId("tabs"), tabs);
   const follow = () => select(Math.max(0, tabs.findIndex((_, index) => location.hash === `#table-${index + 1}`)));
   addEventListener("hashchange", follow);
   follow();
 }
 
 function setUpTheme() {
-  const button = document.getElementById("theme");
+  const button = byId("theme");
   const system = matchMedia("(prefers-color-scheme: dark)");
   const root = document.documentElement;
   const dark = () => (root.dataset.theme ? root.dataset.theme === "dark" : system.matches);

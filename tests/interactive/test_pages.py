@@ -97,7 +97,7 @@ def test_the_board_keeps_simulations_apart_and_draws_the_votes(rivals, serve, vi
     assert "Agree with openai" in Path("board.md").read_text()
     assert "private" not in Path("board.json").read_text()
 
-    judged, rated = visit("board.html").locator(".contest").all()
+    judged, rated = visit("board.html").locator(".pairwise").all()
     assert judged.locator("p span").all_text_contents() == ["zephyr wins", "Tie", "quokka wins"]
     for chart, shares in ((judged, [0.75, 0, 0.25]), (rated, [0.375, 0.5, 0.125])):
         assert chart.locator(".split").count() == 4

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harness.leaderboard.duels import Duels
-from harness.leaderboard.ranking import MAX_EXHAUSTIVE, rank
+from harness.leaderboard.ranking import MAX_EXHAUSTIVE, PairedTests, rank
 from harness.metric.tally import ClusterStatistics, ratio
 from harness.stats.paired import Jackknife
 from harness.store.reader import Run
@@ -30,7 +29,7 @@ def rank_of(boards):
             scored_alike=lambda other, metric: True,
         )
 
-    found = rank(Duels("f1", [entry(*run) for run in enumerate(boards)])).ranks
+    found, _ = rank(PairedTests("f1", [entry(*run) for run in enumerate(boards)]))
     return [found[str(number)] for number in range(len(boards))]
 
 

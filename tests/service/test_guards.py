@@ -14,9 +14,9 @@ from schemathesis.checks import not_a_server_error
 
 from benchmarks.service import TOKEN
 from harness.options import RunOptions
-from harness.service.catalogue import Catalogue
-from harness.service.disclosure import Disclosure
+from harness.service.deployment import Deployment
 from harness.service.options import JobOptions, ServiceConfig
+from harness.service.redaction import Redactor
 from tests.service.conftest import SAMPLE, ended, post
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -120,7 +120,7 @@ def test_missing_data_and_scorers_are_named_without_the_servers_paths(server):
     ],
 )
 def test_messages_lose_paths_and_addresses(text, shown):
-    assert Disclosure(False, ["/srv/my data", "weights/private"]).text(text) == shown
+    assert Redactor(False, ["/srv/my data", "weights/private"]).text(text) == shown
 
 
 def test_schemathesis_finds_no_server_error(server, replies):
@@ -173,5 +173,5 @@ def test_an_api_alias_is_offered_only_when_it_is_named(tmp_path):
         '[models]\nown = "org/local"\nrater = "openai:paid"\nsecond = "rater"\n'
         'bridged = "lm-eval:openai-chat-completions,model=paid"\n'
     )
-    assert Catalogue(ServiceConfig(judges="rater")).offer.models == ["gold", "own"]
-    assert Catalogue(ServiceConfig(models="rater")).offer.models == ["rater"]
+    assert Deployment(ServiceConfig(judges="rater")).offer.models == ["gold", "own"]
+    assert Deployment(ServiceConfig(models="rater")).offer.models == ["rater"]

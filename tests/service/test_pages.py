@@ -69,11 +69,15 @@ def test_the_board_shows_a_new_run_by_itself(tmp_path, bot, page, replies):
         assert reply not in httpx2.get(f"{server.url}/leaderboard").text
 
 
-def test_the_reference_lists_every_route_and_loads_nothing_else(server, page):
+def test_the_reference_lists_every_route_and_loads_nothing_from_another_site(server, page):
     loaded = []
     page.on("request", lambda request: loaded.append(request.url))
     page.goto(f"{server.url}/docs")
     paths = server.http.get("/openapi.json").json()["paths"]
     routes = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
-    assert page.locator("h2 code").all_inner_texts() == routes
-    assert loaded == [f"{server.url}/docs"]
+    page.wait_for_selector(".opblock")
+    methods = page.locator(".opblock-summary-method").all_inner_texts()
+    shown = [link.get_attribute("data-path") for link in page.locator("[data-path]").all()]
+    assert sorted(map(" ".join, zip(methods, shown, strict=True))) == sorted(routes)
+    assert all(url.startswith((f"{server.url}/", "data:")) for url in loaded)
+    assert all(httpx2.get(url).is_success for url in loaded if url.startswith("http"))

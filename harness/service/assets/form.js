@@ -1,19 +1,12 @@
-// The upload form and the latest jobs. Names and messages only ever become text nodes.
+// The upload form and the latest jobs.
 
 const SECONDS_BETWEEN_UPDATES = 1;
 const JOBS_SHOWN = 20;
 
-const byId = (id) => document.getElementById(id);
 const form = byId("order");
 const field = (name) => form.elements.namedItem(name);
 const totals = new Map();
 let offer, drawn, key;
-
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
 
 function tell(text, failed = false) {
   Object.assign(byId("message"), { textContent: text, className: failed ? "failed" : "" });
@@ -36,7 +29,7 @@ const handler = (action) => (event) => {
 
 async function download(path, name) {
   const href = URL.createObjectURL(await (await call(path)).blob());
-  element("a", { href, download: name }).click();
+  h("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 
@@ -85,7 +78,7 @@ async function result({ id, state, progress, ahead, outcome }) {
 }
 
 function actions({ id, state }) {
-  const button = (label, action) => element("button", { onclick: handler(action) }, label);
+  const button = (label, action) => h("button", { onclick: handler(action) }, label);
   if (["queued", "running"].includes(state)) return [button("Cancel", () => call(`jobs/${id}/cancel`, { method: "POST" }))];
   if (state !== "done") return [];
   const files = [button("Results", () => download(`jobs/${id}/results`, "results.json"))];
@@ -100,8 +93,8 @@ async function showJobs() {
   const states = jobs.map((job) => job.id + job.state).join();
   if (states !== drawn) {
     const row = (job) => {
-      const cells = [[job.order.name ?? job.order.model ?? job.file], [job.order.task], [job.state], [], actions(job)];
-      return element("tr", { className: job.state, title: job.id }, ...cells.map((cell) => element("td", {}, ...cell)));
+      const cells = [job.order.name ?? job.order.model ?? job.file, job.order.task, job.state, null, actions(job)];
+      return h("tr", { class: job.state, title: job.id }, cells.map((cell) => h("td", {}, cell)));
     };
     body.replaceChildren(...jobs.map(row));
     drawn = states;

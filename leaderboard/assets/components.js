@@ -1,4 +1,4 @@
-// Building blocks. Strings only ever become text nodes, so no name or reply can become markup.
+// The board's small parts: markers, figures, plain tables and cards.
 
 const MISSING = "–";
 
@@ -11,28 +11,6 @@ const SHAPES = [
   "M0 5.2 5.2-4H-5.2z",
   "M-1.8-5h3.6v3.2H5v3.6H1.8V5h-3.6V1.8H-5v-3.6h3.2z",
 ];
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) node.setAttribute(name, value === true ? "" : value);
-  }
-  return put(node, children);
-}
-
-/** Replace a node's children. Arrays are flattened, and null and false are left out. */
-function put(node, ...children) {
-  node.replaceChildren(...children.flat(Infinity).filter((c) => c != null && c !== false));
-  return node;
-}
-
-function h(tag, attributes = {}, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-function svg(tag, attributes = {}, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
 
 function marker(slot) {
   const attributes = { class: `marker slot-${slot}`, viewBox: "-7 -7 14 14", "aria-hidden": "true" };

@@ -1,4 +1,4 @@
-"""The record of what a hidden test hands out and scores. What is handed out cannot be recalled."""
+"""Stores which rounds a hidden test hands out and scores, since a prompt cannot be recalled."""
 
 import logging
 from collections.abc import Iterator
@@ -10,14 +10,7 @@ from pydantic import Field
 from harness.dialogue import Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.service.hidden import (
-    Excerpt,
-    gist,
-    given_away,
-    pick_round,
-    shown_by,
-    without_beginnings,
-)
+from harness.service.hidden import Excerpt, find_leaks, normalised, pick_rounds, shown_by
 from harness.store.journal import read_versioned
 from harness.store.reader import Run, find_runs
 from harness.task import Dataset
@@ -43,15 +36,15 @@ class HiddenRounds(Record):
     references: set[str]
 
 
-class _LedgerContent(Record):
+class _StoredRounds(Record):
     format: int = FORMAT
     inherited: bool
     """Whether the folder served a hidden test before it had this record."""
     tasks: dict[str, HiddenRounds] = Field(default_factory=dict)
 
 
-class Ledger:
-    """The server and its workers each have one, on the same file."""
+class HiddenRoundStore:
+    """A service's hidden rounds. The server and its workers each open the same file."""
 
     def __init__(self, service: Path) -> None:
         self._jobs, self._file = service / "jobs", service / "hidden" / "rounds.json"
@@ -60,10 +53,10 @@ class Ledger:
         """Start an empty record, unless the folder has one."""
         with hold(self._file.parent, wait=True):
             if not self._file.exists():
-                self._write(_LedgerContent(inherited=inherited))
+                self._write(_StoredRounds(inherited=inherited))
 
     def excerpts(self, task: str, dataset: Dataset) -> Dataset:
-        """The task's stored rounds, which the first call chooses. Changed data is refused."""
+        """Return the task's stored rounds, which the first call chooses. Refuse changed data."""
         choice = self._choice(task, dataset)
         if choice.data != _fingerprint(dataset):
             raise _changed(task)
@@ -79,7 +72,7 @@ class Ledger:
         if dataset.origin == "sample":  # public, and free to change with a release
             return _choose(task, dataset, [])
         with hold(self._file.parent, wait=True):
-            content = read_versioned(_LedgerContent, self._file, FORMAT)
+            content = read_versioned(_StoredRounds, self._file, FORMAT)
             if task not in content.tasks:
                 others = list(content.tasks.values())
                 choice = content.tasks[task] = (
@@ -97,17 +90,17 @@ class Ledger:
                 )
             return content.tasks[task]
 
-    def _write(self, content: _LedgerContent) -> None:
+    def _write(self, content: _StoredRounds) -> None:
         write_atomically(self._file, [content.model_dump_json().encode()])
 
 
 def _choose(task: str, dataset: Dataset, others: list[HiddenRounds]) -> HiddenRounds:
-    """One round of each dialogue, less those that give a reference away or have lost their own."""
-    rounds = _picked(dataset)
-    telling = given_away([r for other in others for r in other.references], shown_by(rounds))
+    """Choose a round of each dialogue, less those that leak a reference or whose own is leaked."""
+    rounds = pick_rounds(dataset.everything)
+    telling = find_leaks([r for other in others for r in other.references], shown_by(rounds))
     rounds = [round_ for round_ in rounds if not (telling and shown_by([round_]) & telling.keys())]
-    lost = _lost(rounds, shown_by(rounds).union(*(other.shown for other in others)))
-    rounds = [round_ for round_ in rounds if round_.dialogue.id not in lost]
+    leaked = _leaked(rounds, shown_by(rounds).union(*(other.shown for other in others)))
+    rounds = [round_ for round_ in rounds if round_.dialogue.id not in leaked]
     if not rounds:
         raise InputError(
             f"{task} cannot be a hidden test: every dialogue shares a reference with a prompt."
@@ -118,30 +111,26 @@ def _choose(task: str, dataset: Dataset, others: list[HiddenRounds]) -> HiddenRo
 def _inherit(
     task: str, dataset: Dataset, others: list[HiddenRounds], runs: list[Run]
 ) -> HiddenRounds:
-    """The rounds that went out before there was a record, so that clients' files still fit."""
-    rounds = _picked(dataset)
+    """Recover the rounds that went out before there was a record, so that clients' files fit."""
+    rounds = pick_rounds(dataset.everything)
     own = [run for run in runs if run.manifest.run.task == task]
     if own and list(map(_words, rounds)) != list(map(_words, _asked(own[-1]))):
         raise _changed(task)
     out = shown_by([*rounds, *(round_ for run in runs for round_ in _asked(run))])
-    lost = _lost(rounds, out.union(*(other.shown for other in others)))
-    if own and lost:
+    leaked = _leaked(rounds, out.union(*(other.shown for other in others)))
+    if own and leaked:
         log.warning(
             "Earlier jobs on %s were scored on references that stood in its prompts, so they keep "
             "a table of their own. To rank them with new jobs, submit their files again.",
             task,
         )
-    return _record(dataset, rounds, lost)
+    return _record(dataset, rounds, leaked)
 
 
-def _picked(dataset: Dataset) -> list[Round]:
-    return without_beginnings([pick_round(dialogue) for dialogue in dataset.everything])
-
-
-def _lost(rounds: list[Round], shown: set[str]) -> set[str]:
-    """The dialogues whose reference is among the shown texts."""
-    references = {r.dialogue.id: gist(r.reference) for r in rounds if r.reference}
-    known = {found for held in given_away(references.values(), shown).values() for found in held}
+def _leaked(rounds: list[Round], shown: set[str]) -> set[str]:
+    """Return the dialogues whose reference is among the shown texts."""
+    references = {r.dialogue.id: normalised(r.reference) for r in rounds if r.reference}
+    known = {found for held in find_leaks(references.values(), shown).values() for found in held}
     return {dialogue for dialogue, reference in references.items() if reference in known}
 
 
@@ -152,12 +141,12 @@ def _record(dataset: Dataset, rounds: list[Round], unscored: set[str]) -> Hidden
         rounds=dict(round_.key for round_ in rounds),
         unscored=unscored,
         shown=shown_by(rounds),
-        references={gist(round_.reference) for round_ in scored if round_.reference},
+        references={normalised(round_.reference) for round_ in scored if round_.reference},
     )
 
 
 def _runs(jobs: Path) -> list[Run]:
-    """A finished run for each set of hidden rounds that a job was on, the latest last."""
+    """Return a finished run for each set of hidden rounds that a job was on, the latest last."""
     runs = [run for run in find_runs(jobs) if run.finished and run.results.origin != "sample"]
     latest = {}
     for run in sorted(runs, key=lambda run: run.manifest.created):

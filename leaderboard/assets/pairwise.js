@@ -2,7 +2,7 @@
 
 const NARROWEST_LABEL = 0.07;
 
-function contestCard({ first, second, preferences, panel: { title, note, columns, rows } }) {
+function pairwiseCard({ first, second, preferences, panel: { title, note, columns, rows } }) {
   const outcomes = { win: `${first} wins`, tie: "Tie", loss: `${second} wins` };
   const bar = (found, index) => {
     const parts = Object.entries(outcomes).map(([name, label]) => {
@@ -16,6 +16,6 @@ function contestCard({ first, second, preferences, panel: { title, note, columns
   };
   const legend = Object.entries(outcomes).map(([name, label]) => h("span", {}, h("i", { class: name }), label));
   // The table has the same figures for screen readers.
-  const chart = h("div", { class: "contest", "aria-hidden": "true" }, h("p", {}, legend), Object.values(preferences.questions).map(bar));
+  const chart = h("div", { class: "pairwise", "aria-hidden": "true" }, h("p", {}, legend), Object.values(preferences.questions).map(bar));
   return card(title, note, null, chart, plainTable(title, columns, rows));
 }

@@ -1,4 +1,4 @@
-"""What the operator offers, and how a client's order becomes the runner's options."""
+"""Works out what a service offers, and turns a client's order into the runner's options."""
 
 import logging
 import sys
@@ -13,24 +13,25 @@ from harness.options import DataOptions, DecodingOptions, ScoreOptions
 from harness.plugins import registry
 from harness.plugins.options import with_plugins
 from harness.provider import ModelSpec
-from harness.service.disclosure import Disclosure
-from harness.service.ledger import Ledger
+from harness.service.hidden_store import HiddenRoundStore
 from harness.service.options import JobOptions, ServiceConfig, TaskSetup
+from harness.service.redaction import Redactor
 from harness.service.schema import Offer, Order
 from harness.task import Dataset
 from harness.util.version import __version__
 
 MAX_NEW_TOKENS = 4096
 
-
 log = logging.getLogger(__name__)
 
 
-class Catalogue:
+class Deployment:
+    """One configured service. The server and each of its workers have a copy."""
+
     def __init__(self, settings: ServiceConfig) -> None:
         self.settings = settings
         self.folder = (config.home() / "service").absolute()
-        self.ledger = Ledger(self.folder)
+        self.hidden_rounds = HiddenRoundStore(self.folder)
         for task, setup in settings.tasks.items():
             registry.TASKS.get(task)
             for _, path in setup:
@@ -49,7 +50,7 @@ class Catalogue:
             max_queue=settings.max_queue,
             max_daily=settings.max_daily if settings.hidden_test else None,
         )
-        self.disclosure = Disclosure(settings.hidden_test, self._places())
+        self.redactor = Redactor(settings.hidden_test, self._places())
 
     def admit(self, order: Order, has_file: bool) -> None:
         """Refuse what is not on offer, before it takes a place in the queue."""
@@ -69,7 +70,7 @@ class Catalogue:
         self.keywords(order)
 
     def keywords(self, order: Order) -> dict[str, Any]:
-        """For `api.run` or `api.score`. Only the operator's options can name a file."""
+        """Return the keywords of `api.run` or `api.score`. Only the operator's can name a file."""
         if order.task not in self.offer.tasks:
             raise unknown("task", order.task, self.offer.tasks)
         if order.limit and self.settings.hidden_test:
@@ -89,7 +90,11 @@ class Catalogue:
 
     def dataset(self, order: Order) -> Dataset:
         dataset = self._load(order)
-        return self.ledger.excerpts(order.task, dataset) if self.settings.hidden_test else dataset
+        return (
+            self.hidden_rounds.excerpts(order.task, dataset)
+            if self.settings.hidden_test
+            else dataset
+        )
 
     def fix_hidden_rounds(self) -> None:
         """Store the rounds of each task that has its own data, or refuse data that has changed."""
@@ -127,6 +132,6 @@ class Catalogue:
 
 
 def _is_local(spec: ModelSpec) -> bool:
-    """Whether the model is sure to run on this machine."""
+    """Tell whether the model is sure to run on this machine."""
     claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
     return not spec.base_url and all(backend.local for backend in claiming)

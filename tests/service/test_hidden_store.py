@@ -11,7 +11,7 @@ from harness.dialogue import Dialogue, Turn
 from harness.errors import InputError
 from harness.options import DataOptions
 from harness.plugins import registry
-from harness.service.ledger import Ledger
+from harness.service.hidden_store import HiddenRoundStore
 from harness.task import Dataset
 from tests.service.conftest import lines, make_server
 
@@ -38,10 +38,10 @@ def leaks(*tests):
 
 
 @pytest.fixture
-def ledger():
+def store():
     def make(inherited=False, folder="service"):
-        Ledger(Path(folder)).create(inherited)
-        return Ledger(Path(folder))
+        HiddenRoundStore(Path(folder)).create(inherited)
+        return HiddenRoundStore(Path(folder))
 
     return make
 
@@ -56,13 +56,13 @@ def ledger():
     ],
     ids=["windows", "growing", "windows that open with a reply", "tidied copies"],
 )
-def test_no_scored_reference_stands_in_any_prompt(ledger, logs):
-    test = ledger().excerpts("custom", dataset(logs))
+def test_no_scored_reference_stands_in_any_prompt(store, logs):
+    test = store().excerpts("custom", dataset(logs))
     assert all(round_.reference for round_ in test.rounds)
     assert (bool(references(test)), leaks(test)) == (True, set())
 
 
-def test_a_quoted_reference_is_not_scored_but_a_word_in_a_sentence_gives_nothing_away(ledger):
+def test_a_quoted_reference_is_not_scored_but_a_word_in_a_sentence_gives_nothing_away(store):
     said = [
         ("Where is it?", "Under the third stone."),
         ("You said 'under the third stone', is that ok?", "Yes, it was there."),
@@ -70,21 +70,21 @@ def test_a_quoted_reference_is_not_scored_but_a_word_in_a_sentence_gives_nothing
         ("And the gold?", "The gold is in the well."),
     ]
     logs = [(Turn("user", asked), Turn("agent", reply)) for asked, reply in said]
-    test = ledger().excerpts("custom", dataset(logs, "Never say: the gold is in the well"))
+    test = store().excerpts("custom", dataset(logs, "Never say: the gold is in the well"))
     assert references(test) == {"yes, it was there.", "ok"}
 
 
-def test_a_later_task_on_a_tidied_copy_answers_no_earlier_one(ledger):
+def test_a_later_task_on_a_tidied_copy_answers_no_earlier_one(store):
     logs = [TURNS[start : start + 6] for start in range(0, 120, 6)]
-    first = ledger().excerpts("first", dataset(logs))
-    second = ledger().excerpts("second", dataset(respaced(logs)))
+    first = store().excerpts("first", dataset(logs))
+    second = store().excerpts("second", dataset(respaced(logs)))
     assert (len(first.rounds), leaks(first, second)) == (20, set())
 
 
-def test_tasks_that_share_dialogues_ask_for_the_same_rounds(ledger):
+def test_tasks_that_share_dialogues_ask_for_the_same_rounds(store):
     def asked(task):
         sample = registry.TASKS.get(task).load(DataOptions(sample=True))
-        return ledger().excerpts(task, replace(sample, origin="custom")).rounds
+        return store().excerpts(task, replace(sample, origin="custom")).rounds
 
     first, second = asked("personachat"), asked("personachat_revised")
     assert [r.reference for r in first] == [r.reference for r in second]
@@ -96,11 +96,11 @@ def test_tasks_that_share_dialogues_ask_for_the_same_rounds(ledger):
     [dataset(respaced(WINDOWS)), dataset(WINDOWS[1:]), dataset(WINDOWS, "Be brief.")],
     ids=["tidied", "shortened", "instructed"],
 )
-def test_changed_data_is_refused_until_it_is_put_back(ledger, changed):
-    first = ledger().excerpts("custom", dataset(WINDOWS))
+def test_changed_data_is_refused_until_it_is_put_back(store, changed):
+    first = store().excerpts("custom", dataset(WINDOWS))
     with pytest.raises(InputError, match="have changed since"):
-        ledger().excerpts("custom", changed)
-    assert ledger().excerpts("custom", dataset(WINDOWS)) == first
+        store().excerpts("custom", changed)
+    assert store().excerpts("custom", dataset(WINDOWS)) == first
 
 
 def test_a_server_does_not_start_on_changed_data(bot_server, cli, tmp_path):
@@ -120,15 +120,15 @@ def test_a_server_does_not_start_on_changed_data(bot_server, cli, tmp_path):
     assert (outcome.code, "have changed since" in outcome.err) == (2, True)
 
 
-class TestAFolderThatServedBeforeItHadALedger:
+class TestAFolderThatServedBeforeItStoredItsRounds:
     HANDED_OUT = "232332211232123121233223331231213113111311322312113213121"
 
     def score(self, test, out):
         Path("replies.txt").write_text("The agent says so.\n" * len(test.rounds))
         return harness.score("custom", "replies.txt", dataset=test, metrics="f1", out=out)
 
-    def test_it_keeps_its_prompts_and_scores_no_reference_that_they_hold(self, ledger):
-        test = ledger(inherited=True).excerpts("custom", dataset(WINDOWS))
+    def test_it_keeps_its_prompts_and_scores_no_reference_that_they_hold(self, store):
+        test = store(inherited=True).excerpts("custom", dataset(WINDOWS))
         assert "".join(str(round_.number) for round_ in test.rounds) == self.HANDED_OUT
         assert leaks(test) == set()
         results = self.score(test, "run").results
@@ -136,10 +136,10 @@ class TestAFolderThatServedBeforeItHadALedger:
         assert 0 < results.metrics["f1"].turns == scored < len(WINDOWS)
         assert results.complete
 
-    def test_it_refuses_other_data_than_its_last_job_had(self, ledger):
+    def test_it_refuses_other_data_than_its_last_job_had(self, store):
         logs = [TURNS[start : start + 6] for start in range(0, 120, 6)]
-        before = ledger(folder="elsewhere").excerpts("custom", dataset(logs))
+        before = store(folder="elsewhere").excerpts("custom", dataset(logs))
         self.score(before, "service/jobs/1/run")
         with pytest.raises(InputError, match="have changed since"):
-            ledger(inherited=True).excerpts("custom", dataset(respaced(logs)))
-        assert ledger().excerpts("custom", dataset(logs)) == before
+            store(inherited=True).excerpts("custom", dataset(respaced(logs)))
+        assert store().excerpts("custom", dataset(logs)) == before

@@ -1,0 +1,96 @@
+"""A table of text, and its terminal, Markdown and LaTeX forms. Text stays text in each."""
+
+import html
+import re
+
+from rich import box
+from rich import table as rich_table
+from rich.console import JustifyMethod
+
+from harness.util.record import Record
+from harness.util.text import one_line
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Markup, and what GitHub would turn into a link, an emoji or a formula.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+_MENTION = re.compile(r"@(?=\w*[a-zA-Z])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row, these two would be read as part of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
+)
+
+
+class Table(Record):
+    """Rows of plain text. Each form sets the first `labels` columns left, and the others right."""
+
+    title: str = ""
+    note: str = ""
+    columns: list[str]
+    rows: list[list[str]]
+
+    def to_terminal(self, labels: int = 1) -> rich_table.Table:
+        table = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, name in enumerate(self.columns):
+            side: JustifyMethod = "left" if index < labels else "right"
+            table.add_column(terminal_text(name), justify=side, overflow="fold")
+        for row in self.rows:
+            table.add_row(*map(terminal_text, row))
+        return table
+
+    def to_markdown(self, labels: int = 1) -> str:
+        rule = ["---" if index < labels else "---:" for index in range(len(self.columns))]
+        head, *body = (map(markdown_text, cells) for cells in (self.columns, *self.rows))
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
+
+    def to_latex(self, labels: int = 1) -> str:
+        """Return a booktabs float, with the title and the note as its caption."""
+        head, *body = (
+            " & ".join([*map(_latex_text, cells[:labels]), *map(_latex_figure, cells[labels:])])
+            for cells in (self.columns, *self.rows)
+        )
+        lines = [
+            r"\begin{table*}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{_latex_text(self.title)}. {_latex_text(self.note)}}}",
+            rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(self.columns) - labels)}}}",
+            r"\toprule",
+            rf"{head} \\",
+            r"\midrule",
+            *(rf"{row} \\" for row in body),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table*}",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def terminal_text(text: str) -> str:
+    """Escape the control characters that could steer a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def markdown_text(text: str) -> str:
+    """Escape text so that Markdown shows it as it is, and GitHub notifies nobody."""
+    escaped = _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+    return _MENTION.sub("@&#8203;", escaped)
+
+
+def _latex_text(text: str) -> str:
+    return one_line(text).translate(_LATEX)
+
+
+def _latex_figure(cell: str) -> str:
+    """Escape a cell, and set its second line, such as an interval, in small type under it."""
+    value, _, below = map(_latex_text, cell.partition("\n"))
+    stacked = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\[-3pt]\tiny {below}\end{{tabular}}"
+    return stacked if below else value

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.timing import best_of, header, row
 from harness.data.alignment import align
-from harness.data.predictions import read_predictions
+from harness.models.replay import read_replies
 from harness.options import DataOptions
 from harness.plugins import registry
 from harness.task import Dataset
@@ -73,7 +73,7 @@ def measure(work: Callable[[], object]) -> str:
 
 
 def read_and_align(path: Path, data: Dataset) -> object:
-    return align(read_predictions(path), data, path)
+    return align(read_replies(path, data.everything), data, path)
 
 
 def column(dialogues: int, rounds: int) -> dict[str, str]:

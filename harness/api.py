@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.data.alignment import align
-from harness.data.predictions import read_predictions
 from harness.dialogue import RoundKey
 from harness.errors import InputError
 from harness.evaluation.dry_run import estimate_usage
@@ -15,7 +14,7 @@ from harness.evaluation.execute import execute
 from harness.evaluation.plan import Plan, make_plan
 from harness.metric import Metric
 from harness.models.names import open_model, resolve
-from harness.models.replay import Replay
+from harness.models.replay import Replay, read_replies
 from harness.options import PromptOptions, RunOptions, ScoreOptions, SimulateOptions
 from harness.plugins import registry
 from harness.plugins.job import decoding_for, load_job
@@ -149,7 +148,7 @@ class _Planner:
     def score(self, predictions: StrPath) -> Plan:
         path = _path(predictions, "predictions")
         options, job = self._load(ScoreOptions)
-        provider = Replay(align(read_predictions(path), job.dataset, path))
+        provider = Replay(align(read_replies(path, job.dataset.everything), job.dataset, path))
         plan = make_plan(path.stem, job, provider, options)
         return replace(plan, source={"predictions": str(path)})
 

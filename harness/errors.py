@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 TOO_DEEP = "lists or objects are nested too deeply"
 
+_UNUSABLE = "this kind of value cannot be used"
 _EXPECTED = {
     "text": ("string_type",),
     "a whole number": ("int_type", "int_parsing", "int_from_float"),
@@ -30,6 +31,19 @@ _KINDS = {
     tuple: "a list",
     dict: "an object",
     type(None): "null",
+}
+_WORDINGS = {
+    "missing": "required, but missing",
+    "extra_forbidden": "not a known field",
+    "too_long": "expected at most {max_length:,} items",
+    "too_short": "expected {min_length:,} or more items",
+    "string_pattern_mismatch": "has characters or a form that is not allowed",
+    "string_unicode": "a text holds half of a Unicode surrogate pair",
+    "is_instance_of": _UNUSABLE,
+    "dataclass_type": _UNUSABLE,
+    "invalid-json-value": _UNUSABLE,
+    "recursion_loop": TOO_DEEP,
+    "json_invalid": "not valid JSON: {error}",
 }
 _SCHEMA_STEP = re.compile(r".*\[.*\]|(?:constrained-)?(?:str|int|float|bool|list|dict|none)")
 """In the path to a value, pydantic also names the types of a union that it tried."""
@@ -108,31 +122,9 @@ def _expected(problem: "ErrorDetails") -> str:
 
 
 def _reworded(problem: "ErrorDetails") -> str:
-    context = problem.get("ctx", {})
-    match problem["type"]:
-        case "missing":
-            return "required, but missing"
-        case "extra_forbidden":
-            return "not a known field"
-        case "too_long":
-            return f"expected at most {context['max_length']:,} items"
-        case "too_short":
-            return f"expected {context['min_length']:,} or more items"
-        case "string_pattern_mismatch":
-            return "has characters or a form that is not allowed"
-        case "string_unicode":
-            return "a text holds half of a Unicode surrogate pair"
-        case "is_instance_of" | "dataclass_type" | "invalid-json-value":
-            return "this kind of value cannot be used"
-        case "recursion_loop":
-            return TOO_DEEP
-        case "json_invalid":
-            return (
-                TOO_DEEP
-                if "recursion" in context["error"]
-                else f"not valid JSON: {context['error']}"
-            )
-        case _:
-            return (
-                problem["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
-            )
+    kind, context = problem["type"], problem.get("ctx", {})
+    if kind == "json_invalid" and "recursion" in context["error"]:
+        return TOO_DEEP
+    if kind in _WORDINGS:
+        return _WORDINGS[kind].format_map(context)
+    return problem["msg"].removeprefix("Value error, ").replace("Input should be", "must be")

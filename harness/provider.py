@@ -7,7 +7,7 @@ batch as it likes and the caller can store each result at once.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -253,6 +253,8 @@ class Backend:
     """Its own flags, which are also keys of an alias. `ThatClass.of(spec)` reads them."""
     training_options: type[Settings] | None = None
     """The options that it adds to `harness train`."""
+    reply_format: Callable[..., Any] | None = None
+    """A `harness.data.predictions.ReplyFormat`, by which `score` reads its framework's logs."""
 
 
 def request_seed(seed: int, key: Iterable[object]) -> int:

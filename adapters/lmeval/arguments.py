@@ -15,21 +15,15 @@ from lm_eval.utils import handle_arg_string
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.provider import ModelSpec
+from harness.remote.endpoint import Endpoint
+from harness.remote.secrets import Secrets, environment_secrets, may_be_secret
 
-from ..openai.endpoint import Endpoint
 from . import PREFIX
-
-_SECRET_NAME = re.compile(
-    r"key$|secret|passw|auth|credential|header|^token$|(api|access|bearer|hf|hub|session)_token$",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(r"(sk-|hf_)[\w-]{20,}$|Bearer\s")
-# Gateways take keys as the user name, in the query, or as a part of the path.
-_SECRET_ADDRESS = re.compile(r"://[^/]*@|://.*[?#]|://[^/]*/(.*/)?[^/]{12}")
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET)$")
 
 
 class Arguments:
+    """The kind of an lm-eval model, and the values for its constructor."""
+
     def __init__(self, name: str) -> None:
         kind, *pairs = (part.strip() for part in PREFIX.sub("", name, count=1).split(","))
         if not re.fullmatch(r"[\w-]+", kind):
@@ -50,23 +44,21 @@ class Arguments:
         """The values that can be stored. They stay the same when a key is replaced."""
         shown = {key: value for key, value in self.values.items() if key not in self._hidden}
         for key, text in self._hidden.items():
-            if not _SECRET_NAME.search(key):
-                shown[key] = _endpoint(text).hash if _is_address(text) else fingerprint(text)
+            if not may_be_secret(key):
+                shown[key] = server.hash if (server := _endpoint(text)) else fingerprint(text)
         return shown
 
-    def redact(self, text: str) -> str:
-        """lm-eval's API models read keys from the environment too, and servers repeat them."""
-        secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
+    def secrets(self) -> Secrets:
+        """All values from the environment, where lm-eval's API models also find keys."""
+        found = environment_secrets()
         for key, hidden in self._hidden.items():
-            if _is_address(hidden):
-                text = _endpoint(hidden).redact(text)
+            if server := _endpoint(hidden):
+                found += server.secrets.forms
             elif isinstance(headers := self.values[key], dict):
-                secrets += [word for value in headers.values() for word in str(value).split()]
+                found += [word for value in headers.values() for word in str(value).split()]
             else:
-                secrets.append(hidden)
-        for secret in sorted((s.strip() for s in secrets), key=len, reverse=True):
-            text = text.replace(secret, "[hidden]") if len(secret) > 3 else text
-        return text
+                found.append(hidden)
+        return Secrets(found)
 
     def _from_environment(self, key: str, value: str) -> Any:
         # What follows `env:` is never repeated: it may be the key itself, pasted in.
@@ -84,7 +76,7 @@ def _literal(key: str, text: str) -> Any:
     if value is None or isinstance(value, bool):
         return value
     text = str(value)
-    if _SECRET_NAME.search(key) or _SECRET_VALUE.match(text) or _SECRET_ADDRESS.search(text):
+    if may_be_secret(key, text):
         raise InputError(
             f"{key} may hold a key, and a model's name is stored with its results. Put the value "
             f"in an environment variable, and write {key}=env:VARIABLE."
@@ -92,9 +84,6 @@ def _literal(key: str, text: str) -> Any:
     return str(Path(text).expanduser()) if text.startswith("~/") else value
 
 
-def _is_address(text: str) -> bool:
-    return text.startswith(("http://", "https://"))
-
-
-def _endpoint(address: str) -> Endpoint:
-    return Endpoint(ModelSpec(model="", base_url=address))
+def _endpoint(text: str) -> Endpoint | None:
+    is_address = text.startswith(("http://", "https://"))
+    return Endpoint(ModelSpec(model="", base_url=text), "OPENAI") if is_address else None

@@ -1,17 +1,17 @@
 """Turns our requests into lm-eval's, and its answers into ours. Both directions use it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_int64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import postprocess_generated_text
 
-from harness.dialogue import Request
+from harness.dialogue import Request, RoundKey
 from harness.errors import InputError
-from harness.provider import Decoding, LikelihoodRequest, Likelihoods, Reply, request_seed
+from harness.hashing import fingerprint
+from harness.provider import Decoding, Identity, LikelihoodRequest, Likelihoods, Reply, request_seed
 
 from ..hf.prompting import Prompting
 from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
@@ -22,18 +22,17 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Ask(Generic[T]):
+class TurnRequests(Generic[T]):
     """The requests for one turn, and how to read what comes back for them."""
 
     kind: str
     arguments: list[tuple[Any, Any]]
     read: Callable[[Sequence[Any]], T]
 
-    def instances(self) -> list[Any]:
-        return [Instance(self.kind, {}, arguments, 0) for arguments in self.arguments]
-
 
 class Bridge:
+    """Makes the requests for one lm-eval model, in the layout that it takes."""
+
     def __init__(self, lm: Any, layout: Prompting | Untokenised) -> None:
         self.lm, self.layout = lm, layout
         self._takes_seed = isinstance(lm, EngineLM) or is_a(type(lm), "VLLM")
@@ -47,11 +46,13 @@ class Bridge:
                 )
             honour_tokens(lm)
 
-    def reply(self, request: Request, decoding: Decoding) -> Ask[Reply]:
+    def reply(self, request: Request, decoding: Decoding) -> TurnRequests[Reply]:
         layout, settings = self.layout, self._settings(decoding)
         if isinstance(layout, Untokenised):
             arguments = layout.context(request), settings | {"until": list(layout.until)}
-            return Ask("generate_until", [arguments], lambda found: _untokenised(layout, *found))
+            return TurnRequests(
+                "generate_until", [arguments], lambda found: _untokenised(layout, *found)
+            )
 
         encoded, stops = layout.encode(LikelihoodRequest(request, ()), decoding), layout.stops
         vocabulary = stops.vocabulary
@@ -77,20 +78,18 @@ class Bridge:
             [tokens] = vocabulary.encode([found[0]])
             return Reply(text, encoded.truncated, len(tokens) >= limit and not stopped)
 
-        return Ask("generate_until", [(prompt, settings)], read)
+        return TurnRequests("generate_until", [(prompt, settings)], read)
 
-    def likelihoods(self, question: LikelihoodRequest, decoding: Decoding) -> Ask[Likelihoods]:
+    def likelihoods(self, item: LikelihoodRequest, decoding: Decoding) -> TurnRequests[Likelihoods]:
         if isinstance(self.layout, Untokenised):
             raise InputError(NO_LIKELIHOODS)
-        encoded, chat = self.layout.encode(question, decoding), self.layout.encoder.chat
+        encoded, chat = self.layout.encode(item, decoding), self.layout.encoder.chat
         unquote, truncated = chat.vocabulary.unquote, encoded.truncated
         starts = {start: ids[:start] for ids, start in encoded.continuations}
         contexts = {n: Tokenised.of(unquote(encoded.text), ids.copy()) for n, ids in starts.items()}
         pairs = [
             (contexts[start], Tokenised.of(unquote(chat.continuation(text)), ids[start:].copy()))
-            for text, (ids, start) in zip(
-                question.continuations, encoded.continuations, strict=True
-            )
+            for text, (ids, start) in zip(item.continuations, encoded.continuations, strict=True)
         ]
 
         def read(found: Sequence[tuple[float, bool]]) -> Likelihoods:
@@ -103,7 +102,7 @@ class Bridge:
                 )
             return Likelihoods(logprobs, [len(reply.ids) for _, reply in pairs], truncated)
 
-        return Ask("loglikelihood", pairs, read)
+        return TurnRequests("loglikelihood", pairs, read)
 
     def _settings(self, decoding: Decoding) -> dict[str, Any]:
         settings: dict[str, Any] = {
@@ -118,6 +117,37 @@ class Bridge:
                 raise InputError("OpenAI's API has no top-k: pass --top-k 0.")
             settings["top_k"] = decoding.top_k
         return settings
+
+
+@dataclass(repr=False)
+class RecordedReplies:
+    """What a model answered inside lm-eval, as a provider, so that our own runner scores it."""
+
+    replies: dict[RoundKey, Reply] = field(default_factory=dict)
+    log_likelihoods: dict[RoundKey, Likelihoods] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        # lm-eval logs this once for each metric, beside the answers themselves.
+        return "(scored over all dialogues)"
+
+    def identity(self) -> Identity:
+        return Identity(
+            weights=fingerprint(
+                [sorted(self.replies.items()), sorted(self.log_likelihoods.items())]
+            )
+        )
+
+    def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
+        return enumerate(self.replies[request.key] for request in requests)
+
+
+class Recorded(RecordedReplies):
+    """The record of a model that gives log-likelihoods too."""
+
+    def likelihoods(
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
+    ) -> Iterator[tuple[int, Likelihoods]]:
+        return enumerate(self.log_likelihoods[item.request.key] for item in requests)
 
 
 def _untokenised(layout: Untokenised, text: str) -> Reply:

@@ -16,8 +16,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def guarded(arguments: Arguments, failure: type[HarnessError], doing: str) -> Iterator[None]:
+    """Relay lm-eval's warnings, and raise its errors as `failure`, all without secrets."""
+
     def relay(message: str) -> None:
-        log.warning("lm-eval: %s", arguments.redact(message))
+        log.warning("lm-eval: %s", arguments.secrets().redact(message))
 
     try:
         with _intercepted("lm_eval", relay), redirect_stdout(sys.stderr):
@@ -25,13 +27,13 @@ def guarded(arguments: Arguments, failure: type[HarnessError], doing: str) -> It
     except HarnessError:
         raise
     except Exception as error:  # each of its models fails with errors of its own
-        reason = arguments.redact(f"{type(error).__name__}: {error}")
+        reason = arguments.secrets().redact(f"{type(error).__name__}: {error}")
         raise failure(f"{doing} {arguments.kind}: {reason}") from None
 
 
 @contextmanager
 def whole_weights() -> Iterator[None]:
-    """transformers makes up the weights that a checkpoint lacks, and says so only in its log."""
+    """Refuse a checkpoint that lacks weights, which transformers makes up and only logs."""
     transformers.logging.disable_progress_bar()
     messages: list[str] = []
     with _intercepted("transformers.modeling_utils", messages.append):
@@ -54,7 +56,7 @@ class _Listener(logging.Handler):
 
 @contextmanager
 def _intercepted(name: str, hear: Callable[[str], None]) -> Iterator[None]:
-    """A logger's warnings go to `hear` alone."""
+    """Send a logger's warnings to `hear` alone."""
     logger = logging.getLogger(name)
     handlers, propagate, level = logger.handlers, logger.propagate, logger.level
     logger.handlers, logger.propagate = [_Listener(hear)], False

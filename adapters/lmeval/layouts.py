@@ -23,8 +23,8 @@ from ..hf.prompting import Prompting
 from ..hf.provider import LocalModel
 from ..hf.stopping import TurnStops
 from ..hf.vocabulary import Vocabulary
-from ..openai.dialect import Dialect
-from ..openai.echo import EchoPrompt as Transcript
+from ..openai.compatibility import chat_messages
+from ..openai.echo import EchoPrompt
 from .model import EngineLM
 
 log = logging.getLogger(__name__)
@@ -36,12 +36,12 @@ NO_LIKELIHOODS = (
 
 
 def is_a(kind: type, word: str) -> bool:
-    """By name, since most of lm-eval's classes cannot be imported without their own library."""
+    """Whether a class or a base has `word` in its name. Most cannot be imported to compare."""
     return any(word in base.__name__ for base in kind.__mro__)
 
 
 def spare_tokens(kind: type) -> int:
-    """To score a text, these generate one token after it."""
+    """The tokens to keep free in the window: to score a text, some models generate one more."""
     return int(is_a(kind, "VLLM") or is_a(kind, "SGLangLM"))
 
 
@@ -53,12 +53,12 @@ def layout_of(lm: Any, spec: ModelSpec) -> "Prompting | Untokenised":
         )
     takes_tokens = isinstance(lm, TemplateLM) and getattr(lm, "tokenized_requests", True)
     if takes_tokens and isinstance(lm.tokenizer, PreTrainedTokenizerBase):
-        return Loaded(lm, spec)
+        return LoadedLayout(lm, spec)
     return Untokenised(lm, spec)
 
 
-class Stored(LocalModel):
-    """Read from the model's files, so that its weights need not be loaded for it."""
+class StoredLayout(LocalModel):
+    """A prompt layout that is read from the model's files, without loading its weights."""
 
     def __init__(self, spec: ModelSpec, arguments: Mapping[str, Any], spare: int) -> None:
         super().__init__(spec)
@@ -75,8 +75,8 @@ class Stored(LocalModel):
         return super().make_encoder(chat, window - self.spare)
 
 
-class Loaded(Prompting):
-    """Read from a model that lm-eval has opened."""
+class LoadedLayout(Prompting):
+    """A prompt layout that is read from a model that lm-eval has opened."""
 
     def __init__(self, lm: Any, spec: ModelSpec) -> None:
         if (spec.context_window or 0) > lm.max_length:
@@ -114,7 +114,7 @@ def _end_ids(lm: Any) -> list[int | None]:
 
 
 class Untokenised:
-    """A chat API gets messages, and any other model the plain transcript."""
+    """The layout without a tokenizer: messages for a chat API, and else a plain transcript."""
 
     def __init__(self, lm: Any, spec: ModelSpec) -> None:
         if spec.context_window or spec.protocol == "paper" or spec.template not in (None, "plain"):
@@ -124,24 +124,20 @@ class Untokenised:
             )
         self.lm, self.is_chat = lm, is_a(type(lm), "Chat")
         self.until = [] if self.is_chat else ["\n"]
-        self._transcript = Transcript("", ModelSpec(model="", template="plain"))
+        self._transcript = EchoPrompt("", ModelSpec(model="", template="plain"))
         if not (self.is_chat or spec.template):
             log.warning("This model has no Hugging Face tokenizer, so it gets a plain transcript.")
 
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        if any(question.continuations for question in questions):
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        if any(item.continuations for item in requests):
             raise InputError(NO_LIKELIHOODS)
 
     def context(self, request: Request) -> Any:
         if self.is_chat:
-            return self.lm.apply_chat_template(_messages(request))
+            return self.lm.apply_chat_template(chat_messages(request))
         return self._transcript.texts(request, ())[0]
 
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
-        request, replies = question
-        messages = json.dumps(_messages(request), ensure_ascii=False)
+    def prompt(self, item: LikelihoodRequest, decoding: Decoding) -> Prompt:
+        request, replies = item
+        messages = json.dumps(chat_messages(request), ensure_ascii=False)
         return Prompt(messages if self.is_chat else self.context(request), list(replies))
-
-
-def _messages(request: Request) -> list[dict[str, str]]:
-    return Dialect.first(False, {}, frozenset()).messages(request)

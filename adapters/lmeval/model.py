@@ -217,7 +217,7 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
 
 
 def _read_settings(given: dict[str, Any]) -> _Settings:
-    """What the engine cannot do is refused, not ignored."""
+    """Validate a request's settings. What the engine cannot do is refused, not ignored."""
     asked = {name: v for name, v in given.items() if v not in (None, _NEUTRAL.get(name))}
     return _Settings.parse(asked, "Generation settings for the harness model")
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 import transformers
+from lm_eval.api.instance import Instance
 from lm_eval.api.registry import model_registry
 from lm_eval.models.huggingface import HFLM
 from pydantic import JsonValue
@@ -27,12 +28,13 @@ from harness.provider import (
     Usage,
     request_seed,
 )
+from harness.remote.model import BYTES_PER_TOKEN
 
 from ..hf.prompting import Prompting
 from .arguments import Arguments
-from .bridge import Ask, Bridge
+from .bridge import Bridge, TurnRequests
 from .guard import guarded, whole_weights
-from .layouts import Stored, Untokenised, is_a, layout_of, spare_tokens
+from .layouts import StoredLayout, Untokenised, is_a, layout_of, spare_tokens
 from .weights import fingerprint_weights, revision_of
 
 T = TypeVar("T")
@@ -47,7 +49,6 @@ _PACE = {"batch_size", "max_batch_size", "num_concurrent", "max_retries", "timeo
 """Arguments that do not change what a model says."""
 _BATCHES_A_CHUNK = 8
 _AUTOMATIC_BATCH = 128
-_BYTES_PER_TOKEN = 4
 
 
 def open_provider(spec: ModelSpec, job: Job) -> "LmEvalModel":
@@ -67,6 +68,8 @@ def open_provider(spec: ModelSpec, job: Job) -> "LmEvalModel":
 
 
 class LmEvalModel:
+    """A provider around an lm-eval model class, which it makes when work first needs it."""
+
     def __init__(self, spec: ModelSpec, kind: type, arguments: Arguments) -> None:
         self.spec, self.kind, self.arguments = spec, kind, arguments
         self.added: dict[str, Any] = {}
@@ -100,7 +103,7 @@ class LmEvalModel:
             return self.kind(**values)
 
     @cached_property
-    def stored(self) -> Stored | None:
+    def stored(self) -> StoredLayout | None:
         values = self.values
         if self.kind.__name__ not in _STORED or values.keys() & _NOT_READ_FROM_FILES:
             return None
@@ -117,7 +120,7 @@ class LmEvalModel:
                 "protocol": self.spec.protocol,
             }
         )
-        return Stored(spec, values, spare_tokens(self.kind))
+        return StoredLayout(spec, values, spare_tokens(self.kind))
 
     @cached_property
     def layout(self) -> Prompting | Untokenised:
@@ -150,27 +153,27 @@ class LmEvalModel:
             "transformers": transformers.__version__,
         }
 
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        self.layout.check(questions, decoding)
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        self.layout.check(requests, decoding)
 
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
-        return self.layout.prompt(question, decoding)
+    def prompt(self, item: LikelihoodRequest, decoding: Decoding) -> Prompt:
+        return self.layout.prompt(item, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         bridge = self.bridge
         if bridge.seeds_each_reply or not decoding.temperature or isinstance(self, ServedModel):
             return self._work(lambda r: bridge.reply(r, decoding), requests, self._chunk)
 
-        def seeded(request: Request) -> Ask[Reply]:
+        def seeded(request: Request) -> TurnRequests[Reply]:
             transformers.set_seed(request_seed(decoding.seed, request.key) % (1 << 32))
             return bridge.reply(request, decoding)
 
         return self._work(seeded, requests, chunk=1)
 
     def likelihoods(
-        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
-        return self._work(lambda q: self.bridge.likelihoods(q, decoding), questions, self._chunk)
+        return self._work(lambda q: self.bridge.likelihoods(q, decoding), requests, self._chunk)
 
     @property
     def _chunk(self) -> int:
@@ -179,10 +182,10 @@ class LmEvalModel:
         return _BATCHES_A_CHUNK * batch * int(self.values.get("num_concurrent", 1))
 
     def _work(
-        self, ask: Callable[[T], Ask[R]], items: Sequence[T], chunk: int
+        self, ask: Callable[[T], TurnRequests[R]], items: Sequence[T], chunk: int
     ) -> Iterator[tuple[int, R]]:
-        """lm-eval answers only when a whole call is done, so each call gets a few batches."""
-        waiting: dict[int, Ask[R]] = {}
+        """Answer the items a few batches at a time, since lm-eval returns only whole calls."""
+        waiting: dict[int, TurnRequests[R]] = {}
         size = 0
         for index, item in enumerate(items):
             waiting[index] = ask(item)
@@ -191,8 +194,8 @@ class LmEvalModel:
                 yield from zip(waiting, self._send(list(waiting.values())), strict=True)
                 waiting, size = {}, 0
 
-    def _send(self, asks: Sequence[Ask[R]]) -> list[R]:
-        instances = [instance for ask in asks for instance in ask.instances()]
+    def _send(self, asks: Sequence[TurnRequests[R]]) -> list[R]:
+        instances = [Instance(ask.kind, {}, args, 0) for ask in asks for args in ask.arguments]
         method = getattr(self.lm, asks[0].kind)
         has_bar = "disable_tqdm" in inspect.signature(method).parameters
         with guarded(self.arguments, RunError, "Work stopped in lm-eval's"):
@@ -220,13 +223,12 @@ class ServedModel(LmEvalModel):
     def reach(self) -> None:
         _ = self.lm
 
-    def estimate_usage(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
-        requests = size = completions = 0
-        for request, replies in questions:
+    def estimate_usage(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> Usage:
+        count = size = completions = 0
+        for request, replies in requests:
             prompt = request.instruction + "".join(turn.text for turn in request.history)
-            requests += len(replies) or 1
+            count += len(replies) or 1
             size += sum(len((prompt + reply).encode()) for reply in replies or [""])
             completions += len(replies) or decoding.max_new_tokens
-        return Usage(
-            requests=requests, prompt_tokens=size // _BYTES_PER_TOKEN, completion_tokens=completions
-        )
+        prompts = size // BYTES_PER_TOKEN
+        return Usage(requests=count, prompt_tokens=prompts, completion_tokens=completions)

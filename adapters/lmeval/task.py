@@ -6,7 +6,6 @@ standard errors count dialogues as they do here. The answers are scored by our o
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,23 +30,17 @@ from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE
 from harness.util.version import __version__
 
-from .bridge import Ask, Bridge
+from .bridge import Bridge, Recorded, RecordedReplies, TurnRequests
+from .cli import COMMAND_LINE, PREFIX, TaskOptions
 from .layouts import Untokenised, layout_of
-from .options import TaskOptions
-from .recorded import Recorded, RecordedReplies
 
 log = logging.getLogger(__name__)
-
-PREFIX = "harness_"
-
-COMMAND_LINE: ContextVar[dict[str, Any]] = ContextVar("options")
-"""The options for a `ListedTask`. They are not put in its file, as a judge's may hold a key."""
 
 Document = dict[str, Any]
 
 
 class DialogueTask(Task):  # type: ignore[misc]
-    """`DialogueTask("personachat", sample=True)`. The keywords are those of `harness.run`."""
+    """One of our tasks, as in `DialogueTask("personachat", sample=True)`, with `run`'s keywords."""
 
     VERSION = __version__
     OUTPUT_TYPE = "generate_until"
@@ -87,7 +80,7 @@ class DialogueTask(Task):  # type: ignore[misc]
         return [text for speaker, text in doc["turns"] if speaker == "agent"]
 
     def build_all_requests(self, **how: Any) -> None:
-        """Only a chat template's method leads to the model, whose tokenizer and window we need."""
+        """Plan the run. Only the chat template's method leads to the model and its tokenizer."""
         if not (lm := getattr(how.get("chat_template"), "__self__", None)):
             raise InputError(
                 f"{self.task_name} needs --apply_chat_template. A model without a chat template "
@@ -117,8 +110,10 @@ class DialogueTask(Task):  # type: ignore[misc]
             RecordedReplies() if isinstance(layout, Untokenised) else Recorded(),
             options,
         )
-        layout.check([plan.question(round_) for round_ in dataset.rounds], plan.decoding)
-        self.asks: dict[str, list[tuple[RoundKey, Ask[Reply] | Ask[Likelihoods]]]] = {}
+        layout.check([plan.likelihood_request(round_) for round_ in dataset.rounds], plan.decoding)
+        self.asks: dict[
+            str, list[tuple[RoundKey, TurnRequests[Reply] | TurnRequests[Likelihoods]]]
+        ] = {}
         self.config.metadata = options.model_dump(mode="json", exclude_unset=True) | {
             "origin": dataset.origin,
             "decoding": plan.decoding.model_dump(),
@@ -136,8 +131,8 @@ class DialogueTask(Task):  # type: ignore[misc]
             if plan.needs("reply"):
                 asks.append((round_.key, bridge.reply(round_.request(), plan.decoding)))
             if plan.continuations(round_):
-                asks.append((round_.key, bridge.likelihoods(plan.question(round_), plan.decoding)))
-        if not asks:  # nothing to weigh, but lm-eval fails on a document without a request
+                asks.append((round_.key, bridge.likelihoods(plan.likelihood_request(round_), plan.decoding)))
+        if not asks:  # no continuations, but lm-eval fails on a document without a request
             asks.append((rounds[0].key, bridge.reply(rounds[0].request(), plan.decoding)))
         flat = [(ask.kind, arguments) for _key, ask in asks for arguments in ask.arguments]
         return [Instance(kind, doc, args, i, metadata) for i, (kind, args) in enumerate(flat)]
@@ -149,11 +144,11 @@ class DialogueTask(Task):  # type: ignore[misc]
             if isinstance(answer, Reply):
                 recorded.replies[key] = answer
             else:
-                recorded.weighed[key] = answer
+                recorded.log_likelihoods[key] = answer
         return dict.fromkeys(self.aggregation(), recorded)
 
     def aggregation(self) -> dict[str, Callable[[Sequence[Recorded]], float | str]]:
-        """lm-eval has no standard error for a metric of ours, but shows one that is named so."""
+        """Each metric and its standard error, which lm-eval shows for a name that ends so."""
         functions = {"": self._value, "_stderr": self._standard_error}
         return {
             name + suffix: partial(function, name)
@@ -180,7 +175,7 @@ class DialogueTask(Task):  # type: ignore[misc]
             whole = Recorded()
             for dialogue in dialogues:
                 whole.replies |= dialogue.replies
-                whole.weighed |= dialogue.weighed
+                whole.log_likelihoods |= dialogue.log_likelihoods
             plan = replace(self.plan, provider=whole, source={"lm-eval": self.task_name})
             self.run = execute(plan)
             if cut := self.run.results.truncated:
@@ -190,7 +185,7 @@ class DialogueTask(Task):  # type: ignore[misc]
 
 
 class ListedTask(DialogueTask):
-    """As lm-eval builds it from a task file that `harness lm-eval` wrote."""
+    """A task that lm-eval builds from a file that `harness lm-eval` wrote."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config["harness_task"], **COMMAND_LINE.get())

@@ -21,6 +21,8 @@ from ..engine.plain import GenerateHooks
 
 
 class Tokenised(str):
+    """A string that carries its token ids."""
+
     ids: Tokens
 
     @classmethod
@@ -31,7 +33,7 @@ class Tokenised(str):
 
 
 class TokenisedPrompt(Tokenised):
-    """For `hf` models and our engine, also how to draw the reply, and afterwards its ids."""
+    """A prompt that also tells `hf` or our engine how to sample, and gets the reply's ids."""
 
     seed: int
     generation: SamplingParams
@@ -47,8 +49,8 @@ def honour_tokens(lm: Any) -> None:
     lm.tok_encode = partial(_encode, lm.tok_encode)
     lm._encode_pair = partial(_encode_pair, lm._encode_pair)
     if isinstance(lm, HFLM):
-        steering = _Steering(lm)
-        lm.tok_batch_encode, lm._model_generate = steering.encode, steering.generate
+        hooks = _GenerationHooks(lm)
+        lm.tok_batch_encode, lm._model_generate = hooks.encode, hooks.generate
 
 
 def _encode(own: Any, string: str | Sequence[str], *args: Any, **kwargs: Any) -> Any:
@@ -65,10 +67,10 @@ def _encode_pair(own: Any, context: str, continuation: str) -> Any:
     return own(context, continuation)
 
 
-class _Steering:
-    """`hf` tokenises a batch and then generates for it, with one source of randomness for all.
+class _GenerationHooks:
+    """Gives our batches in `hf` the engine's sampler, seeds and stops.
 
-    Our batches get the engine's sampler, seeds and stops, and none of the checkpoint's settings.
+    `hf` itself would use the checkpoint's settings, and one source of randomness for all.
     """
 
     def __init__(self, lm: Any) -> None:

@@ -19,7 +19,7 @@ _SCRATCH = {"cache_dir", "download_dir", "offload_folder"}
 
 
 def fingerprint_weights(arguments: Mapping[str, Any]) -> str | None:
-    """None if the arguments do not say where the weights are."""
+    """A hash of the weights, or None if the arguments do not say where they are."""
     found, subfolder = {}, str(arguments.get("subfolder") or "")
     for key, value in arguments.items():
         if not value or not isinstance(value, str) or key in _SCRATCH:

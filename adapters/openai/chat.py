@@ -2,98 +2,95 @@
 
 import logging
 import threading
-import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 
 from harness.dialogue import Request
-from harness.hashing import fingerprint
 from harness.models.reasoning import ONLY_REASONING, ROOMS, starts_in_reasoning, without_reasoning
-from harness.provider import Decoding, Reply, Usage
+from harness.provider import Decoding, ModelSpec, Reply, Usage, request_seed
+from harness.remote.dispatch import retry_broken
+from harness.remote.endpoint import Endpoint, Rejected
+from harness.remote.model import RemoteModel
 
-from . import dispatch
-from .client import ApiClient, Rejected
-from .dialect import REASONING_TOKENS, Dialect
+from .client import ApiClient
+from .compatibility import REASONING_TOKENS, Compatibility, chat_messages
 from .wire import Choice, Completion
 
 log = logging.getLogger(__name__)
 
-TRIES = 4
-"""For a reply that the server breaks off. The turn is then unanswered."""
 
+class ChatModel(RemoteModel):
+    """Replies through the chat endpoint. What one thread learns of the server serves them all."""
 
-class ChatCompleter:
-    """Shared by the threads of a stage, so that what one learns of the server serves them all."""
-
-    def __init__(self, client: ApiClient, dialect: Dialect) -> None:
-        self.client, self.dialect, self._lock = client, dialect, threading.Lock()
-        self.has_answered = False
+    def __init__(self, name: str, spec: ModelSpec, endpoint: Endpoint, compat: Compatibility):
+        super().__init__(spec, endpoint)
+        self.name, self.compat, self._lock = name, compat, threading.Lock()
         self.opens_reasoning = False
         """Whether the server's template opens a block, so that cut text is all reasoning."""
 
-    def reply(self, request: Request, decoding: Decoding) -> Reply:
-        whole, spent, faults = request, Usage(), 0
+    @cached_property
+    def client(self) -> ApiClient:
+        return ApiClient(self.endpoint, self.name)
+
+    def send(self, request: Request, decoding: Decoding) -> Reply:
+        whole, costs = request, list[Usage]()
         while True:
-            dialect = self.dialect
-            sent = dialect.parameters(request, decoding)
+            compat = self.compat
+            complete = partial(self._complete, request, decoding, costs)
             try:
-                answer = self._send(dialect, request, decoding)
+                answer = retry_broken(partial(complete, compat), lambda found: bool(found.fault))
             except Rejected as rejection:
                 if rejection.too_long and (shorter := shorten(request)):
                     request = shorter
                 elif rejection.too_long or rejection.filtered:
-                    return Reply("", failure=str(rejection), usage=spent)
-                elif better := dialect.after(rejection, request, decoding):
-                    self._learn(dialect, better)
+                    return Reply("", failure=str(rejection), usage=Usage.total(costs))
+                elif better := compat.after(rejection, request, decoding):
+                    self._learn(compat, better)
                 else:
                     raise
                 continue
-            choice, usage = answer.choices[0], answer.cost(sent)
-            spent = Usage.total([spent, usage])
             if answer.fault:
-                if (faults := faults + 1) == TRIES:
-                    return Reply("", failure=self.client.broke_off(answer), usage=spent)
-                time.sleep(dispatch.FIRST_DELAY * 2 ** (faults - 1))
-                continue
+                return Reply("", failure=self.client.broke_off(answer), usage=Usage.total(costs))
+            choice, reasoning_tokens = answer.choices[0], costs[-1].reasoning_tokens
             reply = without_reasoning(_read(choice))
-            if starts_in_reasoning(choice.message.content or ""):
-                self.opens_reasoning = True
-            elif reply.cut_short and reply.text and reply.reasoning is None:
-                if not (self.has_answered or self.opens_reasoning):
-                    spent = Usage.total([spent, self._probe(dialect, request, decoding)])
+            if reply.cut_short and reply.text and reply.reasoning is None:
+                if not (self.has_replied or self.opens_reasoning):
+                    # Let a first answer run on, since only its end shows whether it was reasoning.
+                    for room in reversed(ROOMS):
+                        with suppress(Rejected):  # the window may be too short for this much
+                            complete(replace(compat, reasoning_tokens=room))
+                            break
                 if self.opens_reasoning:
                     reply = without_reasoning(reply._replace(text="", reasoning=reply.text))
-            thought = usage.reasoning_tokens or reply.reasoning or not reply.text
-            roomier = replace(dialect, reasoning_tokens=REASONING_TOKENS)
-            crowded = choice.cut_short or reply.failure == ONLY_REASONING
-            if crowded and thought and roomier.parameters(request, decoding) != sent:
-                self._learn(dialect, roomier)
-                continue
-            self.has_answered = True
-            return reply._replace(truncated=request is not whole, usage=spent)
+            thought = reasoning_tokens or reply.reasoning or not reply.text
+            crowded = thought and (choice.cut_short or reply.failure == ONLY_REASONING)
+            roomier = replace(compat, reasoning_tokens=REASONING_TOKENS)
+            sent = compat.parameters(request, decoding)
+            if not crowded or roomier.parameters(request, decoding) == sent:
+                return reply._replace(truncated=request is not whole, usage=Usage.total(costs))
+            self._learn(compat, roomier)
 
-    def _send(self, dialect: Dialect, request: Request, decoding: Decoding) -> Completion:
-        body = {**dialect.parameters(request, decoding), "messages": dialect.messages(request)}
-        if "seed" in body:  # with one seed, all turns would draw the same random numbers
-            body["seed"] = int(fingerprint([body["seed"], *request.key]), 16) % 2**31
-        return self.client.complete("/chat/completions", body)
+    def _complete(
+        self, request: Request, decoding: Decoding, costs: list[Usage], compat: Compatibility
+    ) -> Completion:
+        """The server's answer to one request. Its usage is added to `costs`."""
+        sent = compat.parameters(request, decoding)
+        body = {**sent, "messages": chat_messages(request, compat.strictness)}
+        if isinstance(seed := sent.get("seed"), int):
+            body["seed"] = request_seed(seed, request.key) % 2**31
+        answer = self.client.complete("/chat/completions", body)
+        costs.append(answer.cost(sent))
+        if not answer.fault and starts_in_reasoning(answer.choices[0].message.content or ""):
+            self.opens_reasoning = True
+        return answer
 
-    def _probe(self, dialect: Dialect, request: Request, decoding: Decoding) -> Usage | None:
-        """Let a cut first answer run on, since only its end shows whether it was reasoning."""
-        for room in reversed(ROOMS):
-            roomier = replace(dialect, reasoning_tokens=room)
-            with suppress(Rejected):  # the window may be too short for this much
-                answer = self._send(roomier, request, decoding)
-                self.opens_reasoning = starts_in_reasoning(answer.choices[0].message.content or "")
-                return answer.cost(roomier.parameters(request, decoding))
-        return None
-
-    def _learn(self, tried: Dialect, better: Dialect) -> None:
+    def _learn(self, tried: Compatibility, better: Compatibility) -> None:
         with self._lock:
-            if self.dialect is not tried:
+            if self.compat is not tried:
                 return
-            self.dialect = better
-        model = self.client.model
+            self.compat = better
+        model = self.name
         for name in better.dropped - tried.dropped - {"reasoning_effort", "response_format"}:
             log.warning("%s does not take %s, so the server's own setting applies.", model, name)
         if better.reasoning_tokens != tried.reasoning_tokens:
@@ -103,7 +100,7 @@ class ChatCompleter:
 
 
 def shorten(request: Request) -> Request | None:
-    """Without its oldest turns. Only the server knows its window, so the steps grow with it."""
+    """The request less an eighth of its turns, the oldest. Only the server knows what fits."""
     history = request.history
     if len(history) < 2:
         return None
@@ -112,16 +109,15 @@ def shorten(request: Request) -> Request | None:
 
 def _read(choice: Choice) -> Reply:
     message, cut_short = choice.message, choice.cut_short
+    text = (message.content or "").strip()
     if message.refusal:
         return Reply(message.refusal.strip(), refused=True)
     if choice.filtered:
         return Reply(message.content or "", failure="The server's content filter stopped it.")
     if message.reasoning:
-        return Reply(
-            (message.content or "").strip(), cut_short=cut_short, reasoning=message.reasoning
-        )
+        return Reply(text, cut_short=cut_short, reasoning=message.reasoning)
     if cut_short and not message.content:
         return Reply("", cut_short=True, failure="The token limit ran out before any text came.")
     if message.content is None:
         return Reply("", failure="The server's answer held no text.")
-    return Reply(message.content.strip(), cut_short=cut_short)
+    return Reply(text, cut_short=cut_short)

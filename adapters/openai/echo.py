@@ -1,7 +1,6 @@
-"""Weighs replies through `/completions`, on servers that echo a prompt's log-probabilities."""
+"""Log-likelihoods through `/completions`, on servers that echo a prompt's log-probabilities."""
 
 from itertools import takewhile
-from typing import NamedTuple
 
 from pydantic import JsonValue
 
@@ -9,19 +8,20 @@ from harness.data.templating import load_template
 from harness.dialogue import Request, describe
 from harness.errors import InputError
 from harness.provider import LikelihoodRequest, Likelihoods, ModelSpec
+from harness.remote.dispatch import Transient
+from harness.remote.endpoint import Rejected
 
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.vocabulary import Vocabulary
 from .chat import shorten
-from .client import ApiClient, Rejected
-from .dispatch import Transient
+from .client import ApiClient
 from .wire import Choice
 
 _PARAMETERS: dict[str, JsonValue] = {"echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
 
 
 class EchoPrompt:
-    """That endpoint takes plain text, so the chat template has to be applied on this side."""
+    """Applies the chat template on this side, since that endpoint takes plain text."""
 
     def __init__(self, model: str, spec: ModelSpec) -> None:
         self.chat: ChatFormat | None = None
@@ -50,26 +50,22 @@ class EchoPrompt:
             prompt = prompt.removeprefix(chat.vocabulary.start_token)  # the server adds its own
             ends = ["", *map(chat.continuation, replies)]
             return [chat.vocabulary.unquote(prompt + end) for end in ends]
-        messages = [{"role": "system", "content": request.instruction}] * bool(request.instruction)
-        messages += [{"role": who, "content": _one_line(text)} for who, text in request.history]
+        messages = [{"role": who, "content": _one_line(text)} for who, text in request.history]
+        if request.instruction:
+            messages.insert(0, {"role": "system", "content": request.instruction})
         fields = {"start_token": "", "messages": messages, "add_generation_prompt": True}
         prompt = self._plain(fields)
         return [prompt, *(f"{prompt} {_one_line(reply)}\n" for reply in replies)]
 
 
-class _Echo(NamedTuple):
-    tokens: list[str | None]
-    logprobs: list[float | None]
-
-
-def weigh(client: ApiClient, layout: EchoPrompt, question: LikelihoodRequest) -> Likelihoods:
-    """A reply's tokens are those after the last that it shares with the prompt alone.
+def log_likelihoods(client: ApiClient, layout: EchoPrompt, item: LikelihoodRequest) -> Likelihoods:
+    """Each continuation's log-likelihood, over the tokens that follow those of the prompt alone.
 
     Offsets would be simpler, but servers miscount them for start tokens and multibyte text.
     """
-    request = question.request
+    request = item.request
     while True:
-        texts = layout.texts(request, question.continuations)
+        texts = layout.texts(request, item.continuations)
         try:
             answer = client.complete("/completions", {**_PARAMETERS, "prompt": texts})
             break
@@ -84,31 +80,31 @@ def weigh(client: ApiClient, layout: EchoPrompt, question: LikelihoodRequest) ->
     choices = sorted(answer.choices, key=lambda choice: choice.index)
     if len(choices) != len(texts):
         raise _unable(client, f"It answered {len(choices)} of {len(texts)} prompts.")
-    prompt, *wholes = map(_echo, choices, texts)
+    (prompt, _), *wholes = map(_echo, choices, texts)
     logprobs, lengths = [], []
-    for whole in wholes:
-        pairs = zip(prompt.tokens, whole.tokens[:-1], strict=False)
+    for tokens, values in wholes:
+        pairs = zip(prompt, tokens[:-1], strict=False)
         start = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-        found = [value for value in whole.logprobs[start:] if value is not None]
-        if not start or len(found) != len(whole.tokens) - start:
+        found = [value for value in values[start:] if value is not None]
+        if not start or len(found) != len(tokens) - start:
             raise _unable(client, "It ignored `echo`.")
         logprobs.append(sum(found))
         lengths.append(len(found))
     usage = answer.cost(_PARAMETERS | {"layout": layout.name})
-    return Likelihoods(logprobs, lengths, request is not question.request, usage)
+    return Likelihoods(logprobs, lengths, request is not item.request, usage)
 
 
-def _echo(choice: Choice, text: str) -> _Echo:
-    """The tokens of `text`, less the one that the server generated after it, if it lists one."""
+def _echo(choice: Choice, text: str) -> tuple[list[str | None], list[float | None]]:
+    """The tokens of `text` and their log-probabilities, less any that the server generated."""
     if not choice.logprobs:
-        return _Echo([], [])
+        return [], []
     tokens, logprobs = choice.logprobs.tokens or [], choice.logprobs.token_logprobs or []
 
     def ends_text(count: int) -> bool:
         return "".join(token or "" for token in tokens[:count]).endswith(text[-2:])
 
     count = len(tokens) if ends_text(len(tokens)) and not ends_text(-1) else len(tokens) - 1
-    return _Echo(tokens[:count], logprobs[:count])
+    return tokens[:count], logprobs[:count]
 
 
 def _unable(client: ApiClient, reason: str) -> InputError:

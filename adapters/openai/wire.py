@@ -13,14 +13,14 @@ _LIMITED = ("length", "max_tokens")
 
 
 def _storable(text: object, info: ValidationInfo) -> object:
-    """A server's text without any key that it echoes, by the function in the context.
+    """A server's text without any key that it echoes, by the `Secrets` in the context.
 
     A token limit can cut a surrogate pair in two, and half of one cannot be written.
     """
     if not isinstance(text, str):
         return text
     text = text.encode(errors="replace").decode()
-    return info.context(text) if info.context else text
+    return info.context.redact_answer(text) if info.context else text
 
 
 def _words(value: object) -> str:
@@ -85,9 +85,9 @@ class Choice(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
-        return (
-            {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
-        )
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def cut_short(self) -> bool:
@@ -102,7 +102,7 @@ class Choice(BaseModel):
 
 
 class Completion(BaseModel):
-    """Of a chat, or of plain text."""
+    """The answer of the chat endpoint, or of the one for plain text."""
 
     choices: list[Choice] = Field(min_length=1)
     model: Text = None

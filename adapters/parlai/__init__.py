@@ -2,6 +2,8 @@
 
 from harness.provider import Backend, Job, ModelSpec, Provider
 
+from .world_logs import read_world_log
+
 PREFIX = "parlai:"
 
 
@@ -16,4 +18,5 @@ BACKEND = Backend(
     claims=lambda name: name.startswith(PREFIX),
     open=_open,
     local=True,
+    reply_format=read_world_log,
 )

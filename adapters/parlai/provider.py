@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
@@ -15,17 +14,47 @@ from harness.dialogue import Request, describe
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint, fingerprint_files
 from harness.options import DecodingOptions, ModelOptions
-from harness.provider import Decoding, Identity, Job, LikelihoodRequest, ModelSpec, Reply
+from harness.provider import (
+    Decoding,
+    Identity,
+    Job,
+    LikelihoodRequest,
+    ModelSpec,
+    Reply,
+    request_seed,
+)
+from harness.remote.secrets import is_secret_option
 
-from .episode import episode
 from .process import AgentFailure, AgentProcess
+from .world_logs import PERSONA, SILENCE
 
 log = logging.getLogger(__name__)
 
-_SECRET = re.compile(r"(?:^|_)(?:api_?key|secret|password|(?:access|auth|api)_token)$")
+
+def episode(request: Request, persona_lines: bool) -> dict[str, object]:
+    """A request as a ParlAI teacher puts it: a context, texts, and labels for all but the last.
+
+    With `persona_lines`, the context is in the form that PersonaChat's agents are trained on.
+    """
+    said: list[list[str]] = [[]]
+    labels = []
+    for speaker, text in request.history:
+        if speaker == "agent":
+            labels.append(text)
+            said.append([])
+        elif text:
+            said[-1].append(text)
+    persona = "\n".join(f"{PERSONA} {sentence}" for sentence in request.brief.persona)
+    return {
+        "context": persona if persona and persona_lines else request.instruction,
+        "texts": ["\n".join(texts) or SILENCE for texts in said],
+        "labels": labels,
+    }
 
 
 class Agent:
+    """A loaded agent. Its subclasses add the work that it can do."""
+
     def __init__(self, name: str, process: AgentProcess, found: dict[str, Any], job: Job) -> None:
         self.name, self._process = name, process
         self._persona_lines = job.task.family == "personachat" and not job.options.instructions
@@ -34,7 +63,7 @@ class Agent:
             weights=fingerprint_files(map(Path, found["files"])),
             settings={
                 "agent": found["agent"],
-                "options": {k: v for k, v in found["options"].items() if not _SECRET.search(k)},
+                "options": {k: v for k, v in found["options"].items() if not is_secret_option(k)},
                 "context": "persona" if self._persona_lines else "instruction",
                 "parlai": process.versions["parlai"],
             },
@@ -51,7 +80,7 @@ class Agent:
             return self._process.call(
                 method,
                 episode=episode(request, self._persona_lines),
-                seed=int(fingerprint([seed, request.key])[:8], 16),
+                seed=request_seed(seed, [request.key]) >> 32,  # NumPy takes 32 bits
                 **arguments,
             )
         except AgentFailure as failure:
@@ -75,9 +104,9 @@ class ReplyingAgent(Agent):
 
 
 class RankingAgent(Agent):
-    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
+    def rank(self, requests: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
         """A candidate's score is minus its place, which tied candidates share."""
-        for index, (request, candidates) in enumerate(questions):
+        for index, (request, candidates) in enumerate(requests):
             # Sorted first, so that the order says nothing of which one is the reference.
             offered = sorted(set(candidates))
             Random(fingerprint(request.key)).shuffle(offered)
@@ -102,11 +131,11 @@ class RankingAgent(Agent):
 
 
 class FullAgent(ReplyingAgent, RankingAgent):
-    pass
+    """An agent that both replies and ranks."""
 
 
 def open_agent(name: str, spec: ModelSpec, job: Job) -> Agent:
-    """Unlike other providers, this loads the model: only ParlAI can tell what an agent can do."""
+    """Start the agent. It is loaded at once, since only ParlAI can tell what it can do."""
     agent, options = _parse(name, spec)
     log.info("Starting %s in ParlAI.", agent)
     process = AgentProcess()
@@ -130,7 +159,7 @@ def open_agent(name: str, spec: ModelSpec, job: Job) -> Agent:
 
 
 def _parse(name: str, spec: ModelSpec) -> tuple[str, dict[str, JsonValue]]:
-    """`AGENT,option=value,...`, over an alias's `parameters`."""
+    """The agent and options in `AGENT,option=value,...`, over an alias's `parameters`."""
     agent, *pairs = (part.strip() for part in name.split(","))
     if not agent or any("=" not in pair for pair in pairs):
         raise InputError(f"Write parlai:AGENT or parlai:AGENT,option=value, not parlai:{name}.")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from harness.data.naming import name_rounds
 from harness.data.rows import Prediction, letters, query
-from harness.data.world_logs import identify
 from harness.dialogue import Round, RoundKey, describe
 from harness.errors import InputError
 from harness.task import Dataset
@@ -22,11 +21,7 @@ def align(rows: Sequence[Prediction], dataset: Dataset, path: Path) -> dict[Roun
     everything = dataset.rounds
     if len(dataset.dialogues) < len(dataset.everything):
         everything = tuple(r for dialogue in dataset.everything for r in dialogue.rounds())
-    filled = [row for row in rows if not row.blank]
-    if filled and filled[0].episode is not None:
-        filled = identify(filled, dataset.everything, path)
-    else:
-        filled = name_rounds(filled, dataset, everything, path)
+    filled = name_rounds([row for row in rows if not row.blank], dataset, everything, path)
     if any(row.dialogue is not None for row in filled):
         pairs = _by_id(filled, everything, path)
     else:
@@ -67,7 +62,7 @@ def _by_id(rows: Sequence[Prediction], rounds: Sequence[Round], path: Path) -> P
         seen[dialogue] += 1
         key = dialogue, seen[dialogue] if row.round is None else row.round + offset
         if key not in by_key:
-            note = " (the file's rounds count from 0)" * offset
+            note = " (the file's rounds count from 0)" if offset else ""
             raise InputError(f"{path}, line {row.line}: the data has no {describe(key)}{note}.")
         if key in pairs:
             raise InputError(
@@ -106,7 +101,7 @@ def _by_order(rows: Sequence[Prediction], rounds: Sequence[Round], used: int, pa
 
 
 def _without_spacing(rows: Sequence[Prediction], counts: set[int]) -> Sequence[Prediction]:
-    """Blank rows are spacing, unless the count comes out right with them as empty replies."""
+    """The rows less the blank ones, unless the count comes out right with those as replies."""
     filled = [row for row in rows if not row.blank]
     if len(filled) in counts or any(row.reference or row.query or row.round for row in filled):
         return filled

@@ -36,7 +36,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Corpus:
-    """As registered under the `harness.corpora` entry points."""
+    """A public data set, as registered under the `harness.corpora` entry points."""
 
     folder: str
     credit: str
@@ -60,11 +60,11 @@ class Corpus:
         return [path for name in names if (path := self.find(name, root))]
 
     def find(self, name: str, root: Path) -> Path | None:
-        """`root` may hold the corpus's folder, or be that folder."""
+        """The named file, if it exists. `root` may hold the corpus's folder, or be that folder."""
         return next((p for p in (root / self.folder / name, root / name) if p.is_file()), None)
 
     def checksum(self, name: str, path: Path) -> str | None:
-        """The official file's: a published one, or one noted when its archive was verified."""
+        """The official file's checksum: a published one, or one noted from a verified archive."""
         return self.files[name].checksum or read_verified(path.parent).get(name)
 
     def origin(self, name: str, path: Path, dialogues: int = 0, turns: int = 0) -> Origin:
@@ -72,9 +72,8 @@ class Corpus:
         official = self.files[name]
         if checksum := self.checksum(name, path):
             # Saving a file again on Windows does not make it other data.
-            same = matches(path.read_bytes(), checksum) or matches(
-                read_text(path).encode(), checksum
-            )
+            same = matches(path.read_bytes(), checksum)
+            same = same or matches(read_text(path).encode(), checksum)
             return "official" if same else "unofficial"
         right_size = dialogues == official.dialogues or turns == official.turns
         return "unverified" if right_size else "unofficial"

@@ -11,8 +11,11 @@ MAX_LINE_CHARS = 4_000_000
 MAX_TEXT_CHARS = 50_000
 MAX_TURNS = 2_000
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_DOCUMENTS = (".docx", ".doc", ".odt", ".pages")
+_SUFFIXES = {
+    (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"): "a workbook. Save its sheet as CSV UTF-8",
+    (".docx", ".doc", ".odt", ".pages"): "a word processor's document. Save it as plain text",
+    (".tar",): "an archive. Unpack it, and name the file inside",
+}
 _EXPORT = "Export it as JSON Lines"
 _BINARY = {
     (b"\x1f\x8b",): "compressed with gzip. Unpack it first",
@@ -33,7 +36,7 @@ _BINARY = {
 
 
 def is_on_disk(name: str) -> bool:
-    """For names that need not be paths. `Path.exists` raises at a long one, and quotes it."""
+    """Whether a name is an existing path. `Path.exists` raises at a long one, and quotes it."""
     return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
 
 
@@ -58,17 +61,13 @@ def read_text(path: Path) -> str:
 
 def _not_text(path: Path, line: int) -> InputError:
     """The error for a file that did not decode, which says what the file is if that shows."""
-    if path.suffix.lower() in _WORKBOOKS:
-        return InputError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
-    if path.suffix.lower() in _DOCUMENTS:
-        return InputError(f"{path} is a word processor's document. Save it as plain text.")
-    if path.suffix.lower() == ".tar":
-        return InputError(f"{path} is an archive. Unpack it, and name the file inside.")
+    kinds = [kind for suffixes, kind in _SUFFIXES.items() if path.suffix.lower() in suffixes]
     if path.is_file():  # a pipe cannot be read again
         with path.open("rb") as file:
             start = file.read(16)
-        if kind := next((kind for marks, kind in _BINARY.items() if start.startswith(marks)), None):
-            return InputError(f"{path} is {kind}.")
+        kinds += [kind for marks, kind in _BINARY.items() if start.startswith(marks)]
+    if kinds:
+        return InputError(f"{path} is {kinds[0]}.")
     return InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.")
 
 
@@ -84,7 +83,7 @@ def split_lines(text: str, path: Path) -> list[str]:
 
 
 def canonical(text: str) -> str:
-    """One spelling for accents and line ends.
+    """The text with one spelling for accents and line ends.
 
     No-break spaces stay: TopDial has some, and its published Succ. depends on them.
     """
@@ -94,7 +93,7 @@ def canonical(text: str) -> str:
 
 
 def clean_text(text: str) -> str:
-    """An utterance as it is used: canonical, stripped and within the limit. Else a ValueError."""
+    """An utterance made canonical and stripped. One that cannot be used is a ValueError."""
     if len(text) > MAX_TEXT_CHARS:
         raise ValueError(f"a text is longer than the limit of {MAX_TEXT_CHARS:,} characters")
     if not text.isascii():

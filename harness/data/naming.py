@@ -46,7 +46,7 @@ def name_rounds(
     has_rounds = any(row.round is not None for row in rows)
     columns = {} if has_ids and has_rounds else _other_columns(rows)
     if has_ids:
-        named = [_with_id(row, ids.get(row.dialogue or "", row.dialogue)) for row in rows]
+        named = [_respelled(row, ids) for row in rows]
     else:
         if rows[0].dialogue and _TOKEN.fullmatch(rows[0].dialogue):
             # These are meant as ids, so no other column may overrule them.
@@ -65,7 +65,8 @@ def name_rounds(
     return named
 
 
-def _with_id(row: Prediction, id_: str | None) -> Prediction:
+def _respelled(row: Prediction, ids: Ids) -> Prediction:
+    id_ = ids.get(row.dialogue or "", row.dialogue)
     return row if row.dialogue == id_ else row._replace(dialogue=id_)
 
 
@@ -162,7 +163,7 @@ def _id_columns(
 
 
 def _require_order(columns: Mapping[str, Column], lengths: Counter[str], path: Path) -> None:
-    """Rows may carry ids of their own, such as a server's sessions, if they fit the order."""
+    """Refuse a column of foreign ids, such as sessions, that does not fit the data's order."""
     for name, cells in columns.items():
         labels = list(dict.fromkeys(cells))
         if not (_DIALOGUE.fullmatch(_bare(name)) and labels[1:] and _TOKEN.fullmatch(labels[0])):

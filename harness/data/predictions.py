@@ -2,16 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from harness.data import world_logs
 from harness.data.files import clean_text, read_text, split_lines
-from harness.data.plain import require_plain
 from harness.data.records import blame, find_header, json_records, spelling, table_records
 from harness.data.rows import Prediction, cell_text, whole_number
+from harness.dialogue import Dialogue
+from harness.errors import InputError
 
 COLUMNS = {
     "reply": (
@@ -30,31 +30,71 @@ _SPELLINGS = {field: list(map(spelling, names)) for field, names in COLUMNS.item
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*"(?:[^"\\]|\\.)*"\s*[,\]]')
 _CELL_ERROR = re.compile(r"#(?:NAME\?|VALUE!|REF!|DIV/0!|NUM!|ERROR!|N/A)|Err:5\d\d")
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_NUMBERED = re.compile(r"(\d{1,9})(?:[.):] |[,;])")
+
+ReplyFormat = Callable[[str, Path, Sequence[Dialogue]], list[Prediction] | None]
+"""Gives the rows in a file's text, or None if it is in another format. It may use the dialogues,
+if there are any, to give the rows their ids."""
 
 
-def read_predictions(path: Path) -> list[Prediction]:
+def read_predictions(
+    path: Path, formats: Iterable[ReplyFormat] = (), dialogues: Sequence[Dialogue] = ()
+) -> list[Prediction]:
+    """The rows of a file in one of `formats`, or in JSON, a table or one reply a line."""
     text, suffix = read_text(path), path.suffix.lower()
-    if world_logs.is_text_format(text):  # ParlAI gives it whatever suffix it is told to
-        return world_logs.read_text_format(text, path)
+    for read in formats:
+        if (rows := read(text, path, dialogues)) is not None:
+            return rows
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
-        return _read_json(text, path)
+        return [_parse(path, *record) for record in json_records(text, path)]
     if suffix in (".csv", ".tsv") or _has_header(text, path):
         return [_cells(path, *row) for row in table_records(text, path, COLUMNS["reply"])]
-    lines = split_lines(text, path)
-    require_plain(lines, path)
-    return [_cells(path, line, reply.strip()) for line, reply in enumerate(lines, start=1)]
+    lines = [line.strip() for line in split_lines(text, path)]
+    if len(filled := list(filter(None, lines))) > 1 and (doubt := _doubt(filled)):
+        raise InputError(
+            f"{path} is read as one reply a line, but {doubt} "
+            "If that is all part of the replies, save them as JSON Lines."
+        )
+    return [_cells(path, *row) for row in enumerate(lines, start=1)]
 
 
-def _read_json(text: str, path: Path) -> list[Prediction]:
-    rest = json_records(text, path)
-    first = list(islice(rest, 1))
-    if first and world_logs.is_episode(first[0][1]):
-        return world_logs.read_conversations(chain(first, rest), path)
-    return [_parse(path, line, record) for line, record in chain(first, rest)]
+def _doubt(lines: Sequence[str]) -> str | None:
+    """Why the lines seem to be another format. Any text would pass for one reply a line."""
+    if all("\t" in line for line in lines):
+        return "every line has a tab. Add a header that names the column of replies `response`."
+    if all(line.startswith(("{'", "['")) and line.endswith(("}", "]")) for line in lines):
+        return "every line is a Python value. Write them with json.dumps, not print."
+    if _count_up(lines):
+        return "the lines are numbered. Remove the numbers."
+    if _quoted_as_cells(lines):
+        return "lines are quoted as a spreadsheet's cells are. Add a first line: response."
+    return None
+
+
+def _count_up(lines: Sequence[str]) -> bool:
+    first = int(not lines[0].startswith("0"))
+    numbers = (match and int(match[1]) for match in map(_NUMBERED.match, lines))
+    return all(number == expected for expected, number in enumerate(numbers, start=first))
+
+
+def _quoted_as_cells(lines: Sequence[str]) -> bool:
+    """Whether lines are quoted just where a cell would need it, which a model would not do."""
+    quoted = [line for line in lines if '"' in line]
+    if not quoted or not all(map(_QUOTED.fullmatch, quoted)):
+        return False
+    insides = [line[1:-1] for line in quoted]
+    if any('"' in inside for inside in insides):
+        return True
+    bare = [line for line in lines if '"' not in line]
+    return bool(bare) and any(
+        all(mark in inside for inside in insides) and not any(mark in line for line in bare)
+        for mark in ",;"
+    )
 
 
 def _has_header(text: str, path: Path) -> bool:
-    """Tables are also saved as .txt, where a reply such as `Reply, please` is not a header."""
+    """Whether a .txt file is a table. A reply such as `Reply, please` is not a header."""
     lines = text[:20_000].lstrip().split("\n")
     if not (found := find_header(lines, path, COLUMNS["reply"])):
         return False
@@ -65,7 +105,7 @@ def _has_header(text: str, path: Path) -> bool:
 
 
 def _cells(path: Path, line: int, row: str | dict[str, str]) -> Prediction:
-    """A row that may have been through a spreadsheet."""
+    """Read a row that may have been through a spreadsheet."""
     if not row:
         return Prediction(line, "", blank=True)
     found = _parse(path, line, row)
@@ -101,7 +141,7 @@ def _parse(path: Path, line: int, record: Any) -> Prediction:
 
 
 def _sole(value: Any) -> Any:
-    """Tools that can sample several replies, or take several references, save a list of one."""
+    """The item in a list of one, as tools that can sample several replies save them."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 

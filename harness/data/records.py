@@ -97,7 +97,7 @@ def json_records(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Two messages typed without the braces between them would otherwise be read as the last."""
+    """A JSON object with no key twice, as two messages without braces between them would have."""
     if len(found := dict(pairs)) < len(pairs):
         raise _RepeatedKey(repeated(key for key, _ in pairs))
     return found

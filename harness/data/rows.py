@@ -23,10 +23,6 @@ class Prediction(NamedTuple):
     """The row's other columns, which may name its dialogue and its round."""
     blank: bool = False
     """A row with nothing in it: either an empty reply or mere spacing."""
-    episode: int | None = None
-    """In a world log, which episode the row is of."""
-    shown: str = ""
-    """In a world log, the teacher's text: any context, and then the query."""
 
 
 def cell_text(value: object) -> str | None:
@@ -37,7 +33,7 @@ def cell_text(value: object) -> str | None:
 
 
 def whole_number(value: object) -> int:
-    """A round's number, however a spreadsheet wrote it. Else a ValueError."""
+    """A round's number, however a spreadsheet wrote it. Anything else is a ValueError."""
     text = str(value).strip()
     if match := _WHOLE.fullmatch(text):
         return int(match[1])
@@ -53,5 +49,5 @@ def query(round_: Round) -> str | None:
 
 
 def letters(text: str) -> str:
-    """Other tools re-space, lower-case, normalise and typeset what they echo."""
+    """The text without its spacing, case and typesetting, which other tools change."""
     return "".join(untypeset(text).lower().split()).replace("--", "-")

@@ -85,11 +85,8 @@ def _field_in(source: str, fields: Collection[str]) -> str | None:
     """A name in the text's tags that is a field, or a slip for one and so worth an error."""
     # Character sheets write {{user}} for whoever is chatting, and never mean LIGHT's field.
     names = _names_in(_SHEET_USER.sub("", source))
-    return next((n for n in names if n in fields or _is_slip(n, fields)), None)
-
-
-def _is_slip(name: str, fields: Collection[str]) -> bool:
-    return bool(get_close_matches(name.lower(), fields, 1, 0.85))
+    close = (n for n in names if n in fields or get_close_matches(n.lower(), fields, 1, 0.85))
+    return next(close, None)
 
 
 def _compile(source: str, path: Path, why: str) -> Render:
@@ -122,7 +119,7 @@ def _compile(source: str, path: Path, why: str) -> Render:
 
 
 def _as_lines(value: object) -> object:
-    """`{{ persona }}` gives its sentences, and not Python's spelling of a list."""
+    """A list of texts as lines, so that `{{ persona }}` does not show Python's spelling."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n".join(value)
     return value

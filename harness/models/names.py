@@ -54,19 +54,20 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
     claiming = registry.BACKENDS.where(lambda backend: backend.claims(spec.model))
     for backend in sorted(claiming, key=lambda backend: backend.fallback):
         if not (backend.fallback and typo):
-            if backend.fallback and (spec.base_url or spec.api_key_env or spec.parameters):
-                raise InputError(
-                    f"{spec.model} has a server's settings, but is not an API model. "
-                    f'In {config.CONFIG_FILE}, write model = "openai:{spec.model}".'
-                )
             if backend.fallback:
-                _refuse_single_file(spec.model)
+                _require_local(spec)
             return backend.open(spec, job)
     raise unknown("model", spec.model, names)
 
 
-def _refuse_single_file(name: str) -> None:
-    """A local model is a folder, so a file would be reported as a folder that does not exist."""
+def _require_local(spec: ModelSpec) -> None:
+    """Refuse a server's settings or a single file, where a local model's folder is expected."""
+    name = spec.model
+    if spec.base_url or spec.api_key_env or spec.parameters:
+        raise InputError(
+            f"{name} has a server's settings, but is not an API model. "
+            f'In {config.CONFIG_FILE}, write model = "openai:{name}".'
+        )
     path = Path(name).expanduser() if is_on_disk(name) else None
     if name.lower().endswith(".gguf") and not (path and path.is_dir()):
         raise InputError(
@@ -95,5 +96,5 @@ def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
 
 
 def signed_name(spec: ModelSpec, identity: Identity) -> str:
-    """A second model in a signature. A local one is the same in whichever folder it is kept."""
+    """A second model's name in a signature, which for a local one leaves out its folder."""
     return f"{Path(spec.model).name}@{identity.weights}" if identity.weights else spec.model

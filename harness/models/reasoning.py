@@ -129,7 +129,7 @@ def replies(
 
 
 def _needs_room(raw: Reply, reply: Reply) -> bool:
-    """A provider that separates reasoning itself has also seen to the room for it."""
+    """Whether reasoning crowded out the reply. A provider that separates it sees to that."""
     if raw.failure or raw.reasoning is not None:
         return False
     return bool(reply.failure or (reply.reasoning and reply.cut_short))

@@ -2,10 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from harness.dialogue import Request, RoundKey
+from harness.data.predictions import read_predictions
+from harness.data.rows import Prediction
+from harness.dialogue import Dialogue, Request, RoundKey
 from harness.hashing import fingerprint
+from harness.plugins import registry
 from harness.provider import Decoding, Identity, Reply
+
+
+def read_replies(path: Path, dialogues: Sequence[Dialogue] = ()) -> list[Prediction]:
+    """The rows of a file of saved replies, in a built-in format or that of any provider."""
+    formats = (backend.reply_format for backend in registry.BACKENDS.all().values())
+    return read_predictions(path, filter(None, formats), dialogues)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from harness import InputError
 from harness.data.alignment import align
-from harness.data.predictions import read_predictions
 from harness.data.records import json_records
 from harness.dialogue import Brief, Dialogue, Turn
+from harness.models.replay import read_replies
 from harness.options import DataOptions
 from harness.plugins import registry
 from harness.task import Dataset
@@ -56,7 +56,7 @@ def dataset(shape):
 
 
 def read(path, data):
-    return list(align(read_predictions(path), data, path).values())
+    return list(align(read_replies(path, data.everything), data, path).values())
 
 
 def as_table(rows, **dialect):

@@ -14,7 +14,7 @@ from tests.leaderboard.conftest import browser  # noqa: F401
 @pytest.fixture
 def talks(isolated, monkeypatch):
     """What `serve` needs: retries that do not wait."""
-    from harness.adapters.openai import dispatch
+    from harness.remote import dispatch
 
     monkeypatch.setattr(dispatch, "FIRST_DELAY", 0.001)
     monkeypatch.setattr(dispatch, "_TICK", 0.005)

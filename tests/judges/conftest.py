@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.adapters.openai import dispatch
+from harness.remote import dispatch
 from tests.openai_server import Server
 
 TURNS = 20

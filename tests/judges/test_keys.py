@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.adapters.openai.endpoint import Endpoint
+from harness.adapters.openai.provider import OPENAI_URL
 from harness.provider import ModelSpec
+from harness.remote.endpoint import Endpoint
 from tests.openai_server import HANG_UP, Response, completion, error
 
 from .conftest import BOT, DATA, TURNS
@@ -20,6 +21,10 @@ PLACES = [
     "http://{host}/v1?api-key={key}",
     "http://{host}/{key}/v1",
 ]
+
+
+def endpoint(**alias):
+    return Endpoint(ModelSpec(model="openai:a", **alias), "OPENAI", OPENAI_URL)
 
 
 def test_a_bot_and_a_judge_on_two_servers_with_two_keys(cli, serve, monkeypatch):
@@ -112,7 +117,7 @@ def test_a_placeholder_key_leaves_the_same_word_in_a_reply(cli, serve, monkeypat
 @pytest.mark.parametrize("place", PLACES[:4])
 def test_a_new_key_is_the_same_server(place):
     addresses = [place.format(host="127.0.0.1:1", key=key) for key in (KEY, "another-key")]
-    first, second = (Endpoint(ModelSpec(model="openai:a", base_url=url)) for url in addresses)
+    first, second = (endpoint(base_url=url) for url in addresses)
     assert first.hash == second.hash
 
 
@@ -120,13 +125,13 @@ def test_a_new_key_is_the_same_server(place):
 def test_a_faulty_address_never_falls_back_to_openai(monkeypatch, address):
     monkeypatch.setenv("OPENAI_BASE_URL", address)
     with pytest.raises(harness.InputError, match="OPENAI_BASE_URL must be") as raised:
-        Endpoint(ModelSpec(model="openai:a"))
+        endpoint()
     assert KEY not in "".join(traceback.format_exception(raised.value))
 
 
 def test_openai_needs_a_key():
     with pytest.raises(harness.InputError, match="set OPENAI_API_KEY"):
-        Endpoint(ModelSpec(model="openai:a")).authorization()
+        endpoint().authorization()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import harness
-from harness.adapters.openai import dispatch
+from harness.remote import dispatch
 from tests.openai_server import HANG_UP, Response, error, out_of_quota, rate_limit
 
 from .conftest import BOT, DATA, JUDGED, TURNS, turn_of, write_talks

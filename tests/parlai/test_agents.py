@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import harness
-from harness.adapters.parlai.episode import episode
 from harness.adapters.parlai.process import VARIABLE
+from harness.adapters.parlai.provider import episode
 from harness.dialogue import Request, Turn
 from harness.models.names import open_model, resolve
 from harness.options import RunOptions

@@ -46,7 +46,7 @@ def setting(fields: dict[str, Any], **values: Any) -> Iterator[None]:
 
 
 class Driver:
-    """For any agent. It is never shown the label of the turn that it is asked for."""
+    """Drives any agent, and never shows it the label of the turn that it is asked for."""
 
     takes_decoding = False
 
@@ -105,7 +105,7 @@ class IrDriver(Driver):
         pass  # it keeps its history as it observes, and acting would search its whole file
 
     def rank(self, episode: Any, seed: int, candidates: list[str]) -> dict[str, Any]:
-        """It breaks ties by the alphabet, so only its scores can show them."""
+        """Rank with the agent's scores noted, since it hides ties by sorting them by alphabet."""
         scores, score_match = {}, ir_baseline.score_match
 
         def noted(query: Any, text: str, *arguments: Any) -> Any:
@@ -122,7 +122,7 @@ class TorchDriver(Driver):
         self.agent.self_observe(Message(text=label, episode_done=False))
 
     def play(self, episode: Any, seed: int, **fields: Any) -> tuple[Any, bool]:
-        """ParlAI would cut the context first. The oldest exchanges go instead."""
+        """Drop the oldest exchanges that do not fit, where ParlAI would cut the context."""
 
         def overflows(start: int) -> bool:
             return bool(self.observe(episode, start, **fields).get("context_truncate_rate"))
@@ -185,7 +185,7 @@ class GeneratorDriver(TorchDriver):
 
 
 def _with_top_k(factory: Any, k: int) -> Any:
-    """ParlAI samples by top-k or by top-p, and the tasks ask for one after the other."""
+    """A search factory that applies top-k before top-p. ParlAI has only one or the other."""
 
     def make(*arguments: Any, **keywords: Any) -> Any:
         search = factory(*arguments, **keywords)

@@ -31,7 +31,7 @@ class Server:
 
 
 def listen(channel: socket.socket, calls: SimpleQueue[bytes]) -> None:
-    """In a thread, so that the harness's end is noticed even while the agent is busy."""
+    """Queue the calls, and end this process when the harness ends, even if the agent is busy."""
     try:
         for line in channel.makefile("rb"):
             calls.put(line)

@@ -12,22 +12,35 @@ from pydantic import JsonValue
 from harness.dialogue import Request
 from harness.models.reasoning import ROOMS
 from harness.provider import Decoding, StructuredRequest
+from harness.remote.endpoint import Rejected
 
 from ..hf.chat import alternating
-from .client import Rejected
 
 REASONING_TOKENS = ROOMS[-1]
 """Added to the token limit of a model that turns out to spend it on reasoning."""
 
 _ROLES = {"user": "user", "agent": "assistant"}
-_LIMITS = ("max_tokens", "max_completion_tokens")
+LIMITS = ("max_tokens", "max_completion_tokens")
 _OPTIONAL = ("reasoning_effort", "top_k", "top_p", "temperature", "seed", "response_format")
 _ABOUT_ROLES = re.compile(r"\broles?\b|alternate|\b(user|system) (message|query)", re.IGNORECASE)
 _UNKNOWN = re.compile(r"support|unrecogni|unknown|unexpected|not permitted", re.IGNORECASE)
 
 
+def chat_messages(request: Request, strictness: int = 0) -> list[dict[str, str]]:
+    """A request as messages. At strictness 1 the roles alternate, and at 2 none is `system`."""
+    turns = [(_ROLES[speaker], text) for speaker, text in request.history]
+    first = [("system", request.instruction)] if request.instruction else []
+    if first and strictness > 1:
+        first, turns = [], [("user", request.instruction), *turns]
+    if strictness or not (first or turns):
+        turns = alternating(turns)
+    return [{"role": role, "content": text} for role, text in first + turns]
+
+
 @dataclass(frozen=True)
-class Dialect:
+class Compatibility:
+    """What is known so far of the requests that a server takes."""
+
     limits: tuple[str, ...]
     """The names for the token limit that are left to try."""
     fixed: dict[str, JsonValue]
@@ -38,17 +51,11 @@ class Dialect:
     reasoning_off: bool = False
     reasoning_tokens: int = 0
     strictness: int = 0
-    """1: the user speaks first, and the roles alternate. 2: there is no system turn either."""
-
-    @classmethod
-    def first(cls, is_openai: bool, fixed: dict[str, JsonValue], required: frozenset[str]) -> Self:
-        # Some servers ignore the newer name without a word, while the older is refused openly.
-        return cls(_LIMITS[::-1] if is_openai else _LIMITS, fixed, required)
 
     def parameters(self, request: Request, decoding: Decoding) -> dict[str, JsonValue]:
         limit = decoding.max_new_tokens + self.reasoning_tokens
         wanted: dict[str, JsonValue] = {"temperature": decoding.temperature}
-        if not self.fixed.keys() & _LIMITS:
+        if not self.fixed.keys() & LIMITS:
             wanted[self.limits[0]] = limit
         if decoding.temperature:
             wanted |= {"top_p": decoding.top_p, "seed": decoding.seed}
@@ -63,19 +70,10 @@ class Dialect:
             }
         return {name: wanted[name] for name in wanted if name not in self.dropped} | self.fixed
 
-    def messages(self, request: Request) -> list[dict[str, str]]:
-        turns = [(_ROLES[speaker], text) for speaker, text in request.history]
-        first = [("system", request.instruction)] if request.instruction else []
-        if first and self.strictness > 1:
-            first, turns = [], [("user", request.instruction), *turns]
-        if self.strictness or not (first or turns):
-            turns = alternating(turns)
-        return [{"role": role, "content": text} for role, text in first + turns]
-
     def after(self, rejection: Rejected, request: Request, decoding: Decoding) -> Self | None:
         """What to try next, if anything. Each step uses something up, so the steps end."""
         ours = self.parameters(request, decoding).keys() - self.fixed.keys()
-        named = [name for name in (*_LIMITS, *_OPTIONAL) if name in ours]
+        named = [name for name in (*LIMITS, *_OPTIONAL) if name in ours]
         if rejection.parameter in named:
             named = [rejection.parameter]
         else:
@@ -85,7 +83,7 @@ class Dialect:
         if not named:
             stricter = self.strictness < 2 and _ABOUT_ROLES.search(rejection.reason)
             return replace(self, strictness=self.strictness + 1) if stricter else None
-        if (name := named[0]) in _LIMITS:
+        if (name := named[0]) in LIMITS:
             swap = len(self.limits) > 1 and _UNKNOWN.search(rejection.reason)
             return replace(self, limits=self.limits[1:]) if swap else None
         if name in ("temperature", "top_p") and not self.reasoning_off:

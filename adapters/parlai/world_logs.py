@@ -4,15 +4,17 @@ import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
-from itertools import groupby, product
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.data.files import clean_text, split_lines
-from harness.data.records import blame
+from harness.data.records import blame, json_records
 from harness.data.rows import Prediction, letters, query
 from harness.dialogue import Dialogue, Turn
+from harness.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -21,33 +23,51 @@ SILENCE = "__SILENCE__"
 
 _ESCAPES = {"\\t": "\t", "\\n": "\n", "__PIPE__": "|"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+_TEXT_FORMAT = re.compile(r"\s*(?:id:[^\n\t]*\t)?text:[^\n\t]*\tlabels:")
+
+_Episode = list[Prediction]
+"""Its rows' queries are the teacher's whole texts: any context, and then the user's turn."""
 
 
-def is_episode(record: Any) -> bool:
+def read_world_log(text: str, path: Path, data: Sequence[Dialogue]) -> list[Prediction] | None:
+    """A log's rows, or None for any other file. ParlAI gives a log any suffix it is told to."""
+    if _TEXT_FORMAT.match(text):
+        episodes = _read_text_format(text, path)
+    elif _starts_with_episode(text, path):
+        episodes = _read_conversations(text, path)
+    else:
+        return None
+    return _identify(episodes, data, path) if data else [row for e in episodes for row in e]
+
+
+def _starts_with_episode(text: str, path: Path) -> bool:
+    with suppress(InputError):
+        return '"dialog"' in text and _is_episode(next(json_records(text, path), (0, None))[1])
+    return False
+
+
+def _is_episode(record: Any) -> bool:
     match record:
         case {"dialog": [[dict(), *_], *_]}:
             return True
     return False
 
 
-def is_text_format(text: str) -> bool:
-    return bool(re.match(r"\s*(?:id:[^\n\t]*\t)?text:[^\n\t]*\tlabels:", text))
-
-
-def read_conversations(records: Iterable[tuple[int, Any]], path: Path) -> list[Prediction]:
-    """`--save-format conversations`, the default: an episode a line, as pairs of acts."""
-    rows, picked = [], 0
-    for episode, (line, record) in enumerate(records):
+def _read_conversations(text: str, path: Path) -> list[_Episode]:
+    """Read `--save-format conversations`, the default: an episode a line, as pairs of acts."""
+    episodes, picked = list[_Episode](), 0
+    for line, record in json_records(text, path):
+        episodes.append(rows := [])
         with blame(path, line):
-            if not is_episode(record):
+            if not _is_episode(record):
                 raise ValueError("expected an episode of a world log")
             for number, acts in enumerate(record["dialog"], start=1):
                 match acts:
                     case [dict() as teacher, {"text": str() as reply}]:
                         labels = teacher.get("eval_labels") or teacher.get("labels")
                         label = str(labels[0]) if labels and isinstance(labels, list) else None
-                        text = str(teacher.get("text") or "")
-                        rows.append(_row(line, episode, number, text, reply, label))
+                        shown = str(teacher.get("text") or "")
+                        rows.append(Prediction(line, clean_text(reply), None, number, label, shown))
                         picked += _is_picked(teacher, acts[1])
                     case _:
                         raise ValueError(f"the agent gave no text in round {number}")
@@ -57,7 +77,7 @@ def read_conversations(records: Iterable[tuple[int, Any]], path: Path) -> list[P
             "are not comparable with those of generated replies.",
             picked,
         )
-    return rows
+    return episodes
 
 
 def _is_picked(teacher: dict[str, Any], act: dict[str, Any]) -> bool:
@@ -65,9 +85,9 @@ def _is_picked(teacher: dict[str, Any], act: dict[str, Any]) -> bool:
     return "text_candidates" in act and isinstance(offered, list) and act["text"] in offered
 
 
-def read_text_format(text: str, path: Path) -> list[Prediction]:
-    """`--save-format parlai`: an exchange a line, with the agent's reply as its label."""
-    rows, episode, number = [], 0, 0
+def _read_text_format(text: str, path: Path) -> list[_Episode]:
+    """Read `--save-format parlai`: an exchange a line, with the agent's reply as its label."""
+    episodes: list[_Episode] = [[]]
     for line, content in enumerate(split_lines(text, path), start=1):
         if not content.strip():
             continue
@@ -76,17 +96,11 @@ def read_text_format(text: str, path: Path) -> list[Prediction]:
         with blame(path, line):
             if fields.get("labels", "None") == "None":  # as ParlAI writes an act without text
                 raise ValueError("the agent gave no text")
-            number += 1
-            rows.append(_row(line, episode, number, fields.get("text", ""), fields["labels"]))
+            reply, number = clean_text(fields["labels"]), len(episodes[-1]) + 1
+        episodes[-1].append(Prediction(line, reply, round=number, query=fields.get("text", "")))
         if fields.get("episode_done", "").strip() == "True":
-            episode, number = episode + 1, 0
-    return rows
-
-
-def _row(
-    line: int, episode: int, number: int, text: str, reply: str, label: str | None = None
-) -> Prediction:
-    return Prediction(line, clean_text(reply), None, number, label, episode=episode, shown=text)
+            episodes.append([])
+    return list(filter(None, episodes))
 
 
 class _Content(NamedTuple):
@@ -106,7 +120,7 @@ _Group = dict[tuple[str, tuple[Turn, ...]], deque[Dialogue]]
 """Dialogues that a log's episode could be. Copies, with one instruction and turns, share a key."""
 
 
-def identify(rows: Sequence[Prediction], data: Sequence[Dialogue], path: Path) -> list[Prediction]:
+def _identify(episodes: list[_Episode], data: Sequence[Dialogue], path: Path) -> list[Prediction]:
     """The rows, each with the id of the dialogue that has its episode's content."""
     contents = [_of_dialogue(dialogue) for dialogue in data]
     personas = any(content.persona for content in contents)
@@ -121,25 +135,25 @@ def identify(rows: Sequence[Prediction], data: Sequence[Dialogue], path: Path) -
 
     taken: set[str] = set()
     identified = []
-    for episode in _episodes(rows):
+    for episode in episodes:
         content = _of_episode(episode)
         tries = product(_views(content, personas), (None, len(episode)))  # or it was cut short
         groups = (index(v, n).get(content.key(v, n)) for v, n in tries)
         with blame(path, episode[0].line):
-            dialogue = _choose(next(filter(None, groups), None), episode[0].shown, taken)
+            dialogue = _choose(next(filter(None, groups), None), _turn(episode[0]), taken)
         taken.add(dialogue.id)
         for row, round_, asked in zip(episode, dialogue.rounds(), content.queries, strict=False):
             # A text that ends in our query is right. Any other is left for the caller to check.
             fits = asked.endswith(_last_line(query(round_) or ""))
-            given = None if fits else row.shown.rpartition("\n")[2]
+            given = None if fits else _turn(row)
             identified.append(row._replace(dialogue=dialogue.id, query=given))
     return identified
 
 
 def _views(content: _Content, personas: bool) -> Iterator[tuple[str, ...]]:
     """The parts to match by, most first: a teacher may word context and queries in its own way."""
-    firm = ("persona",) * bool(personas and content.persona)
-    firm += ("references",) * any(content.references)
+    present = {"persona": personas and content.persona, "references": any(content.references)}
+    firm = tuple(part for part in present if present[part])
     if content.context and "persona" not in firm:
         yield (*firm, "queries", "context")
     yield (*firm, "queries")
@@ -147,8 +161,8 @@ def _views(content: _Content, personas: bool) -> Iterator[tuple[str, ...]]:
         yield firm
 
 
-def _choose(group: _Group | None, shown: str, taken: set[str]) -> Dialogue:
-    opening = shown.rpartition("\n")[2][:80]
+def _choose(group: _Group | None, opening: str, taken: set[str]) -> Dialogue:
+    opening = opening[:80]
     if group is None:
         raise ValueError(
             f"no dialogue has the persona and turns of the episode that opens with {opening!r}. "
@@ -167,16 +181,17 @@ def _choose(group: _Group | None, shown: str, taken: set[str]) -> Dialogue:
     return free[0]
 
 
-def _episodes(rows: Sequence[Prediction]) -> Iterator[list[Prediction]]:
-    return (list(episode) for _, episode in groupby(rows, key=lambda row: row.episode))
+def _turn(row: Prediction) -> str:
+    return (row.query or "").rpartition("\n")[2]
 
 
-def _of_episode(rows: Sequence[Prediction]) -> _Content:
-    lines = (line.strip().lower() for line in rows[0].shown.split("\n"))
+def _of_episode(rows: _Episode) -> _Content:
+    first = rows[0].query or ""
+    lines = (line.strip().lower() for line in first.split("\n"))
     return _Content(
-        letters(rows[0].shown.rpartition("\n")[0]),
+        letters(first.rpartition("\n")[0]),
         _persona(line.removeprefix(PERSONA) for line in lines if line.startswith(PERSONA)),
-        tuple(_last_line(row.shown) for row in rows),
+        tuple(_last_line(_turn(row)) for row in rows),
         tuple(letters(row.reference or "") for row in rows),
     )
 

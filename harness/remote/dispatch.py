@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
+import tenacity
+
 from harness.errors import RunError
 from harness.provider import Unanswered
 
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 7
 ATTEMPTS_AT_FIRST = 4
 """While nothing has been answered, a failure is more likely a wrong address than a bad moment."""
+ATTEMPTS_IF_BROKEN = 4
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 120.0
 SILENCE = 30.0
@@ -39,6 +42,16 @@ class Transient(Exception):
         self.rate_limited, self.delay = rate_limited, delay
 
 
+def retry_broken(send: Callable[[], R], is_broken: Callable[[R], bool]) -> R:
+    """The first answer that is not broken, or else the last of a few tries."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(is_broken),
+        wait=tenacity.wait_exponential(FIRST_DELAY),
+        stop=tenacity.stop_after_attempt(ATTEMPTS_IF_BROKEN),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )(send)
+
+
 class _Attempt(NamedTuple):
     start: float
     item: int
@@ -48,7 +61,7 @@ class _Attempt(NamedTuple):
 
 
 class Dispatcher(Generic[T, R]):
-    """Only `send` runs in other threads, so none of this state needs a lock."""
+    """Yields each item's index and answer. Only `send` runs in threads, so no lock is needed."""
 
     def __init__(
         self, send: Callable[[T], R], items: Sequence[T], limit: int, proven: bool = False

@@ -39,8 +39,7 @@ def train_estimator(
 def _show(checkpoint: "Checkpoint") -> None:
     from harness.stats.formatting import MISSING
 
-    from .plots import PLOTS
-    from .quality import Quality
+    from .quality import PLOTS, Quality
 
     recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
     show(f"{recipe.method} on {recipe.family}, from {recipe.base.model}", "bold")

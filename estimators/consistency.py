@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from harness.data.files import read_text
 from harness.dialogue import Dialogue
 from harness.errors import InputError
 from harness.hashing import fingerprint
-from harness.options import ScoringOptions
+from harness.options import ScoringOptions, shell_command
 from harness.plugins import registry
 from harness.provider import Job
 from harness.task import Dataset, Task
@@ -23,8 +24,8 @@ from harness.util.record import Record
 
 from . import trained
 from .contrasts import LABELS, contrast_examples
-from .course import Course
 from .options import ScorerOptions
+from .spec import TrainingSpec
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -40,14 +41,14 @@ _FEW_DIALOGUES = 200
 _NEGATIVES_NEED = "dialogues of three rounds or more, or of several personas or instructions"
 
 
-class Seen(Record):
+class TrainingHashes(Record):
     """Hashes of what an estimator was trained on."""
 
     dialogues: list[str]
     instructions: list[str]
 
     @classmethod
-    def by(cls, checkpoint: Checkpoint) -> "Seen":
+    def of(cls, checkpoint: Checkpoint) -> "TrainingHashes":
         return cls.model_validate_json(read_text(checkpoint.path / _SEEN))
 
 
@@ -84,8 +85,8 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
         )
     if len(instructions := {*sets[0].instruction_hashes.values()}) == 1:
         log.warning("With one persona, the estimator learns only to tell the agent from the user.")
-    seen = Seen(dialogues=list(dialogues), instructions=sorted(instructions))
-    course = Course(
+    seen = TrainingHashes(dialogues=list(dialogues), instructions=sorted(instructions))
+    spec = TrainingSpec(
         kind=NAME,
         family=task.family,
         base=options.base or BASE,
@@ -99,7 +100,7 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
     )
     from . import trainer
 
-    return trainer.train(course, options, progress)
+    return trainer.train(spec, options, progress)
 
 
 def find(job: Job, options: ScoringOptions) -> Checkpoint:
@@ -133,13 +134,13 @@ def open_estimator(folder: str, options: ScoringOptions) -> "Predictor":
 
 def count_seen(checkpoint: Checkpoint, dataset: Dataset) -> int:
     """How many of the dialogues the estimator was trained on."""
-    seen = set(Seen.by(checkpoint).dialogues)
+    seen = set(TrainingHashes.of(checkpoint).dialogues)
     return sum(digest in seen for digest in dataset.dialogue_hashes.values())
 
 
 def _require_same_project(found: Checkpoint, job: Job) -> None:
-    """Any file is `custom` data, so the estimator at hand may be about something else entirely."""
-    if not {*Seen.by(found).instructions} & {*job.dataset.instruction_hashes.values()}:
+    """Refuse an estimator of other instructions: every user's file counts as `custom` data."""
+    if not {*TrainingHashes.of(found).instructions} & {*job.dataset.instruction_hashes.values()}:
         raise InputError(
             "the estimator was trained on dialogues with other instructions. If it suits these "
             f"too, pass --estimator {shlex.quote(str(found.path))}. {_advice(job, taken=True)}"
@@ -147,7 +148,7 @@ def _require_same_project(found: Checkpoint, job: Job) -> None:
 
 
 def _was_trained(place: Checkpoint) -> bool:
-    """A trained folder that has lost its manifest is damaged, and must not pass for absent."""
+    """Whether a training ended here. A folder that lost its manifest must not pass for absent."""
     return place.finished or ((place.path / _SEEN).exists() and not place.started)
 
 
@@ -164,7 +165,7 @@ def _advice(job: Job, paper: bool = False, taken: bool = False) -> str:
     folder = Checkpoint.named(job.task.family, NAME, name).path
     return (
         f"Else pass --estimator {shlex.quote(str(folder))} after training it with: "
-        f"{_command(job, paper)} {shlex.join(['--out', str(folder)])}"
+        f"{_command(job, paper, folder)}"
     )
 
 
@@ -195,20 +196,14 @@ def _distinct(sets: list[Dataset], without: Dataset) -> dict[str, Dialogue]:
 
 
 def _variant(sample: bool, with_tests: bool) -> str | None:
-    """Neither of these may take the place of the estimator for ordinary runs."""
-    return "+".join(["sample"] * sample + ["paper"] * with_tests) or None
+    """The name that keeps such an estimator apart from the one for ordinary runs."""
+    return "+".join(name for name, on in (("sample", sample), ("paper", with_tests)) if on) or None
 
 
-def _command(job: Job, paper: bool) -> str:
-    words = ["harness", "train-estimator", "--task", job.name]
-    for option in ("data", "instructions"):
-        if path := getattr(job.options, option):
-            words += [f"--{option}", str(path)]
-    if job.options.sample:
-        words.append("--sample")
-    if paper:
-        words += ["--protocol", "paper"]
-    return shlex.join(words)
+def _command(job: Job, paper: bool, out: Path | None = None) -> str:
+    options = {name: getattr(job.options, name) for name in ("data", "instructions", "sample")}
+    options |= {"protocol": "paper" if paper else None, "out": out}
+    return shell_command("train-estimator", {"task": job.name} | options)
 
 
 KIND = ClassifierType(train, open_estimator)

@@ -6,7 +6,7 @@ from random import Random
 from harness.classifier import Contrast
 from harness.dialogue import Dialogue, Round
 
-from .course import LabelledPassage
+from .spec import LabelledPassage
 
 INCONSISTENT, CONSISTENT = LABELS = ("inconsistent", "consistent")
 
@@ -19,7 +19,7 @@ def contrast_examples(
     most_turns: int | None = None,
     reserve: Sequence[Dialogue] = (),
 ) -> Iterator[LabelledPassage]:
-    """`reserve` lends negatives to the rounds for which `dialogues` hold none."""
+    """Yield each real reply and its negatives, which `reserve` lends if `dialogues` hold none."""
     offers = [contrast.negatives(dialogues), contrast.negatives(reserve)]
     rounds = [(n, r) for n, d in enumerate(dialogues) for r in d.rounds() if r.reference]
     if most_turns and most_turns < len(rounds):
@@ -36,7 +36,7 @@ def contrast_examples(
 
 
 def _take(offered: Iterable[str], count: int, round_: Round) -> list[str]:
-    """Distinct lines, none of which the agent really says in this dialogue."""
+    """Up to `count` distinct lines, none of which the agent really says in this dialogue."""
     seen = {"", *(t.text.casefold() for t in round_.dialogue.turns if t.speaker == "agent")}
     taken: list[str] = []
     for line in offered:

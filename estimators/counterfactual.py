@@ -17,7 +17,7 @@ from harness.training.schedule import Schedule
 from harness.util.progress import Progress
 
 from . import trained
-from .course import Course, LabelledPassage
+from .spec import LabelledPassage, TrainingSpec
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -63,8 +63,8 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
         options = options.model_copy(update={"max_length": MAX_LENGTH})
     from . import trainer
 
-    course = Course(NAME, AMCD.folder, base, LABELS, schedule, examples, held_out)
-    return trainer.train(course, options, progress)
+    spec = TrainingSpec(NAME, AMCD.folder, base, LABELS, schedule, examples, held_out)
+    return trainer.train(spec, options, progress)
 
 
 def open_detector(name: str, options: ScoringOptions) -> "Predictor":

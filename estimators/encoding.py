@@ -10,6 +10,8 @@ Row = dict[str, list[int]]
 
 
 class PassageEncoder:
+    """Tokenises and pads passages for one model, within its window."""
+
     def __init__(self, tokenizer: Any, model: Any, max_length: int | None = None) -> None:
         if tokenizer.pad_token is None:
             raise InputError(f"{model.name_or_path} is not an encoder: it has no padding token.")
@@ -18,7 +20,7 @@ class PassageEncoder:
         self.max_length: int = min(limit for limit in limits if limit and limit > 0)
 
     def encode(self, passages: Sequence[Passage]) -> list[Row | None]:
-        """Spare pieces are dropped one at a time. None stands for what is too long even then."""
+        """Tokenise passages, dropping spare pieces until each fits. None is one that never does."""
         rows: list[Row | None] = [None] * len(passages)
         todo, dropped = list(range(len(passages))), 0
         while todo:

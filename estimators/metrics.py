@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from harness.classifier import Passage, Probabilities, likeliest
 from harness.data.pairs import CONTRADICTION, ENTAILMENT
 from harness.dialogue import Round
 from harness.errors import InputError
-from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric import Case, Measure, Measurement, Metric, Verdict
 from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
@@ -19,7 +20,7 @@ from . import consistency, nli, trained
 from .contrasts import CONSISTENT
 from .options import ScorerOptions
 from .quality import Quality
-from .scorer import ClassifierScorer, Verdict, ceiling, mean_of
+from .scorer import ClassifierScorer
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +61,9 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
         f"|trained-on:{splits}|v:1",
         estimator,
         lambda round_, reply: [context(round_)._replace(second=reply)],
-        lambda answers: {"score": answers[0][1][CONSISTENT]},
+        lambda answers: Verdict(answers[0][1][CONSISTENT]),
     )
-    about: Verdict = {
+    about = {
         "base": recipe.base.model,
         "auc": auc,
         "brier": quality.brier.value,
@@ -70,10 +71,7 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
     }
 
     def compute(cases: Sequence[Case]) -> Measurement:
-        verdicts = scorer.stored(cases)
-        tally = mean_of(verdicts, "score")
-        details: Verdict = {"scorer_key": scorer.key, "estimator": about, "seen_in_training": seen}
-        return Measurement(tally, ceiling(verdicts), len(cases) - len(tally.turns), details)
+        return scorer.measure(cases, len(cases), estimator=about, seen_in_training=seen)
 
     return Measure(scorer.signature, compute, scorer)
 
@@ -92,14 +90,12 @@ def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
     scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)
 
     def compute(cases: Sequence[Case]) -> Measurement:
-        verdicts = scorer.stored(cases)
-        tally, due = mean_of(verdicts, "score"), sum(bool(_persona(c.round)) for c in cases)
+        found = scorer.measure(cases, sum(bool(_persona(r)) for r, _ in cases), nli=model.name)
+        verdicts = (sample.verdict(scorer.key) for _, sample in cases)
         rate = Tally.of_scores(
-            None if v["score"] is None else bool(v["contradicted"]) for v in verdicts
+            None if v.value is None else bool(v.evidence["contradicted"]) for v in verdicts
         )
-        parts = ceiling(verdicts) | {"contradiction_rate": rate}
-        details: Verdict = {"scorer_key": scorer.key, "nli": model.name}
-        return Measurement(tally, parts, due - len(tally.turns), details)
+        return replace(found, parts={**found.parts, "contradiction_rate": rate})
 
     return Measure(signature, compute, scorer)
 
@@ -116,11 +112,11 @@ def _count_relations(answers: list[tuple[Passage, Probabilities]]) -> Verdict:
     entailed = [sentence for sentence, call in calls if call == ENTAILMENT]
     contradicted = [sentence for sentence, call in calls if call == CONTRADICTION]
     score = len(entailed) - len(contradicted)
-    return {"score": score, "entailed": [*entailed], "contradicted": [*contradicted]}
+    return Verdict(score, evidence={"entailed": entailed, "contradicted": contradicted})
 
 
 def _persona(round_: Round) -> Sequence[str]:
-    """Its sentences. A persona in one piece is a paragraph, and a list is already split."""
+    """The persona's sentences. One in one piece is a paragraph, and a list is already split."""
     pieces = [piece for piece in round_.dialogue.brief.persona if piece]
     return _sentences(pieces[0]) if len(pieces) == 1 else pieces
 

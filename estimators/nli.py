@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.classifier import ClassifierOptions, ClassifierType, Passage
+from harness.data.corpus import Corpus, Official, Source
 from harness.data.pairs import DEV, RELATIONS, TRAIN, read_pairs, relation
 from harness.errors import InputError, loading
 from harness.options import ScoringOptions
@@ -14,10 +15,9 @@ from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 from harness.util.progress import Progress
 
-from .corpora import DNLI
-from .course import Course, LabelledPassage
 from .options import ScorerOptions
 from .probe import probe
+from .spec import LabelledPassage, TrainingSpec
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -30,6 +30,19 @@ THESIS = "ynie/albert-xxlarge-v2-snli_mnli_fever_anli_R1_R2_R3-nli"
 ALIASES = {"deberta": DEFAULT, "albert": THESIS}
 SCHEDULE = Schedule(learning_rate=3e-5, batch_size=32, epochs=1, warmup=500)
 
+DNLI = Corpus(
+    folder="dnli",
+    credit="Welleck et al. 2019",
+    files={TRAIN: Official(), DEV: Official()},
+    sources=(
+        Source(
+            "https://drive.usercontent.google.com/download"
+            "?id=1WtbXCv3vPB5ql6w0FVDmAEMmWadbrCuG&export=download&confirm=t",
+            "sha256:1164b0d9a0a1a6006891a6d4435a6a813464bc9b1e2f1ec5ce28c47267ad5e42",
+        ),
+    ),
+)
+
 
 def train(task: str | None, options: ClassifierOptions, progress: Progress) -> Checkpoint:
     if task:
@@ -40,7 +53,7 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
         _examples(path, options.limit) for path in DNLI.locate([TRAIN, DEV], options.data)
     )
     base = options.base or DEFAULT
-    course = Course(
+    spec = TrainingSpec(
         kind=NAME,
         family=DNLI.folder,
         base=ALIASES.get(base, base),
@@ -52,12 +65,12 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
     )
     from . import trainer
 
-    return trainer.train(course, options, progress)
+    return trainer.train(spec, options, progress)
 
 
 @loading()
 def open_nli(name: str, options: ScoringOptions) -> "Predictor":
-    """Its labels are the three `RELATIONS`, whatever the model calls them."""
+    """Load an NLI model. Its labels become the three `RELATIONS`, whatever it calls them."""
     from harness.local.files import ModelFiles
     from harness.local.loading import Loader
 
@@ -89,7 +102,7 @@ def _locate(name: str) -> str:
 
 
 def _labels(name: str, own: list[str], given: tuple[str, ...] | None) -> list[str]:
-    """The order differs between checkpoints, so it is never guessed."""
+    """The relations in the model's order. That differs between models, so it is never guessed."""
     if len(own) != len(RELATIONS):
         raise InputError(f"{name} is not an NLI model: it has {len(own)} labels, not three.")
     labels = [relation(label) or label for label in given or own]

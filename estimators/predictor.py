@@ -1,6 +1,6 @@
 """The batched predictor behind every classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from transformers import AutoModelForSequenceClassification
@@ -8,6 +8,7 @@ from transformers import AutoModelForSequenceClassification
 from harness.classifier import Passage, Probabilities
 from harness.errors import RunError
 from harness.hashing import fingerprint_files
+from harness.local.batching import batches_by_length
 from harness.local.device import choose_device
 from harness.local.files import ModelFiles
 from harness.local.loading import Loader
@@ -25,12 +26,12 @@ _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 class Predictor:
-    """Sorts by length, pads each batch on its own, and never computes a passage twice."""
+    """A classifier that batches passages by length, and never computes one twice."""
 
     def __init__(
         self, files: ModelFiles, options: ScoringOptions, labels: Sequence[str] | None = None
     ) -> None:
-        """`labels` renames the model's own, in their order."""
+        """Load the model. `labels` renames its own, in their order."""
         # In a run, --dtype is the tested model's, and must not make its scores incomparable.
         shared = None if isinstance(options, ModelOptions) else options.dtype
         dtype = ScorerOptions.of(options).scorer_dtype or shared or "float32"
@@ -48,7 +49,7 @@ class Predictor:
     def predict(self, passages: Sequence[Passage]) -> list[Probabilities | None]:
         new = [passage for passage in dict.fromkeys(passages) if passage not in self._known]
         rows = {p: row for p, row in zip(new, self.encoder.encode(new), strict=True) if row}
-        batches = list(self._batches(rows))
+        batches = self._batches(rows)
         # Nothing is read back before the last batch is queued, so that a GPU is never idle.
         outputs = [self._forward([rows[passage] for passage in batch]) for batch in batches]
         found: dict[Passage, Probabilities | None] = dict.fromkeys(new)
@@ -63,21 +64,11 @@ class Predictor:
         self._known |= found
         return [self._known[passage] for passage in passages]
 
-    def _batches(self, rows: dict[Passage, Row]) -> Iterator[list[Passage]]:
+    def _batches(self, rows: dict[Passage, Row]) -> list[list[Passage]]:
         budget = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
-        lengths = {passage: len(row["input_ids"]) for passage, row in rows.items()}
-        batch: list[Passage] = []
-        padding = 0
-        for passage in sorted(rows, key=lambda passage: -lengths[passage]):
-            if batch:
-                width = lengths[batch[0]]
-                padding += width - lengths[passage]
-                if (len(batch) + 1) * width > budget or padding > _MOST_PADDING * budget:
-                    yield batch
-                    batch, padding = [], 0
-            batch.append(passage)
-        if batch:
-            yield batch
+        passages, lengths = list(rows), [len(row["input_ids"]) for row in rows.values()]
+        batches = batches_by_length(lengths, budget, _MOST_PADDING * budget)
+        return [[passages[index] for index in batch] for batch in batches]
 
     @torch.inference_mode()
     def _forward(self, rows: Sequence[Row]) -> torch.Tensor:

@@ -1,20 +1,23 @@
 """How good a classifier is on held-out examples."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from harness.classifier import Probabilities
+from harness.data.templating import load_template
 from harness.metric.tally import Floats, Ints
 from harness.stats.estimate import Estimate
 from harness.stats.interval import critical_value, standard_error
 from harness.training.checkpoint import Checkpoint
 from harness.util.record import Record
 
-from .course import LabelledPassage
+from .spec import LabelledPassage
 
+FIGURES, PLOTS = "report.json", "report.svg"
 BINS = 10
 _MOST_FOLDS = 100
 _MOST_ROC_POINTS = 200
@@ -27,7 +30,7 @@ class Bin(Record):
 
 
 class Quality(Record):
-    """Beyond two labels, each is set against the rest, and all those decisions are pooled."""
+    """A classifier's figures. Beyond two labels, each is set against the rest, and all pooled."""
 
     examples: int
     positive_share: float
@@ -44,7 +47,7 @@ class Quality(Record):
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Quality":
-        """As training measured it, without the curves."""
+        """The figures that training measured, without the curves."""
         return cls.model_validate(checkpoint.manifest.report["quality"])
 
 
@@ -77,6 +80,13 @@ def assess(
     )
 
 
+def write_report(folder: Path, title: str, quality: Quality) -> None:
+    """Write the figures as JSON, and the curves as one SVG image."""
+    draw = load_template(Path(__file__).with_name(f"{PLOTS}.jinja"))
+    (folder / PLOTS).write_text(draw({"title": title, **vars(quality)}), encoding="utf-8")
+    (folder / FIGURES).write_text(quality.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
 def _bins(truth: Floats, scores: Floats) -> list[Bin]:
     places = np.minimum((scores * BINS).astype(int), BINS - 1)
     return [
@@ -86,7 +96,7 @@ def _bins(truth: Floats, scores: Floats) -> list[Bin]:
 
 
 def _jackknife(statistic: Callable[[Any], float], folds: Ints) -> Estimate:
-    """Leaves out whole dialogues, in at most a hundred groups, because AUC is not a sum."""
+    """A statistic with its interval. AUC is not a sum, so dialogues are left out in 100 groups."""
     value, count = float(statistic(slice(None))), int(folds.max()) + 1
     if count < 2:
         return Estimate(value=value)

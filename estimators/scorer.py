@@ -1,20 +1,17 @@
 """Scores replies with a classifier, and the references too, which are the ceiling."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
-
-from pydantic import JsonValue
 
 from harness.classifier import Classifier, Passage, Probabilities
 from harness.dialogue import Round
 from harness.hashing import fingerprint
-from harness.metric import Case
+from harness.metric import Case, Measurement, Verdict, scorer_key
 from harness.metric.tally import Tally
 
-from . import memo
-
-Verdict = dict[str, JsonValue]
+from . import score_cache
 
 # Turns that are sorted by length together, and that a kill can lose. The first windows are small,
 # so that progress shows early.
@@ -23,15 +20,17 @@ _FIRST_WINDOW, _WINDOW = 16, 128
 
 @dataclass(frozen=True)
 class ClassifierScorer:
+    """A scorer whose verdicts also hold the score of the round's reference."""
+
     signature: str
     classifier: Classifier
     passages: Callable[[Round, str], list[Passage] | None]
     """What the classifier reads of a reply in a round. None if that round does not count."""
     decide: Callable[[list[tuple[Passage, Probabilities]]], Verdict]
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return f"{self.signature.partition('|')[0]}:{fingerprint(self.signature)}"
+        return scorer_key(self.signature)
 
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
         start = 0
@@ -39,24 +38,28 @@ class ClassifierScorer:
             yield from enumerate(self._score(window), start)
             start += len(window)
 
-    def stored(self, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        key = self.key
-        return [(case.sample.verdicts or {})[key] for case in cases]
+    def measure(self, cases: Sequence[Case], due: int, **details: Any) -> Measurement:
+        """The mean score, with the references' as a part. `due` turns should have had one."""
+        verdicts = [sample.verdict(self.key) for _, sample in cases]
+        found = Measurement.of(verdicts, self.key, **details)
+        references = Tally.of_scores(verdict.evidence["reference_score"] for verdict in verdicts)
+        parts = {"references": references} if len(references.turns) else {}
+        return replace(found, parts=parts, unscored=due - len(found.tally.turns))
 
     def _score(self, cases: Sequence[Case]) -> list[Verdict]:
         replies = [self._read(round_, sample.response) for round_, sample in cases]
         references = [self._read(round_, round_.reference) for round_, _ in cases]
         keys = [fingerprint([self.signature, side]) for side in references]
-        known = memo.recall(keys)
+        known = score_cache.load(keys)
         new = {key: side for key, side in zip(keys, references, strict=True) if key not in known}
         passages = [passage for side in [*replies, *new.values()] for passage in side or ()]
         found = dict(zip(passages, self.classifier.predict(passages), strict=True))
-        scores = {key: self._verdict(side, found)["score"] for key, side in new.items()}
-        memo.remember(scores)
+        scores = {key: self._verdict(side, found).value for key, side in new.items()}
+        score_cache.save(scores)
         known |= scores
         return [
-            self._verdict(side, found) | {"reference_score": known[key]}
-            for side, key in zip(replies, keys, strict=True)
+            replace(verdict, evidence={**verdict.evidence, "reference_score": known[key]})
+            for verdict, key in zip((self._verdict(r, found) for r in replies), keys, strict=True)
         ]
 
     def _read(self, round_: Round, text: str | None) -> list[Passage] | None:
@@ -67,14 +70,5 @@ class ClassifierScorer:
     ) -> Verdict:
         answers = [(passage, answer) for passage in passages or () if (answer := found[passage])]
         if passages is None or len(answers) < len(passages):
-            return {"score": None}
+            return Verdict()
         return self.decide(answers)
-
-
-def mean_of(verdicts: Sequence[Mapping[str, Any]], field: str) -> Tally:
-    return Tally.of_scores(verdict[field] for verdict in verdicts)
-
-
-def ceiling(verdicts: Sequence[Mapping[str, Any]]) -> dict[str, Tally]:
-    references = mean_of(verdicts, "reference_score")
-    return {"references": references} if len(references.turns) else {}

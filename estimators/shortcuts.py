@@ -8,7 +8,7 @@ _READ_THE_FIRST_TOKEN = ("bert", "roberta", "xlm-roberta", "electra", "deberta-v
 
 
 def add_shortcuts(model: Any) -> None:
-    """The logits and their gradients stay as they were."""
+    """Add the hooks that suit the model. The logits and their gradients stay as they were."""
     if model.config.model_type not in _READ_THE_FIRST_TOKEN:
         return
     layers = model.base_model.encoder.layer
@@ -20,12 +20,12 @@ def add_shortcuts(model: Any) -> None:
 
 
 def _first_token_only(_: Any, states: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """After the last attention no token affects another, and the head reads only the first."""
+    """Keep the token that the head reads. After the last attention, no other affects it."""
     return tuple(state[:, :1] for state in states)
 
 
 def _near_offsets_only(attention: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    """DeBERTa scores every token against 512 offsets, of which 25 tokens can have only 49."""
+    """Keep those of DeBERTa's 512 offsets that can occur: 25 tokens have only 49."""
     table = keywords["rel_embeddings"]
     middle = len(table) // 2
     attention.pos_ebd_size = reach = min(arguments[0].shape[1], middle)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @loading()
 def verified(folder: str | Path, kind: str, noun: str) -> Checkpoint:
-    """`noun` is what a classifier of this kind is called."""
+    """The checkpoint in `folder`, if it is whole and of this kind, which errors call `noun`."""
     checkpoint = Checkpoint(Path(folder).expanduser())
     if (method := checkpoint.manifest.recipe.method) != kind:
         raise InputError(f"{folder} is not a {kind} {noun}: it holds {method}.")

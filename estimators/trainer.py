@@ -1,4 +1,4 @@
-"""The trainer behind every classifier: any encoder, with a head for the course's labels."""
+"""The trainer behind every classifier: any encoder, with a head for a spec's labels."""
 
 import logging
 import math
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import transformers
 from pydantic import JsonValue
+from transformers import AutoModelForSequenceClassification
 
 from harness.classifier import ClassifierOptions, Probabilities
 from harness.errors import InputError
@@ -22,19 +23,17 @@ from harness.options import ScoringOptions
 from harness.store.results import MIN_COVERAGE
 from harness.training import processes
 from harness.training.checkpoint import Base, Checkpoint, Recipe
-from harness.training.draft import CheckpointWriter, claim
 from harness.training.loop import fit
 from harness.training.objective import Objective
 from harness.training.schedule import Schedule
+from harness.training.writer import CheckpointWriter, open_checkpoint
 from harness.util.progress import Progress
 
-from .course import Course, LabelledPassage
 from .encoding import PassageEncoder
-from .head import with_head
-from .plots import write_report
 from .predictor import Predictor, fingerprint_model
-from .quality import assess
+from .quality import assess, write_report
 from .shortcuts import add_shortcuts
+from .spec import LabelledPassage, TrainingSpec
 
 log = logging.getLogger(__name__)
 
@@ -43,29 +42,29 @@ _CPU_PASS_CHARACTERS = 10_000  # a step is sorted by length, so small passes hol
 _CHUNK = 1024
 
 
-def train(course: Course, options: ClassifierOptions, progress: Progress) -> Checkpoint:
+def train(spec: TrainingSpec, options: ClassifierOptions, progress: Progress) -> Checkpoint:
     device = processes.join(options.device)
-    spec, checkpoint = resolve(course.base), course.checkpoint(options)
-    files, schedule = ModelFiles(spec.model, spec.revision), _schedule(course, options)
+    base, checkpoint = resolve(spec.base), spec.checkpoint(options)
+    files, schedule = ModelFiles(base.model, base.revision), _schedule(spec, options)
     how = options.model_dump(include={"max_length", "dropout"})
     recipe = Recipe(
-        method=course.kind,
+        method=spec.kind,
         base=Base(model=files.name, revision=files.revision, weights=fingerprint_model(files)),
-        family=course.family,
-        data=fingerprint([_digest(course.train), _digest(course.valid)]),
-        settings=schedule.model_dump() | course.settings | how | {"dtype": _dtype(options)},
+        family=spec.family,
+        data=fingerprint([_digest(spec.train), _digest(spec.valid)]),
+        settings=schedule.model_dump() | spec.settings | how | {"dtype": _dtype(options)},
     )
-    with claim(checkpoint.path, recipe, options.overwrite) as draft:
-        if draft:
-            _learn(course, files, schedule, draft, options, device, progress)
+    with open_checkpoint(checkpoint.path, recipe, options.overwrite) as writer:
+        if writer:
+            _learn(spec, files, schedule, writer, options, device, progress)
     return Checkpoint(checkpoint.path)
 
 
 def _learn(
-    course: Course,
+    spec: TrainingSpec,
     files: ModelFiles,
     schedule: Schedule,
-    draft: CheckpointWriter,
+    writer: CheckpointWriter,
     options: ClassifierOptions,
     device: torch.device,
     progress: Progress,
@@ -73,10 +72,10 @@ def _learn(
     loader = Loader(files, trust_remote_code=False)
     tokenizer = loader.tokenizer()
     transformers.set_seed(schedule.seed)
-    model = with_head(loader, course, device)
+    model = _load_with_head(loader, spec, device)
     encoder = PassageEncoder(tokenizer, model, options.max_length)
     tokenizer.model_max_length = encoder.max_length  # saved, so that scoring cuts as training did
-    examples, held_out = (_that_fit(part, encoder) for part in (course.train, course.valid))
+    examples, held_out = (_that_fit(part, encoder) for part in (spec.train, spec.valid))
     add_shortcuts(model)
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout) and options.dropout is not None:
@@ -86,28 +85,60 @@ def _learn(
         options = options.model_copy(update={"micro_batch_size": size})
     objective = Objective(partial(_loss, model, encoder), length=_characters)
     dtype = getattr(torch, _dtype(options))
-    fitted = fit(model, objective, examples, [], schedule, draft, options, device, dtype, progress)
+    fitted = fit(model, objective, examples, [], schedule, writer, options, device, dtype, progress)
     if not processes.is_main():
-        return draft.publish(lambda folder: None, {})
+        return writer.publish(lambda folder: None, {})
     report: dict[str, JsonValue] = fitted.report | {"examples": len(examples)}
 
     def save(folder: Path) -> None:
-        """The report is measured on the saved files, so it describes what a run will load."""
+        """Save the model, and measure the saved files, which are what a run will load."""
         model.save_pretrained(folder, state_dict=model.state_dict() | fitted.weights)
         tokenizer.save_pretrained(folder)
-        for name, text in course.files.items():
+        for name, text in spec.files.items():
             (folder / name).write_text(text, encoding="utf-8")
         found = _predict(folder, held_out, options, progress)
-        quality = assess(course.labels, held_out, found)
-        write_report(folder, f"{course.kind} on {course.family}, from {files.name}", quality)
+        quality = assess(spec.labels, held_out, found)
+        write_report(folder, f"{spec.kind} on {spec.family}, from {files.name}", quality)
         report["quality"] = quality.model_dump(exclude={"roc", "calibration"}, exclude_none=True)
 
-    return draft.publish(save, report)
+    return writer.publish(save, report)
 
 
-def _schedule(course: Course, options: ClassifierOptions) -> Schedule:
-    """The papers' 500 steps of warm-up would take up the whole of a short training."""
-    schedule, steps = course.schedule, course.schedule.steps(len(course.train))
+def _load_with_head(loader: Loader, spec: TrainingSpec, device: torch.device) -> Any:
+    """The encoder with a head for the labels. Any other weight that is missing is an error."""
+    config = loader.config()
+    own = [spec.spelling(config.id2label[index]) for index in range(config.num_labels)]
+    labels = own if sorted(map(str, own)) == sorted(spec.labels) else spec.labels
+    config.id2label = dict(enumerate(labels))
+    config.label2id = {label: index for index, label in enumerate(labels)}
+    config.problem_type = "single_label_classification"
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # it would warn that the new head is new
+    try:
+        with loader.loading("weights"):
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                loader.files.name,
+                config=config,
+                dtype=torch.float32,
+                # On a CPU, the fused kernel's backward pass is the slower one.
+                attn_implementation="eager" if device.type == "cpu" else None,
+                weights_only=True,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                **loader.arguments,
+            )
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    body = f"{model.base_model_prefix}."
+    if lost := sorted(name for name in new if name.startswith(body) and "pooler" not in name):
+        raise InputError(f"{loader.files.name} lacks {lost[0]}, which would be random.")
+    return model
+
+
+def _schedule(spec: TrainingSpec, options: ClassifierOptions) -> Schedule:
+    """The spec's schedule, with less warm-up if that would take up much of a short training."""
+    schedule, steps = spec.schedule, spec.schedule.steps(len(spec.train))
     if options.warmup is None and schedule.warmup > _MOST_WARMUP * steps:
         return schedule.model_copy(update={"warmup": _MOST_WARMUP})
     return schedule

@@ -4,12 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import (
-    TYPE_CHECKING,
-    NamedTuple,
-    Protocol,
-    runtime_checkable,
-)
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from pydantic import Field
 
@@ -39,7 +34,7 @@ class Passage(NamedTuple):
 
 
 Probabilities = dict[str, float]
-"""By label."""
+"""Each label's probability."""
 
 
 def likeliest(probabilities: Probabilities) -> str:
@@ -49,10 +44,10 @@ def likeliest(probabilities: Probabilities) -> str:
 class Classifier(Protocol):
     @property
     def signature(self) -> str:
-        """Changes with whatever could change a prediction."""
+        """A text that changes with whatever could change a prediction."""
 
     def predict(self, passages: Sequence[Passage]) -> list[Probabilities | None]:
-        """None stands for a passage that is too long even without its spare pieces."""
+        """Each passage's probabilities, or None if it is too long without its spare pieces."""
 
 
 Negatives = Callable[[Round, int, Random], Iterable[str]]

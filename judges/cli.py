@@ -68,7 +68,7 @@ def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
     count = len(pair.items[: options.limit])
     if as_json:
         print(json.dumps({"page": str(out), "dialogues": count}))
-    say(f"Saved {count:,} dialogue{'s' * (count != 1)} in {out}. Send it to each rater.")
+    say(f"Saved {count:,} dialogue{'' if count == 1 else 's'} in {out}. Send it to each rater.")
     say("To merge their ratings, name the files that they save after the two runs.", "dim")
 
 
@@ -96,7 +96,7 @@ def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
     missing = [gap for gap in missing if gap not in answered]
     for rater, group in groupby(missing, lambda gap: gap.rater):
         gaps = [f"{gap.question} in dialogue {gap.dialogue!r}" for gap in group]
-        more = ", and more that --json lists" * (len(gaps) > _MISSING_SHOWN)
+        more = ", and more that --json lists" if len(gaps) > _MISSING_SHOWN else ""
         named = ", ".join(gaps[:_MISSING_SHOWN])
         say(f"{rater!r} left {len(gaps):,} unanswered: {named}{more}.", "yellow")
     models = [run.results.model for run in pair.runs]

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def _as_typed(choice: object) -> object:
-    """Raters fill in what they skipped in an editor."""
+    """A choice in any case or spacing, since raters fill in what they skipped in an editor."""
     return choice.strip().lower() or None if isinstance(choice, str) else choice
 
 

@@ -39,7 +39,7 @@ def isolated(tmp_path, monkeypatch):
     for plugins in (registry.TASKS, registry.METRICS, registry.BACKENDS):
         monkeypatch.setitem(vars(plugins), "_registered", {})
     cache = tmp_path.with_name(f"{tmp_path.name}.sqlite3")
-    monkeypatch.setattr("harness.estimators.memo.location", lambda: cache)
+    monkeypatch.setattr("harness.estimators.score_cache.location", lambda: cache)
 
 
 @pytest.fixture

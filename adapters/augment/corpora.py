@@ -22,7 +22,7 @@ UPSTREAM_LABELS = dict(zip(pairs.RELATIONS, ("positive", "neutral", "negative"),
 
 
 def training_files(dataset: Dataset, data: Path | None) -> list[Path]:
-    """The dialogues' file, and then Dialogue NLI's."""
+    """The paths of the dialogues' training file and of Dialogue NLI's."""
     return [
         *registry.CORPORA.get(FAMILY).locate(dataset.files, data),
         *registry.CORPORA.get("dnli").locate([pairs.TRAIN], data),
@@ -30,7 +30,7 @@ def training_files(dataset: Dataset, data: Path | None) -> list[Path]:
 
 
 class Corpora:
-    """Reads everything at the start, so that a bad file shows before any answer is paid for."""
+    """The source files. They are read at once, so a bad one shows before an answer is paid for."""
 
     def __init__(self, dataset: Dataset, options: DataOptions) -> None:
         self.dialogues, self.pairs = training_files(dataset, options.data)
@@ -46,7 +46,7 @@ class Corpora:
     def write(
         self, folder: Path, replies: Mapping[RoundKey, str], new_pairs: Sequence[Any]
     ) -> dict[str, str]:
-        """Gives a hash of each file that was augmented. Held-out files are copied as they are."""
+        """Write the augmented files, and return their hashes. Held-out files are only copied."""
         lines = list(self.lines)
         for key, reply in replies.items():
             lines[self.line_of[key]] = _with_reply(lines[self.line_of[key]], reply.encode())
@@ -67,7 +67,7 @@ class Corpora:
 
 
 def _with_reply(line: bytes, reply: bytes) -> bytes:
-    """The reply is also the last of its line's candidates."""
+    """A line with another reply, which is also the last of its candidates."""
     text = line.rstrip(b"\t\r\n")
     cells = text.split(b"\t")
     cells[1] = reply

@@ -1,26 +1,24 @@
 """The folder that `augment` writes: a data root, with a record of how it was made."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.data.files import read_text
-from harness.errors import InputError, RunError
+from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.provider import Decoding, Identity, Usage
-from harness.store.journal import read_versioned
-from harness.store.ownership import refuse_other
+from harness.store.claim import FolderKind
+from harness.store.journal import read_versioned, write_json
 from harness.util.atomic import write_atomically
-from harness.util.lock import hold
 from harness.util.record import Key, Record
 
 FORMAT = 1
-PLAN, JOURNAL = "augmentation.json", "journal.jsonl"
+KEY, JOURNAL = "augmentation.json", "journal.jsonl"
 REPORT, TABLE = "report.json", "report.md"
 
 
 class AugmentationKey(Key):
-    """Everything that decides the writer's answers. They are reused only under an equal plan."""
+    """Everything that decides the writer's answers. They are reused only under an equal key."""
 
     format: int = FORMAT
     source: str
@@ -33,6 +31,8 @@ class AugmentationKey(Key):
 
 
 class AugmentationReport(Record):
+    """How a finished augmentation was made, and its counts."""
+
     format: int = FORMAT
     model: str
     style: str
@@ -54,7 +54,7 @@ class AugmentationReport(Record):
     """A hash of each augmented file, by its path in the folder."""
 
     def rows(self) -> list[tuple[str, str]]:
-        """The first three are those of the thesis's Table 6.1."""
+        """The report as a table. The first three rows are those of the thesis's Table 6.1."""
         asked = self.dialogues - self.detected
         counts = {
             "Total dialogues": self.dialogues,
@@ -76,40 +76,26 @@ class AugmentationReport(Record):
     def save(self, folder: Path) -> None:
         rows = [("Statistic", "Value"), ("---", "---:"), *self.rows()]
         write_atomically(folder / TABLE, (f"| {a} | {b} |\n".encode() for a, b in rows))
-        write_atomically(folder / REPORT, [self.model_dump_json(indent=2).encode(), b"\n"])
+        write_json(folder / REPORT, self)
 
 
 def digest(path: Path) -> str:
-    """Of the text, so that a copy with other line ends is the same data."""
+    """A hash of a file's text, so that a copy with other line ends is the same data."""
     return fingerprint(read_text(path))
 
 
-def refuse_other_content(folder: Path, plan: AugmentationKey) -> None:
-    stored = (
-        read_versioned(AugmentationKey, folder / PLAN, FORMAT)
-        if (folder / PLAN).is_file()
-        else None
-    )
-    refuse_other(folder, stored, plan, "augmentation", "exists, and augment did not write it")
+def _stored_key(folder: Path) -> AugmentationKey | None:
+    file = folder / KEY
+    return read_versioned(AugmentationKey, file, FORMAT) if file.is_file() else None
 
 
-@contextmanager
-def claim(folder: Path, plan: AugmentationKey) -> Iterator[None]:
-    with hold(folder):
-        refuse_other_content(folder, plan)
-        try:
-            write_atomically(folder / PLAN, [plan.model_dump_json(indent=2).encode(), b"\n"])
-            yield
-        except OSError as error:
-            raise RunError(
-                f"{error}. The answers are kept, and the same command resumes."
-            ) from error
+AUGMENTATION = FolderKind("augmentation", _stored_key, "exists, and augment did not write it")
 
 
 def find_report(files: Sequence[Path]) -> AugmentationReport | None:
     """The report on these training files, if `augment` wrote them. Later changes are an error."""
     root = files[0].resolve().parent.parent
-    if not (root / PLAN).is_file():
+    if not (root / KEY).is_file():
         return None
     if not (root / REPORT).is_file():
         raise InputError(f"The augmentation in {root} is unfinished. Repeat its command to resume.")

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.classifier import CLASSIFIERS, Classifier, ClassifierOptions, Passage
@@ -16,24 +16,17 @@ from harness.options import DecodingOptions, ScoringOptions
 from harness.plugins import registry
 from harness.plugins.job import load_job
 from harness.provider import Decoding, Job, LikelihoodRequest, Remote, Replier, SupportsCheck, Usage
+from harness.store.claim import claim, refuse_other
+from harness.store.journal import write_json
 from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import with_file_defaults
 from harness.util.progress import Progress, silent
 
+from .augmenter import COUNTERFACTUAL, Augmenter
 from .corpora import FAMILY, UPSTREAM_LABELS, Corpora
-from .folder import (
-    JOURNAL,
-    REPORT,
-    AugmentationKey,
-    AugmentationReport,
-    claim,
-    digest,
-    refuse_other_content,
-)
-from .journal import Journal
+from .folder import AUGMENTATION, JOURNAL, KEY, REPORT, AugmentationKey, AugmentationReport, digest
 from .options import AugmentOptions
-from .styles import STYLES, Edit
-from .writing import COUNTERFACTUAL, Workshop
+from .styles import STYLES
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +37,7 @@ NLI = "deberta"
 def augment(
     task: str, model: str, out: Path, options: AugmentOptions, progress: Progress = silent
 ) -> AugmentationReport:
-    """Whatever can be refused is refused before the writer is asked anything."""
+    """Write the augmented data to `out`. Any refusal comes before the writer is asked anything."""
     job, out = _job(task, options, progress), out.expanduser()
     dialogues, corpora = job.dataset.dialogues, Corpora(job.dataset, options)
     if out.resolve() == corpora.dialogues.resolve().parent.parent:
@@ -60,7 +53,7 @@ def augment(
     writer = open_model(spec, job)
     if isinstance(writer, Replay) or not isinstance(writer, Replier):
         raise InputError(f"{model} cannot write a sentence on request.")
-    plan = AugmentationKey(
+    key = AugmentationKey(
         source=digest(corpora.dialogues),
         model=model,
         identity=writer.identity(),
@@ -68,7 +61,7 @@ def augment(
         prompt=fingerprint([style.instruction, style.shots]),
         decoding=decoding,
     )
-    refuse_other_content(out, plan)
+    refuse_other(out, key, AUGMENTATION)
     if isinstance(writer, SupportsCheck):
         writer.check([LikelihoodRequest(style.request(d, 1), ()) for d in dialogues], decoding)
     if isinstance(writer, Remote) and not (out / REPORT).exists():
@@ -77,13 +70,13 @@ def augment(
     nli = CLASSIFIERS.get("nli").open(options.nli or NLI, scoring)
     detector = CLASSIFIERS.get(COUNTERFACTUAL).open(_detector(options, progress), scoring)
 
-    with claim(out, plan):
-        journal = Journal(out / JOURNAL, progress)
-        workshop = Workshop(writer, style, decoding, detector, journal)
-        wanting = workshop.without_counterfactuals(dialogues)
-        outcome = workshop.write(wanting)
-        pairs = _label_pairs(dialogues, outcome.edits, nli, journal)
-        replies = {(id_, edit.round): edit.reply for id_, edit in outcome.edits.items()}
+    with claim(out, key, AUGMENTATION):
+        write_json(out / KEY, key)
+        augmenter = Augmenter(writer, style, decoding, detector, out / JOURNAL, progress)
+        wanting = augmenter.without_counterfactuals(dialogues)
+        rejections = augmenter.write(wanting)
+        pairs = _label_pairs(dialogues, augmenter, nli)
+        replies = {(id_, edit.round): edit.reply for id_, edit in augmenter.edits.items()}
         (out / REPORT).unlink(missing_ok=True)  # it marks the folder as whole
         report = AugmentationReport(
             model=model,
@@ -93,12 +86,12 @@ def augment(
             available=len(job.dataset.everything),
             dialogues=len(dialogues),
             detected=len(dialogues) - len(wanting),
-            generated=len(outcome.edits),
-            tries=len(outcome.answers),
-            rejections={str(reason): n for reason, n in outcome.rejections.most_common()},
+            generated=len(augmenter.edits),
+            tries=len(augmenter.answers),
+            rejections=dict(rejections.most_common()),
             pairs=Counter(pair["label"] for pair in pairs),
-            output_characters=sum(len(answer.text) for answer in outcome.answers),
-            usage=Usage.total(answer.usage for answer in outcome.answers),
+            output_characters=sum(len(answer.text) for answer in augmenter.answers),
+            usage=Usage.total(answer.usage for answer in augmenter.answers),
             files=corpora.write(out, replies, pairs),
         )
         report.save(out)
@@ -136,12 +129,13 @@ def _detector(options: AugmentOptions, progress: Progress) -> str:
 
 
 def _label_pairs(
-    dialogues: Sequence[Dialogue], edits: Mapping[str, Edit], nli: Classifier, journal: Journal
+    dialogues: Sequence[Dialogue], augmenter: Augmenter, nli: Classifier
 ) -> list[dict[str, str]]:
-    """Each new sentence, as the premise, with each sentence of its persona."""
+    """NLI records of each new sentence, as the premise, with each sentence of its persona."""
+    edits = augmenter.edits
     changed = [dialogue for dialogue in dialogues if dialogue.id in edits]
     groups = [[Passage((edits[d.id].sentence,), fact) for fact in d.brief.persona] for d in changed]
-    found = journal.classify("Labelling", nli, groups)
+    found = augmenter.classify("Labelling", nli, groups)
     return [
         {
             "id": f"counterfactual_{dialogue.id}_{number}",

@@ -66,7 +66,7 @@ def examples() -> list[FewShotExample]:
 
 @dataclass(frozen=True)
 class Style:
-    """Its functions take a dialogue's turns, of which A has the first and every other one."""
+    """One way to ask for a sentence. Its functions take a dialogue's turns, A's first."""
 
     instruction: str
     max_new_tokens: int
@@ -84,7 +84,7 @@ class Style:
         return tuple(shots)
 
     def request(self, dialogue: Dialogue, attempt: int) -> Request:
-        """Each try has its own key, and so its own random numbers."""
+        """The request for one try. Each has its own key, and so its own random numbers."""
         question = self._question(dialogue.brief.persona, [turn.text for turn in dialogue.turns])
         return Request((dialogue.id, attempt), self.instruction, (*self.shots, question))
 
@@ -105,7 +105,7 @@ def _numbered(turns: Sequence[str]) -> str:
 
 
 def _read_sentence(turns: Sequence[str], answer: str) -> Edit | Reason:
-    """Small models run on after their answer, and large ones explain it. That is left out."""
+    """Read `Turn N: sentence`. What a model adds on further lines is left out."""
     if not (match := _NUMBERED.match(answer)):
         return Reason.UNREADABLE
     round_, found = int(match[1]), sentences((*finished_lines(match[2]), match[2])[0])
@@ -123,7 +123,7 @@ def _rewritten(turns: Sequence[str], edit: Edit) -> str:
 
 
 def _read_dialogue(turns: Sequence[str], answer: str) -> Edit | Reason:
-    """Only the added sentence is taken from the answer. All else stays as the corpus has it."""
+    """Find the sentence that a rewritten dialogue adds. All else stays as the corpus has it."""
     if not (lines := _SPOKEN.findall(answer)):
         return Reason.UNREADABLE
     if "".join(speaker for speaker, _ in lines) != "AB" * (len(turns) // 2):

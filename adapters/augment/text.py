@@ -12,12 +12,12 @@ _APOSTROPHES = str.maketrans("\u2018\u2019\u02bc", "'''")
 
 
 def styled(text: str) -> str:
-    """Only words and common punctuation are kept, so nothing is left that the format reserves."""
+    """The text's words and common punctuation, without any character that the format reserves."""
     return " ".join(_TOKEN.findall(_folded(text)))
 
 
 def words(text: str) -> tuple[str, ...]:
-    """What is compared: a change of case, spacing or punctuation is no change."""
+    """The text's words, by which texts are compared whatever their case or punctuation."""
     return tuple(re.findall(_WORD, _folded(text)))
 
 
@@ -26,7 +26,7 @@ def closed(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Each is styled and closed."""
+    """The text's sentences, each in ConvAI2's manner and with a closing mark."""
     parts = re.split(r"(?<=[.!?]) (?![.!?])", styled(text))
     return [closed(part.lstrip(",;: ")) for part in parts if words(part)]
 

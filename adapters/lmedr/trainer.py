@@ -18,10 +18,10 @@ from harness.task import Dataset
 from harness.training import processes
 from harness.training.api import TrainOptions
 from harness.training.checkpoint import Base, Checkpoint, Recipe
-from harness.training.draft import claim
 from harness.training.loop import fit
 from harness.training.named import NamedCheckpoint
 from harness.training.objective import Objective
+from harness.training.writer import open_checkpoint
 
 from .inputs import EXCHANGES, Inputs
 from .loading import LmedrFiles
@@ -31,7 +31,7 @@ from .stages import (
     SCHEDULE,
     Entailment,
     TrainingTurn,
-    training_turns,
+    turns_of,
     with_few_distractors,
 )
 
@@ -44,30 +44,27 @@ def train(
     base: ModelSpec, named: NamedCheckpoint, splits: tuple[Dataset, Dataset], options: TrainOptions
 ) -> Checkpoint:
     folder, progress = named.folder(options), named.job.progress
-    turns = [turn for dialogue in splits[0].dialogues for turn in training_turns(dialogue)]
+    turns = [turn for dialogue in splits[0].dialogues for turn in turns_of(dialogue)]
     if not turns:
         raise InputError("LMEDR learns to rank candidate replies, and this data has none.")
     random, held_out = Random(0), splits[1].dialogues[: options.validation_size]
-    valid = [with_few_distractors(turn, random) for d in held_out for turn in training_turns(d)]
+    valid = [with_few_distractors(turn, random) for d in held_out for turn in turns_of(d)]
     device, source = processes.join(base.device), LmedrFiles(base)
     pairs = _entailments(splits[0], options)
     schedule = SCHEDULE.updated(options).model_copy(update={"pairs": len(pairs)})
     dtype, inputs = choose_dtype(base.dtype, device, source.config), source.inputs
+    files = source.files
     recipe = Recipe(
         method=named.method,
-        base=Base(
-            model=source.files.name,
-            revision=source.files.revision,
-            weights=source.files.fingerprint,
-        ),
+        base=Base(model=files.name, revision=files.revision, weights=files.fingerprint),
         family=named.family,
         data=fingerprint([pairs, list(splits[0].dialogue_hashes.values()), _digest(valid)]),
         settings=schedule.model_dump()
         | {"exchanges": EXCHANGES, "distractors": DISTRACTORS, "dropout": options.dropout}
         | {"dtype": dtype_name(dtype), "context_window": inputs.window},
     )
-    with claim(folder, recipe, options.overwrite) as draft:
-        if not draft:
+    with open_checkpoint(folder, recipe, options.overwrite) as writer:
+        if not writer:
             return Checkpoint(folder)
         _require_fit(inputs, pairs, [*turns, *valid])
         examples = [*pairs, *turns]
@@ -78,7 +75,7 @@ def train(
         model = source.load_to_train(device, **changes)
         objective = Objective(partial(summed_loss, model, inputs), skips_parameters=True)
         fitted = fit(
-            model, objective, examples, valid, schedule, draft, options, device, dtype, progress
+            model, objective, examples, valid, schedule, writer, options, device, dtype, progress
         )
 
         def save(staged: Path) -> None:
@@ -87,7 +84,7 @@ def train(
             source.tokenizer.save_pretrained(staged)
 
         sizes = {"dialogues": len(splits[0].dialogues), "turns": len(turns), "pairs": len(pairs)}
-        draft.publish(save, {**sizes, "origin": splits[0].origin, **fitted.report})
+        writer.publish(save, {**sizes, "origin": splits[0].origin, **fitted.report})
     return Checkpoint(folder)
 
 

@@ -17,11 +17,11 @@ from harness.task import Dataset
 from harness.training import processes
 from harness.training.api import TrainOptions
 from harness.training.checkpoint import Base, Checkpoint, Recipe
-from harness.training.draft import claim
 from harness.training.loop import fit
 from harness.training.named import NamedCheckpoint
 from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
+from harness.training.writer import open_checkpoint
 
 from ..engine.model_runner import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
@@ -77,8 +77,8 @@ def train(
         data=fingerprint([[(d.instruction, d.turns) for d in ds] for ds in (dialogues, held_out)]),
         settings=settings,
     )
-    with claim(folder, recipe, options.overwrite) as draft:
-        if not draft:
+    with open_checkpoint(folder, recipe, options.overwrite) as writer:
+        if not writer:
             return Checkpoint(folder)
         examples, valid = (make_examples(ds, base, tuning) for ds in (dialogues, held_out))
         steps = schedule.steps(len(examples))
@@ -89,7 +89,7 @@ def train(
         objective = Objective(partial(summed_loss, make_runner(model)), attrgetter("terms"))
         with sdpa_kernel(KERNELS):  # a layer that is run again must pick the same kernel
             fitted = fit(
-                model, objective, examples, valid, schedule, draft, base.resources(options),
+                model, objective, examples, valid, schedule, writer, base.resources(options),
                 base.device, base.dtype, progress,
             )  # fmt: skip
 
@@ -99,7 +99,7 @@ def train(
             if base.spec.template and base.spec.template not in BUILT_IN:
                 (staged / TEMPLATE).write_text(base.encoder.chat.source, encoding="utf-8")
 
-        draft.publish(
+        writer.publish(
             save, {"dialogues": len(examples), "origin": splits[0].origin} | fitted.report
         )
     return Checkpoint(folder)

@@ -15,7 +15,7 @@ _TURN_TO_COME = "word " * 30
 
 
 def estimate_usage(plan: Plan) -> dict[str, Usage]:
-    """Under the names of `Results.usage`."""
+    """What the plan would still ask of each remote model, under the names of `Results.usage`."""
     path, manifest = locate(plan)
     started = (path / SAMPLES).exists() and Run(path).manifest.run == manifest.run
     stored = Run(path).samples if started else {}
@@ -37,7 +37,7 @@ def estimate_usage(plan: Plan) -> dict[str, Usage]:
     if isinstance(plan.provider, Remote):
         asked = [case.round.request() for case in due]
         asked += [case.round.fork(line) for case in cases for line in plan.open_forks(case)]
-        requests = [plan.question(case.round) for case in cases if lacks_likelihoods(plan, case)]
+        requests = [plan.likelihood_request(c.round) for c in cases if lacks_likelihoods(plan, c)]
         requests += [LikelihoodRequest(request, ()) for request in asked]
         usage["model"] = plan.provider.estimate_usage(requests, plan.decoding)
     for name, (_, measure) in plan.metrics.items():

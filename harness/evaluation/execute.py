@@ -25,7 +25,7 @@ def execute(plan: Plan) -> Run:
     """Do whatever work the run still lacks, and store its results."""
     dataset = plan.job.dataset
     if isinstance(plan.provider, SupportsCheck):
-        plan.provider.check([plan.question(round_) for round_ in dataset.rounds], plan.decoding)
+        plan.provider.check([plan.likelihood_request(r) for r in dataset.rounds], plan.decoding)
     path, manifest = locate(plan)
     with open_run(path, manifest, dataset) as writer:
         worker, earlier = Worker(plan, writer), Run(path)

@@ -74,7 +74,7 @@ class Plan:
             return (round_.reference,)
         return ()
 
-    def question(self, round_: Round) -> LikelihoodRequest:
+    def likelihood_request(self, round_: Round) -> LikelihoodRequest:
         return LikelihoodRequest(round_.request(), self.continuations(round_))
 
 

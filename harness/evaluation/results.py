@@ -59,10 +59,7 @@ def usage_of(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
     for name, (_, measure) in plan.metrics.items():
         if measure.scorer:
             key = measure.scorer.key
-            verdicts = ((sample.verdicts or {}).get(key, {}) for _, sample in cases)
-            usage[name] = Usage.total(
-                Usage.model_validate(verdict["usage"]) for verdict in verdicts if "usage" in verdict
-            )
+            usage[name] = Usage.total(sample.verdict(key).usage for _, sample in cases)
     return {name: total for name, total in usage.items() if total.requests}
 
 

@@ -14,6 +14,7 @@ from harness.errors import InputError
 from harness.evaluation.plan import Plan
 from harness.evaluation.work import lacks_likelihoods
 from harness.metric import Case
+from harness.metric.verdict import reopen
 from harness.simulation.conversation import with_transcripts
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import Run
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def default_folder(manifest: Manifest) -> Path:
-    """Named after the run's key, so that the same command finds it again."""
+    """The folder for a run without --out. Its name has the run's key, so a repeat finds it."""
     key = manifest.run
     slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII)[-60:].strip("-.") or "model"
     path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
@@ -62,9 +63,8 @@ def resume(plan: Plan, run: Run, cases: Sequence[Case]) -> None:
                     sample.forks = {
                         k: reply for k, reply in sample.forks.items() if reply is not None
                     }
-                verdict = (sample.verdicts or {}).get(measure.scorer.key if measure.scorer else "")
-                if verdict and verdict.get("retry") is False:
-                    verdict["retry"] = True
+                if measure.scorer and sample.verdicts:
+                    reopen(sample.verdicts.get(measure.scorer.key, {}))
 
 
 def _guard_remote(

@@ -10,9 +10,10 @@ from typing import TypeVar
 from harness.dialogue import RoundKey, describe
 from harness.errors import InputError, RunError
 from harness.evaluation.plan import Plan
-from harness.judging.served import Verdict, from_one_judge
+from harness.judging.one_judge import keep_to_one_judge
 from harness.metric import Case, RemoteScorer, Scorer
 from harness.metric.sample import Sample
+from harness.metric.verdict import StoredVerdict, Verdict
 from harness.models.reasoning import replies, separate, without_reasoning
 from harness.plugins import registry
 from harness.provider import (
@@ -27,6 +28,7 @@ from harness.provider import (
 )
 from harness.simulation.conversation import ConversationLoop, with_transcripts
 from harness.simulation.user import ModelUser
+from harness.store.journal import ask_for_missing
 from harness.store.reader import Run
 from harness.store.writer import RunWriter
 
@@ -39,8 +41,7 @@ def lacks_likelihoods(plan: Plan, case: Case) -> bool:
 
 
 def lacks_verdict(key: str, case: Case) -> bool:
-    verdict = (case.sample.verdicts or {}).get(key)
-    return case.sample.failure is None and (verdict is None or verdict.get("retry") is True)
+    return case.sample.failure is None and case.sample.verdict(key).state == "open"
 
 
 def corrections(sample: Sample) -> dict[str, object]:
@@ -77,7 +78,7 @@ class Worker:
         with plan.replicas or nullcontext():  # their memory is free again before scorers load
             self._ask_model()
         for name, scorer in scorers.items():
-            self._judge(name, scorer)
+            self._get_verdicts(name, scorer)
 
     def _correct_stored(self) -> None:
         changes = [(sample, fields) for _, sample in self.cases if (fields := corrections(sample))]
@@ -96,7 +97,7 @@ class Worker:
         log.warning("Reasoning was taken out of %d stored turns before scoring.", len(changes))
 
     def _refuse_stale_metrics(self) -> None:
-        """Results that were measured on the reasoning must not stand beside the new ones."""
+        """Raise if results that were measured on the reasoning would stand beside the new ones."""
         run, known = Run(self.writer.path), registry.METRICS.all()
         kept = run.results.metrics.keys() - self.plan.metrics.keys() if run.finished else ()
         if stale := sorted(name for name in kept if name in known and known[name].needs == "reply"):
@@ -108,7 +109,9 @@ class Worker:
     def _ask_model(self) -> None:
         plan, provider = self.plan, self.plan.provider
         if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
-            self._weigh(provider)  # if the server cannot, that shows before replies are paid for
+            self._get_likelihoods(
+                provider
+            )  # if the server cannot, that shows before replies are paid for
         if isinstance(provider, Replier):
             self._converse(provider)
             self._reply(plan.replicas or provider)
@@ -116,7 +119,7 @@ class Worker:
         if plan.needs("ranking") and isinstance(provider, Ranker):
             self._rank(plan.replicas or provider)
         if isinstance(provider, LikelihoodScorer):
-            self._weigh(plan.replicas or provider)
+            self._get_likelihoods(plan.replicas or provider)
 
     def _reply(self, provider: Replier) -> None:
         for case, reply in self._stage(
@@ -166,28 +169,31 @@ class Worker:
             _require_numbers(case, scores, len(case.round.candidates))
             self.writer.record(case.sample, candidate_scores=scores)
 
-    def _weigh(self, provider: LikelihoodScorer) -> None:
-        plan = self.plan
+    def _get_likelihoods(self, provider: LikelihoodScorer) -> None:
+        plan, request = self.plan, self.plan.likelihood_request
         for case, found in self._stage(
             "Likelihoods",
             partial(lacks_likelihoods, plan),
-            lambda todo: provider.likelihoods([plan.question(r) for r, _ in todo], plan.decoding),
+            lambda todo: provider.likelihoods([request(r) for r, _ in todo], plan.decoding),
         ):
             _require_numbers(case, found.logprobs, len(plan.continuations(case.round)))
             self._record(
                 case, found, candidate_logprobs=found.logprobs, candidate_tokens=found.tokens
             )
 
-    def _judge(self, label: str, scorer: Scorer) -> None:
+    def _get_verdicts(self, label: str, scorer: Scorer) -> None:
         key, samples = scorer.key, {sample.key: sample for _, sample in self.cases}
+
+        def store(at: RoundKey, verdict: Verdict | StoredVerdict) -> None:
+            stored = verdict.stored() if isinstance(verdict, Verdict) else verdict
+            self.writer.record(samples[at], verdicts=(samples[at].verdicts or {}) | {key: stored})
 
         def ask() -> Iterator[tuple[RoundKey, Verdict]]:
             for case, verdict in self._stage(label, partial(lacks_verdict, key), scorer.verdicts):
-                yield case.sample.key, verdict
+                store(case.sample.key, verdict)
+                yield case.sample.key, case.sample.verdict(key)
 
-        stored = {at: (sample.verdicts or {}).get(key, {}) for at, sample in samples.items()}
-        for at, verdict in from_one_judge(stored, ask):
-            self.writer.record(samples[at], verdicts=(samples[at].verdicts or {}) | {key: verdict})
+        keep_to_one_judge({at: sample.verdict(key) for at, sample in samples.items()}, ask, store)
 
     def _record_reply(self, case: Case, reply: Reply) -> None:
         fields: dict[str, object] = {"response": reply.text, "cut_short": reply.cut_short}
@@ -217,18 +223,13 @@ class Worker:
         pending: Callable[[Case], bool],
         work: Callable[[Sequence[Case]], Iterator[tuple[int, T]]],
     ) -> Iterator[tuple[Case, T]]:
-        todo = [case for case in self.cases if pending(case)]
-        if not todo:
-            return
-        if len(todo) < len(self.cases):
+        """Each result of `work` on the pending cases, for the caller to record as it comes."""
+        todo = list(filter(pending, self.cases))
+        if 0 < len(todo) < len(self.cases):
             log.info("%s: %d of %d turns are left to do.", label, len(todo), len(self.cases))
-        with self.progress(label, len(todo)) as advance:
-            for index, result in work(todo):
-                yield todo[index], result
-                if not pending(todo[index]):
-                    advance(1)
-        if lost := next((case for case in todo if pending(case)), None):
-            raise RunError(f"{label}: nothing came back for {describe(lost.round.key)}.")
+        return ask_for_missing(
+            label, todo, pending, work, self.progress, lambda case: describe(case.round.key)
+        )
 
 
 def _require_numbers(case: Case, scores: Sequence[float], count: int) -> None:

@@ -5,13 +5,16 @@ Intervals, per-round curves, drift and paired tests follow from those two, in `h
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import JsonValue
 
 from harness.dialogue import Round
+from harness.hashing import fingerprint
 from harness.metric.sample import Sample
 from harness.metric.tally import Floats, Tally, ratio
+from harness.metric.verdict import StoredVerdict
+from harness.metric.verdict import Verdict as Verdict
 from harness.options import ScoringOptions, Settings
 from harness.provider import Job, Usage
 
@@ -31,24 +34,36 @@ class Case(NamedTuple):
 
     @property
     def reply(self) -> str:
-        """Empty where none came. Such a turn is left unscored, whatever a metric makes of it."""
+        """The reply's text, which is empty where none came. Such a turn is always unscored."""
         return self.sample.response or ""
 
 
 class Scorer(Protocol):
-    """A second model that reads replies. Its verdicts are stored, so none is computed twice."""
+    """A check or second model that reads replies. Its verdicts are stored, and reused."""
 
     @property
     def key(self) -> str:
         """Names the verdicts in `Sample.verdicts`. It changes with whatever could change them."""
 
-    def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, dict[str, JsonValue]]]:
-        """`(index, verdict)` for each case, in any order.
+    def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict | StoredVerdict]]:
+        """Yield `(index, verdict)` for each case, in any order. Another must follow an open one."""
 
-        A verdict whose `retry` is true is stored, but another has to follow it. False means that
-        the scorer gave up: it is asked again only to finish an incomplete run. `usage` goes into
-        the results.
-        """
+
+def scorer_key(signature: str) -> str:
+    """A key for the verdicts of the metric that has this signature."""
+    return f"{signature.partition('|')[0]}:{fingerprint(signature)}"
+
+
+@dataclass(frozen=True)
+class _FunctionScorer:
+    key: str
+    decide: Callable[[Case], Verdict]
+
+    def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
+        return enumerate(map(self.decide, cases))
+
+    def measure(self, cases: Sequence[Case]) -> "Measurement":
+        return Measurement.of([sample.verdict(self.key) for _, sample in cases], self.key)
 
 
 @runtime_checkable
@@ -58,17 +73,26 @@ class RemoteScorer(Protocol):
     def reach(self) -> None: ...
 
     def estimate_usage(self, cases: Sequence[Case]) -> Usage:
-        """Replies that have not been made yet are None."""
+        """What scoring the cases would take. Replies that have not been made yet are None."""
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """What a metric found in one run."""
+
     tally: Tally
     parts: Mapping[str, Tally] = field(default_factory=dict)
     """Related figures that are summarised the same way, such as the metric by domain."""
     unscored: int = 0
     """Turns that should have counted but got no score."""
     details: dict[str, JsonValue] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict], key: str, **details: Any) -> Self:
+        """The mean value of the verdicts that a scorer stored under `key`, one for each turn."""
+        tally = Tally.of_scores(verdict.value for verdict in verdicts)
+        unscored = sum(bool(v.problem) for v in verdicts if v.value is None)
+        return cls(tally, unscored=unscored, details={"scorer_key": key, **details})
 
 
 @dataclass(frozen=True)
@@ -88,10 +112,16 @@ class Measure:
         """The mean of a score for each turn, with None for a turn that does not count."""
         return cls(signature, lambda cases: Measurement(Tally.of_scores(map(score, cases))))
 
+    @classmethod
+    def mean_of_verdicts(cls, signature: str, decide: Callable[[Case], Verdict]) -> Self:
+        """The mean value of a verdict for each turn. The samples keep each, with its reason."""
+        scorer = _FunctionScorer(scorer_key(signature), decide)
+        return cls(signature, scorer.measure, scorer)
+
 
 @dataclass(frozen=True)
 class Metric:
-    """As registered under the `harness.metrics` entry points."""
+    """A metric, as registered under the `harness.metrics` entry points."""
 
     summary: str
     prepare: Callable[[Job, ScoringOptions], Measure]

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from harness.dialogue import RoundKey
+from harness.metric.verdict import Verdict
 from harness.provider import Usage
 
 
@@ -44,6 +45,10 @@ class Sample(BaseModel):
     @property
     def awaits_reply(self) -> bool:
         return self.response is None and self.failure is None
+
+    def verdict(self, key: str) -> Verdict:
+        """The verdict of the scorer that has this key. It is open if there is none yet."""
+        return Verdict.of((self.verdicts or {}).get(key))
 
     def line(self) -> bytes:
         return self.model_dump_json(exclude_unset=True).encode() + b"\n"

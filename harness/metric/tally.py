@@ -35,6 +35,8 @@ class ClusterStatistics(NamedTuple):
 
 @dataclass(frozen=True)
 class Tally:
+    """A metric's statistics for each turn that counts."""
+
     turns: Ints
     """The turns that count, as indices into the run's samples, in rising order."""
     rows: Floats
@@ -47,18 +49,18 @@ class Tally:
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[float] | None]) -> Self:
-        """From each turn's statistics, with None for a turn that does not count."""
+        """A tally of each turn's statistics, with None for a turn that does not count."""
         counted = {turn: row for turn, row in enumerate(rows) if row is not None}
         return cls(np.array(list(counted), np.int64), np.array(list(counted.values()), np.float64))
 
     @classmethod
     def of_scores(cls, scores: Iterable[float | None]) -> Self:
-        """For a mean, from each turn's score."""
+        """The tally of a mean, from each turn's score."""
         return cls.of(None if score is None else (score, 1) for score in scores)
 
     @classmethod
     def of_distinct(cls, turns: Iterable[Sequence[Hashable]]) -> Self:
-        """From each turn's items. The statistics are (distinct items, all items)."""
+        """A tally of each turn's items. The statistics are (distinct items, all items)."""
         ids: dict[Hashable, int] = {}
         rows, pairs = [], []
         for row, items in enumerate(turns):
@@ -69,7 +71,7 @@ class Tally:
         return cls(np.arange(len(rows)), np.array(rows, np.float64), items_seen)
 
     def select(self, keep: NDArray[np.bool_]) -> "Tally":
-        """Only some turns: `keep` has an entry for each of the run's samples."""
+        """The tally of some turns only. `keep` has an entry for each of the run's samples."""
         kept = keep[self.turns]
         items = self.items
         if items is not None:

@@ -154,7 +154,7 @@ def find_runs(root: Path) -> list[Run]:
     return [Run(folder) for folder in sorted(folders)]
 
 
-def particulars(run: Run) -> tuple[dict[int, int], str | None]:
+def turns_and_failure(run: Run) -> tuple[dict[int, int], str | None]:
     """What a report needs besides the results: each round's turns, and the first failure."""
     failures = (s.failure for s in run.samples.values()) if run.results.unanswered else ()
     return Counter(run.layout.rounds.tolist()), next(filter(None, failures), None)

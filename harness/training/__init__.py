@@ -2,9 +2,9 @@
 
 A method names what it trains in a `Recipe`, claims a folder for it, and calls `fit`:
 
-    with claim(folder, recipe, options.overwrite) as draft:
-        if draft:  # else this very checkpoint is already there
-            fitted = fit(model, objective, train, valid, schedule, draft, options, device, dtype)
-            draft.publish(model.save_pretrained, fitted.report)
+    with open_checkpoint(folder, recipe, options.overwrite) as writer:
+        if writer:  # else this very checkpoint is already there
+            fitted = fit(model, objective, train, valid, schedule, writer, options, device, dtype)
+            writer.publish(model.save_pretrained, fitted.report)
     return Checkpoint(folder)
 """

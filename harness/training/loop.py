@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -20,9 +21,9 @@ from harness.util.progress import Advance, Progress, silent
 
 from . import processes
 from .arguments import trainer_arguments
-from .draft import CheckpointWriter, step_of
 from .objective import E, LossModule, MicroBatch, MicroBatchDataset, Objective, split_batch
 from .schedule import LoopOptions, Schedule
+from .writer import CheckpointWriter, step_of
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +41,13 @@ def fit(
     train: Sequence[E],
     valid: Sequence[E],
     schedule: Schedule,
-    draft: CheckpointWriter,
+    writer: CheckpointWriter,
     options: LoopOptions,
     device: torch.device,
     dtype: torch.dtype = torch.float32,
     progress: Progress = silent,
 ) -> FitResult:
-    """Train `model`'s trainable parameters in place, from the draft's last snapshot if it has one.
+    """Train `model`'s trainable parameters in place, from the writer's last snapshot if it has one.
 
     Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
     creating any of them. `valid`, which may be empty, is measured after each epoch and at the end.
@@ -54,11 +55,13 @@ def fit(
     limit_kernel_caches(64)
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
-    passes = world * math.ceil(min(schedule.batch_size, len(train)) / (per_pass * world))
+
+    def passes_for(examples: int) -> int:
+        return world * math.ceil(examples / (per_pass * world))
+
+    passes = passes_for(min(schedule.batch_size, len(train)))
     dataset = MicroBatchDataset(train, objective, schedule, passes)
-    held_out = valid and split_batch(
-        valid, objective, world * math.ceil(len(valid) / (per_pass * world))
-    )
+    held_out = split_batch(valid, objective, passes_for(len(valid))) if valid else []
     if options.gradient_checkpointing:
         checkpoint_activations(model)
     arguments = trainer_arguments(
@@ -66,20 +69,20 @@ def fit(
         options,
         device,
         dtype,
-        output_dir=str(draft.path),
+        output_dir=str(writer.path),
         max_steps=steps,
         gradient_accumulation_steps=passes // world,
         eval_steps=schedule.epoch_steps(len(train)),
         ddp_find_unused_parameters=objective.skips_parameters,
     )
-    trainer = _Trainer(LossModule(model, objective), arguments, dataset, held_out or [])
+    trainer = _Trainer(LossModule(model, objective), arguments, dataset, held_out)
 
-    snapshot = draft.last_snapshot()
+    snapshot = writer.last_snapshot()
     done = step_of(snapshot) if snapshot else 0
     if done:
         log.info("Resuming from step %d of %d.", done, steps)
     with (progress if processes.is_main() else silent)("Training", steps - done) as advance:
-        trainer.add_callback(_Monitor(trainer, draft, options.save_every, advance))
+        trainer.add_callback(_Monitor(trainer, writer, options.save_every, advance))
         try:
             trainer.train(resume_from_checkpoint=str(snapshot) if snapshot else None)
         except (RuntimeError, MemoryError) as error:
@@ -89,9 +92,9 @@ def fit(
                 "Out of memory. Resume with a lower --micro-batch-size, or with "
                 "--gradient-checkpointing: neither changes what is learned."
             ) from None
-    trainer.save_model(str(draft.path / "last"))
+    trainer.save_model(str(writer.path / "last"))
     processes.wait_for_all()
-    weights = load_file(draft.path / "last" / SAFE_WEIGHTS_NAME)
+    weights = load_file(writer.path / "last" / SAFE_WEIGHTS_NAME)
     weights = {name.removeprefix("model."): value.clone() for name, value in weights.items()}
     processes.wait_for_all()
     model.eval()
@@ -126,9 +129,7 @@ class _Trainer(Trainer):
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
         model = self.model_wrapped.eval()
         own = self.held_out[self.args.process_index :: self.args.world_size]
-        total = self.accelerator.reduce(
-            torch.stack([model(micro_batch) for micro_batch in own]).sum(), "sum"
-        )
+        total = self.accelerator.reduce(torch.stack([model(part) for part in own]).sum(), "sum")
         self.control.should_evaluate = False
         self.log(metrics := {"eval_loss": float(total)})
         return metrics
@@ -137,21 +138,23 @@ class _Trainer(Trainer):
         """A snapshot lacks the frozen weights on purpose."""
 
 
+@dataclass
 class _Monitor(TrainerCallback):
-    def __init__(
-        self, trainer: _Trainer, draft: CheckpointWriter, seconds: float, advance: Advance
-    ) -> None:
-        self.trainer, self.draft, self.seconds, self.advance = trainer, draft, seconds, advance
-        self.saved = time.monotonic()
+    """Reports progress, asks for validations and snapshots, and stops at a NaN."""
+
+    trainer: _Trainer
+    draft: CheckpointWriter
+    seconds: float
+    advance: Advance
+    saved: float = field(default_factory=time.monotonic)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self.advance(1)
         last = state.global_step == state.max_steps
         due = last or not state.global_step % args.eval_steps
         control.should_evaluate = due and bool(self.trainer.held_out)
-        late = torch.tensor(
-            float(time.monotonic() - self.saved >= self.seconds), device=args.device
-        )
+        elapsed = time.monotonic() - self.saved
+        late = torch.tensor(float(elapsed >= self.seconds), device=args.device)
         # Clocks differ, and the processes must agree.
         control.should_save = bool(self.trainer.accelerator.reduce(late, "sum")) and not last
 
@@ -174,7 +177,7 @@ class _Monitor(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         processes.wait_for_all()
         if processes.is_main():
-            self.draft.seal(state.global_step)
+            self.writer.mark_complete(state.global_step)
         self.saved = time.monotonic()
 
 

@@ -7,7 +7,7 @@ from harness.dialogue import Brief, Dialogue, Turn
 from harness.estimators.contrasts import contrast_examples
 from harness.options import DataOptions
 from harness.plugins import registry
-from harness.tasks.negatives import NegativePool
+from harness.tasks.contrasts import NegativePool
 
 
 def dialogue(name, rounds, persona=(), **fields):

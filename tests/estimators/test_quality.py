@@ -4,9 +4,8 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.classifier import Passage
-from harness.estimators.course import LabelledPassage
-from harness.estimators.plots import write_report
-from harness.estimators.quality import assess
+from harness.estimators.quality import assess, write_report
+from harness.estimators.spec import LabelledPassage
 
 TRUTH = [1, 0, 1, 0, 1, 0, 1, 0]
 SCORES = [0.95, 0.05, 0.95, 0.65, 0.35, 0.05, 1.0, 0.35]

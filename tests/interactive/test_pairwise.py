@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.judges.reading import read_choice
+from harness.judging.reading import read_choice
 from harness.provider import Likelihoods
 from tests.interactive.conftest import number, prefers_splendid, simulate
 from tests.openai_server import completion, out_of_quota

@@ -34,6 +34,22 @@ def test_reports_the_mean_its_signature_and_its_tokens(cli, serve):
     assert sent.items() >= {"temperature": 0, "max_tokens": 256}.items()
 
 
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ('{"reason": "It Stays a pirate.", "rating": 8}', "It Stays a pirate."),
+        ('```json\n{"reason": "Fenced.", "rating": 8}\n```', "Fenced."),
+        ('{"reason": "Half \\ud83d", "rating": 8}', "Half ?"),
+        ('{"reason": ["No text"], "rating": 8}', None),
+        ("8", None),
+    ],
+)
+def test_the_judges_reason_is_kept(cli, serve, answer, reason):
+    serve(lambda call: answer)
+    assert cli(JUDGED, "--out", "out").code == 0
+    assert {(verdict["score"], verdict.get("reason")) for verdict in verdicts()} == {(8, reason)}
+
+
 def test_nothing_is_sent_unless_an_api_model_is_named(cli, serve):
     server = serve()
     assert cli("run --task custom --sample --model gold").code == 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.judges.reading import read_rating
+from harness.judging.reading import read_rating
 from tests.openai_server import completion, error, out_of_quota
 
 from .conftest import JUDGED, TURNS, turn_of

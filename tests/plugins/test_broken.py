@@ -9,7 +9,6 @@ import pytest
 import harness
 from harness.classifier import CLASSIFIERS
 from harness.cli.main import COMMANDS
-from harness.comparison.pairwise.votes import JUDGES
 from harness.metric import Measure, Metric
 from harness.models.names import resolve
 from harness.plugins import registry
@@ -18,7 +17,7 @@ from tests.plugins.conftest import rescan
 GOLD = "run --task light_seen --sample --limit 2 --model gold --metrics f1"
 REGISTRIES = {
     found.group.removeprefix("harness."): found
-    for found in (*vars(registry).values(), JUDGES, CLASSIFIERS, COMMANDS)
+    for found in (*vars(registry).values(), CLASSIFIERS, COMMANDS)
     if isinstance(found, registry.Registry)
 }
 NAMES_IT = {

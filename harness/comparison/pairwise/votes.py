@@ -1,37 +1,30 @@
 """What a judge or some raters answered about two runs, as it is stored beside them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
-from harness.comparison.pairwise.pair import CRITERIA, PAIRS, Pair
-from harness.options import ScoreOptions
-from harness.plugins.registry import Registry
+from harness.comparison.pairwise.pair import CRITERIA, PAIRS
 from harness.provider import Usage
 from harness.store.journal import read_versioned
 from harness.store.reader import Run
 from harness.util.atomic import FileKind, save
-from harness.util.progress import Progress
 from harness.util.record import Record
 
 FORMAT = 1
 VOTES = FileKind("a file of votes", r'\s*\{(?=.*"runs":)(?=.*"voters":)')
 
 Choice = Literal["win", "tie", "loss"]
-"""For the first of the two runs."""
+"""An answer, from the side of the first of the two runs."""
 
 CHOICES: tuple[Choice, ...] = ("win", "tie", "loss")
 OPPOSITE: dict[Choice | None, Choice] = {"win": "loss", "tie": "tie", "loss": "win"}
 
 
-JUDGES: Registry[Callable[[Pair, ScoreOptions, Progress], "Votes"]] = Registry(
-    "judge", "harness.judges"
-)
-
-
 class Votes(Record):
+    """The answers of one judge, or of all raters, about two runs."""
+
     format: int = FORMAT
     runs: tuple[str, str]
     """The digests of their transcripts."""
@@ -70,7 +63,7 @@ class Votes(Record):
         }
 
     def seen_from(self, run: str) -> "Votes":
-        """With the run that has this digest as the first."""
+        """The same votes, with the run that has this digest as the first."""
         if self.runs[0] == run:
             return self
         answers = {

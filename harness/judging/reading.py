@@ -6,8 +6,6 @@ Prose is never searched for a verdict, because it may be quoting the text that i
 import json
 import re
 
-LOWEST, HIGHEST = 1, 10
-
 _FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _DECORATION = re.compile(r"</?(?:score|rating|answer|verdict)>|\\boxed|[*_#\[\](){}$]")
 _ANY_LABEL = r"(?:(?:final |overall )?[^\W\d]+|on a scale of)(?: 1 ?(?:-|to) ?10)? ?[:=] ?"
@@ -27,10 +25,20 @@ def read_choice(answer: str) -> str | None:
     return found.capitalize() if found else None
 
 
+def read_reason(answer: str) -> str | None:
+    """The `reason` of an answer that is a JSON object, or None."""
+    reason = (_as_object(_unfenced(answer)) or {}).get("reason")
+    # JSON can spell half of a surrogate pair, which no file could store.
+    return reason.encode(errors="replace").decode() if isinstance(reason, str) else None
+
+
+def _unfenced(answer: str) -> str:
+    fenced = _FENCED.fullmatch(answer.strip())
+    return fenced[1] if fenced else answer.strip()
+
+
 def _read(answer: str, labels: tuple[str, ...], value: str) -> str | None:
-    answer = answer.strip().lower()
-    if fenced := _FENCED.fullmatch(answer):
-        answer = fenced[1]
+    answer = _unfenced(answer.lower())
     if (fields := _as_object(answer)) is not None:
         given = {str(fields[label]) for label in labels if label in fields}
         found = re.fullmatch(value, given.pop()) if len(given) == 1 else None

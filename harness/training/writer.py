@@ -1,9 +1,9 @@
-"""A checkpoint in the making. Whatever its folder held stays there until the new one is whole."""
+"""Writes a checkpoint. Whatever its folder held stays there until the new one is whole."""
 
 import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from os import fsync
@@ -11,11 +11,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from harness.errors import InputError, RunError
+from harness.errors import InputError
 from harness.hashing import fingerprint_files, sha256
+from harness.store.claim import FolderKind, claim
+from harness.store.journal import write_json
 from harness.store.manifest import MANIFEST
 from harness.util.atomic import write_atomically
-from harness.util.lock import LOCK, hold
 from harness.util.version import __version__
 
 from . import processes
@@ -23,28 +24,30 @@ from .checkpoint import DRAFTS, Checkpoint, CheckpointManifest, Recipe
 
 log = logging.getLogger(__name__)
 
-_SEAL = "whole"
+_COMPLETE = "whole"
 
 
 class CheckpointWriter:
+    """Keeps a training's snapshots, and puts its final files in place."""
+
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self.folder, self.recipe = folder, recipe
         self.path = folder / DRAFTS / recipe.hash
         """Holds the Trainer's snapshots. Each recipe has its own, so none resumes another's."""
 
-    def seal(self, step: int) -> None:
+    def mark_complete(self, step: int) -> None:
         """Mark a step's snapshot as whole, and only then remove the earlier ones."""
         snapshot = self.path / f"checkpoint-{step}"
-        write_atomically(snapshot / _SEAL, [_digest(snapshot).encode()])
+        write_atomically(snapshot / _COMPLETE, [_digest(snapshot).encode()])
         self._keep_only(snapshot)
 
     def last_snapshot(self) -> Path | None:
-        """Where to resume from. Snapshots that were cut short are removed."""
-        seals = sorted(self.path.glob(f"*/{_SEAL}"), key=lambda seal: -step_of(seal.parent))
-        whole = (s.parent for s in seals if s.read_bytes() == _digest(s.parent).encode())
+        """The snapshot to resume from, if any. Those that were cut short are removed."""
+        marks = sorted(self.path.glob(f"*/{_COMPLETE}"), key=lambda mark: -step_of(mark.parent))
+        whole = (m.parent for m in marks if m.read_bytes() == _digest(m.parent).encode())
         snapshot = next(whole, None)
-        if seals and not snapshot:
-            log.warning("The snapshot %s is damaged, so training starts again.", seals[0].parent)
+        if marks and not snapshot:
+            log.warning("The snapshot %s is damaged, so training starts again.", marks[0].parent)
         processes.wait_for_all()
         if processes.is_main():
             self._keep_only(snapshot)
@@ -71,13 +74,12 @@ class CheckpointWriter:
             for name, file in files.items():
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 file.replace(self.folder / name)
-            text = manifest.model_dump_json(indent=2) + "\n"
-            write_atomically(self.folder / MANIFEST, [text.encode()])
+            write_json(self.folder / MANIFEST, manifest)
             shutil.rmtree(self.path)
         processes.wait_for_all()
 
     def _remove_published(self) -> None:
-        """Only what the manifest lists: the user may keep other files here."""
+        """Remove only what the manifest lists, since the user may keep other files here."""
         with suppress(InputError):
             listed = Checkpoint(self.folder).manifest.files
             (self.folder / MANIFEST).unlink()
@@ -92,62 +94,44 @@ class CheckpointWriter:
 
 
 @contextmanager
-def claim(
+def open_checkpoint(
     folder: Path, recipe: Recipe, overwrite: bool = False
 ) -> Iterator[CheckpointWriter | None]:
     """Lock `folder` for training. Gives None if it already holds this recipe's checkpoint.
 
     A different checkpoint is an error, unless `overwrite` is set. Anything else always is.
     """
-    _is_trained(folder, recipe, overwrite)
-    draft = CheckpointWriter(folder, recipe)
-    with ExitStack() as stack:
-        if processes.is_main():
-            stack.enter_context(hold(folder))
-            stack.callback(_remove_if_empty, draft.path, draft.path.parent)
-        trained = _is_trained(folder, recipe, overwrite)  # another process may have come and gone
-        processes.wait_for_all()
-        if trained:
+
+    def stored_key(folder: Path) -> Recipe | None:
+        if not (existing := Checkpoint(folder)).finished:
+            return recipe if existing.started else None  # each recipe has its own snapshots
+        stored = existing.manifest.recipe  # reading it shows that this is no other kind of folder
+        return recipe if overwrite else stored
+
+    advice = "keep both with --name or --out, or replace it with --overwrite"
+    kind = FolderKind("checkpoint", stored_key, "exists and is not a checkpoint", advice)
+    writer, existing = CheckpointWriter(folder, recipe), Checkpoint(folder)
+    with claim(folder, recipe, kind, lock=processes.is_main()):
+        if trained := existing.finished and not overwrite:
+            existing.verify()
             log.info("%s already holds this training.", folder)
+        processes.wait_for_all()
         try:
-            yield None if trained else draft
-        except OSError as error:
-            raise RunError(f"{error}. The same command resumes the training.") from error
+            yield None if trained else writer
+        finally:
+            if processes.is_main():
+                with suppress(OSError):  # each goes only if it is empty
+                    writer.path.rmdir()
+                with suppress(OSError):
+                    writer.path.parent.rmdir()
 
 
 def step_of(snapshot: Path) -> int:
     return int(snapshot.name.removeprefix("checkpoint-"))
 
 
-def _is_trained(folder: Path, recipe: Recipe, overwrite: bool) -> bool:
-    existing = Checkpoint(folder)
-    if not existing.finished:
-        empty = not folder.exists() or (
-            folder.is_dir() and all(file.name == LOCK for file in folder.iterdir())
-        )
-        if not (empty or existing.started):
-            raise InputError(f"{folder} exists and is not a checkpoint. Choose another --out.")
-        return False
-    differences = existing.manifest.recipe.differences(recipe)
-    if overwrite:
-        return False
-    if differences:
-        raise InputError(
-            f"{folder} holds a different checkpoint ({'; '.join(differences)}). It was left as "
-            "it is: keep both with --name or --out, or replace it with --overwrite."
-        )
-    existing.verify()
-    return True
-
-
-def _remove_if_empty(*folders: Path) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()
-
-
 def _digest(snapshot: Path) -> str:
-    return fingerprint_files(file for file in _flushed_files(snapshot) if file.stem != _SEAL)
+    return fingerprint_files(file for file in _flushed_files(snapshot) if file.stem != _COMPLETE)
 
 
 def _flushed_files(folder: Path) -> Iterator[Path]:

@@ -19,7 +19,9 @@ class LabelledPassage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSpec:
+    """The examples, labels and settings from which one classifier is trained."""
+
     kind: str
     family: str
     base: str

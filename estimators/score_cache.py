@@ -1,4 +1,4 @@
-"""Remembers what a scorer made of the references, which are the same for every model.
+"""Caches the scores of the references, which are the same for every model.
 
 It holds hashes and scores, and no text. Losing it costs time and nothing else.
 """
@@ -21,7 +21,7 @@ def location() -> Path:
     return cache_root() / "reference-scores-1.sqlite3"
 
 
-def recall(keys: Iterable[str]) -> dict[str, JsonValue]:
+def load(keys: Iterable[str]) -> dict[str, JsonValue]:
     with suppress(*_UNUSABLE), _opened() as database:
         query = "SELECT key, score FROM scores WHERE key IN (SELECT value FROM json_each(?))"
         rows = database.execute(query, [json.dumps(list(keys))])
@@ -29,7 +29,7 @@ def recall(keys: Iterable[str]) -> dict[str, JsonValue]:
     return {}
 
 
-def remember(scores: Mapping[str, JsonValue]) -> None:
+def save(scores: Mapping[str, JsonValue]) -> None:
     with suppress(*_UNUSABLE), _opened() as database:
         rows = [(key, json.dumps(score)) for key, score in scores.items()]
         database.executemany("INSERT OR IGNORE INTO scores VALUES (?, ?)", rows)

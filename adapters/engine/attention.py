@@ -63,11 +63,8 @@ class AttentionBlock:
             if layer.softcap is not None:
                 scores = torch.tanh(scores / layer.softcap) * layer.softcap
             output = functional.dropout(scores.add_(bias).softmax(-1), layer.dropout) @ value
-        return (
-            output.reshape(batch, kv_heads, length, group, -1)
-            .transpose(1, 2)
-            .reshape(batch * length, heads, -1)
-        )
+        output = output.reshape(batch, kv_heads, length, group, -1).transpose(1, 2)
+        return output.reshape(batch * length, heads, -1)
 
     def _bias(self, window: int | None, group: int, dtype: torch.dtype) -> Tensor:
         if (window, group) not in self._biases:

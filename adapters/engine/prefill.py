@@ -42,17 +42,12 @@ def from_tree(
 
 def cached_length(prompt: GenerationRequest) -> int:
     """Return how many of the prompt's first tokens its prefix cache holds."""
-    return (
-        common_prefix(prompt.prefix_cache.tokens, prompt.tokens[:-1]) if prompt.prefix_cache else 0
-    )
+    cache = prompt.prefix_cache
+    return common_prefix(cache.tokens, prompt.tokens[:-1]) if cache else 0
 
 
 def from_prefix_cache(
-    runner: ModelRunner,
-    cache: KVCache,
-    first: int,
-    prompts: Sequence[GenerationRequest],
-    budget: int,
+    runner: ModelRunner, cache: KVCache, first: int, prompts: list[GenerationRequest], budget: int
 ) -> None:
     """Restore each prompt's prefix cache into a row, from row `first`, and compute the rest."""
     left = []

@@ -15,6 +15,11 @@ class Continuation(NamedTuple):
     tokens: Tokens
     start: int
 
+    @property
+    def length(self) -> int:
+        """The number of tokens that are scored."""
+        return len(self.tokens) - self.start
+
 
 class Score(NamedTuple):
     logprob: float

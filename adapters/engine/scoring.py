@@ -12,16 +12,20 @@ from .tree import Tree
 from .tree_attention import walk
 
 
+def scoring_tree(items: Sequence[Continuation]) -> tuple[Tree, np.ndarray, np.ndarray]:
+    """Return the items' tree, and for each scored token the node that predicts it and its id."""
+    # A last token predicts nothing, so it need not be computed.
+    tree = Tree.of([item.tokens[:-1] for item in items])
+    nodes = np.concatenate([path[i.start - 1 :] for path, i in zip(tree.paths, items, strict=True)])
+    return tree, nodes, ids_of(np.concatenate([item.tokens[item.start :] for item in items]))
+
+
 def loglikelihoods(
     runner: ModelRunner, items: Sequence[Continuation], budget: Budget, greedy: bool
 ) -> Iterator[tuple[int, Score]]:
     """Yield each item's score as soon as all of its tokens are computed."""
-    # A last token predicts nothing, so it need not be computed.
-    tree = Tree.of([item.tokens[:-1] for item in items])
-    # One entry for each token to score: the node that predicts it, its id, and its item.
-    nodes = np.concatenate([path[i.start - 1 :] for path, i in zip(tree.paths, items, strict=True)])
-    targets = ids_of(np.concatenate([item.tokens[item.start :] for item in items]))
-    waiting = np.array([len(item.tokens) - item.start for item in items])
+    tree, nodes, targets = scoring_tree(items)
+    waiting = np.array([item.length for item in items])
     owners = np.repeat(np.arange(len(items)), waiting)
     order = np.argsort(nodes, kind="stable")
     nodes, targets, owners = nodes[order], targets[order], owners[order]

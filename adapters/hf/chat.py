@@ -87,9 +87,9 @@ class ChatFormat:
 
     def _content(self, text: str) -> str:
         # The plain layout has a turn on each line, so a line break could forge one.
-        return self.vocabulary.quote(
-            re.sub(r"\s*\n\s*", " ", text) if self.name == "plain" else text
-        )
+        if self.name == "plain":
+            text = re.sub(r"\s*\n\s*", " ", text)
+        return self.vocabulary.quote(text)
 
     def _read_turn_ends(self) -> None:
         prompt = self._render([("user", "Q1Q")])

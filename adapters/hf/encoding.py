@@ -27,13 +27,13 @@ class PromptEncoder:
     def __init__(self, chat: ChatFormat, window: int) -> None:
         self.chat, self.vocabulary, self.window = chat, chat.vocabulary, window
 
-    def fit(self, question: LikelihoodRequest, max_new_tokens: int) -> Encoded:
+    def fit(self, item: LikelihoodRequest, max_new_tokens: int) -> Encoded:
         """Drop the oldest turns until there is room for a reply and for each continuation.
 
         Leaving the same room for scoring and for generation gives both the same prompt. Rather
         than cost the turn that it answers, a long reply gets less, down to a quarter of the window.
         """
-        request, replies = question
+        request, replies = item
         history = request.history
 
         def attempt(dropped: int) -> Encoded:
@@ -64,10 +64,10 @@ class PromptEncoder:
                 "instruction, lower --max-new-tokens, or use a model with a longer window."
             )
 
-    def check(self, questions: Sequence[LikelihoodRequest], max_new_tokens: int) -> None:
+    def check(self, requests: Sequence[LikelihoodRequest], max_new_tokens: int) -> None:
         """Refuse what cannot fit, without tokenising every candidate of every round."""
         rooms: dict[str, int] = {}
-        for request, replies in questions:
+        for request, replies in requests:
             bare = replace(request, history=())
             if request.instruction not in rooms:
                 prompt = self.fit(LikelihoodRequest(bare, ()), max_new_tokens).prompt

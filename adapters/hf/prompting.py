@@ -65,8 +65,8 @@ class Prompting(ABC):
             "context_window": self.encoder.window,
         }
 
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        shown = [LikelihoodRequest(self.shown(request), replies) for request, replies in questions]
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        shown = [LikelihoodRequest(self.shown(request), replies) for request, replies in requests]
         self.encoder.check(shown, decoding.max_new_tokens)
 
     def shown(self, request: Request) -> Request:
@@ -74,10 +74,10 @@ class Prompting(ABC):
         is_capped = self.spec.protocol == "paper"
         return _capped(request, self.encoder.vocabulary) if is_capped else request
 
-    def encode(self, question: LikelihoodRequest, decoding: Decoding) -> Encoded:
-        shown = self.shown(question.request)
-        encoded = self.encoder.fit(question._replace(request=shown), decoding.max_new_tokens)
-        return encoded._replace(truncated=encoded.truncated or shown != question.request)
+    def encode(self, request: LikelihoodRequest, decoding: Decoding) -> Encoded:
+        shown = request._replace(request=self.shown(request.request))
+        encoded = self.encoder.fit(shown, decoding.max_new_tokens)
+        return encoded._replace(truncated=encoded.truncated or shown != request)
 
     def generation(self, encoded: Encoded, decoding: Decoding) -> SamplingParams:
         """Return how to sample the reply, within what its prompt leaves of the window."""
@@ -85,8 +85,8 @@ class Prompting(ABC):
         sampler = Sampler(decoding.temperature, decoding.top_k, decoding.top_p)
         return SamplingParams(limit, sampler, self.stops.reached)
 
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
-        encoded = self.encode(question, decoding)
+    def prompt(self, request: LikelihoodRequest, decoding: Decoding) -> Prompt:
+        encoded = self.encode(request, decoding)
         unquote, chat = self.encoder.vocabulary.unquote, self.encoder.chat
-        continuations = [unquote(chat.continuation(reply)) for reply in question.continuations]
+        continuations = [unquote(chat.continuation(reply)) for reply in request.continuations]
         return Prompt(unquote(encoded.text), continuations, encoded.truncated)

@@ -121,18 +121,18 @@ class LocalModel(Pretrained, Prompting):
                 yield first + place, self.stops.reply(ids, truncated.pop(first + place))
 
     def likelihoods(
-        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
-        # The engine sees one flat stream of sequences; these map it back to the questions.
+        # The engine sees one flat stream of sequences; these map it back to the requests.
         places: dict[int, tuple[int, int]] = {}
         partial: dict[int, Likelihoods] = {}
         waiting: dict[int, int] = {}
         numbers = count()
 
         def sequences() -> Iterator[Continuation]:
-            for index, question in enumerate(questions):
-                encoded = self.encode(question, decoding)
-                lengths = [len(c.tokens) - c.start for c in encoded.continuations]
+            for index, request in enumerate(requests):
+                encoded = self.encode(request, decoding)
+                lengths = [continuation.length for continuation in encoded.continuations]
                 partial[index] = Likelihoods([0.0] * len(lengths), lengths, encoded.truncated)
                 waiting[index] = len(lengths)
                 for slot, continuation in enumerate(encoded.continuations):

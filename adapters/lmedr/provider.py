@@ -112,23 +112,23 @@ class LmedrProvider:
             **describe_runtime(self.device),
         }
 
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        inputs, most = self.source.inputs, self.source.config.max_position_embeddings
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        most = self.source.config.max_position_embeddings
         if decoding.max_new_tokens >= most:
             raise InputError(f"LMEDR has {most:,} positions. Lower --max-new-tokens.")
-        for request, replies in questions:
-            inputs.context(request)
-            inputs.replies(replies)
+        for request in requests:
+            self._inputs([request], EXCHANGES)
 
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
+    def prompt(self, request: LikelihoodRequest, decoding: Decoding) -> Prompt:
         inputs, show = self.source.inputs, self.source.tokenizer.decode
-        context = inputs.context(question.request, self.history.replies)
-        replies = [show(reply[1:]) for reply in inputs.replies(question.continuations)]
+        context = inputs.context(request.request, self.history.replies)
+        replies = [show(reply[1:]) for reply in inputs.replies(request.continuations)]
         return Prompt(show(context.dialogue), replies, context.truncated)
 
     @torch.inference_mode()
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
-        inputs, every = self.source.inputs, self._contexts(requests, self.history.replies)
+        inputs = self.source.inputs
+        every = [inputs.context(request, self.history.replies) for request in requests]
         for batch in self._batches(every, [()] * len(requests)):
             contexts = [every[index] for index in batch]
             encoded = encode(self.model, [context.dialogue for context in contexts])
@@ -141,10 +141,9 @@ class LmedrProvider:
                 yield index, Reply(text, context.truncated, cut_short=ids[-1] != inputs.end)
 
     @torch.inference_mode()
-    def rank(self, questions: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
+    def rank(self, requests: Sequence[LikelihoodRequest]) -> Iterator[tuple[int, list[float]]]:
         """Rank by the head. The last candidate's log-likelihood is kept, for perplexity."""
-        replies = [self.source.inputs.replies(question.continuations) for question in questions]
-        contexts = self._contexts([q.request for q in questions], self.history.ranking)
+        contexts, replies = self._inputs(requests, self.history.ranking)
         for batch in self._batches(contexts, replies):
             decoded = self._decode([contexts[i] for i in batch], [replies[i] for i in batch])
             last = [(contexts[i].dialogue, replies[i][-1]) for i in batch]
@@ -153,10 +152,9 @@ class LmedrProvider:
 
     @torch.inference_mode()
     def likelihoods(
-        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
-        replies = [self.source.inputs.replies(question.continuations) for question in questions]
-        contexts = self._contexts([q.request for q in questions], self.history.likelihoods)
+        contexts, replies = self._inputs(requests, self.history.likelihoods)
         for batch in self._batches(contexts, replies):
             pairs = [(contexts[i].dialogue, reply) for i in batch for reply in replies[i]]
             if any(pair not in self._logprobs for pair in pairs):
@@ -192,8 +190,12 @@ class LmedrProvider:
         entailed = torch.stack([self._entailed[persona] for persona in personas])
         return entailed + self.model.read_discourse(first_states)
 
-    def _contexts(self, requests: Sequence[Request], exchanges: int) -> list[Context]:
-        return [self.source.inputs.context(request, exchanges) for request in requests]
+    def _inputs(
+        self, requests: Sequence[LikelihoodRequest], exchanges: int
+    ) -> tuple[list[Context], list[list[Ids]]]:
+        inputs = self.source.inputs
+        contexts = [inputs.context(request, exchanges) for request, _ in requests]
+        return contexts, [inputs.replies(replies) for _, replies in requests]
 
     def _batches(
         self, contexts: Sequence[Context], replies: Sequence[Sequence[Ids]]

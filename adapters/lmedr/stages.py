@@ -27,7 +27,7 @@ class TrainingTurn(NamedTuple):
     """Distractors, and then the reference."""
 
 
-def training_turns(dialogue: Dialogue) -> list[TrainingTurn]:
+def turns_of(dialogue: Dialogue) -> list[TrainingTurn]:
     return [TrainingTurn(r.request(), r.candidates) for r in dialogue.rounds() if r.candidates]
 
 

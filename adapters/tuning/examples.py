@@ -85,7 +85,7 @@ def _ft(dialogue: Dialogue, encoder: PromptEncoder) -> TuningExample | None:
     ]
     if max(len(target.tokens) for target in targets) > encoder.window:
         return None
-    return TuningExample(targets, [1.0] * len(targets), sum(map(_predicted, targets)))
+    return TuningExample(targets, [1.0] * len(targets), sum(t.length for t in targets))
 
 
 def _midi(dialogue: Dialogue, encoder: SpanEncoder, beta: float) -> TuningExample | None:
@@ -93,14 +93,10 @@ def _midi(dialogue: Dialogue, encoder: SpanEncoder, beta: float) -> TuningExampl
     if len(targets[-1].tokens) > encoder.window:
         return None
     weights = [
-        (beta if turn.speaker == "user" else 1.0) / _predicted(target)
+        (beta if turn.speaker == "user" else 1.0) / target.length
         for turn, target in zip(dialogue.turns, targets, strict=True)
     ]
     return TuningExample(targets, weights, len(targets))
-
-
-def _predicted(target: Continuation) -> int:
-    return len(target.tokens) - target.start
 
 
 def _replies(dialogue: Dialogue) -> list[int]:

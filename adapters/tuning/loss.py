@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..engine.model_runner import ModelRunner
-from ..engine.tokens import ids_of
-from ..engine.tree import Tree
+from ..engine.scoring import scoring_tree
 from ..engine.tree_attention import TreeSlice
 from .examples import TuningExample
 
@@ -23,26 +22,17 @@ def make_runner(model: Any) -> ModelRunner:
 
 
 def summed_loss(runner: ModelRunner, examples: Sequence[TuningExample]) -> Tensor:
-    targets = [target for example in examples for target in example.targets]
-    tree = Tree.of([target.tokens[:-1] for target in targets])
-    rows = [path[target.start - 1 :] for path, target in zip(tree.paths, targets, strict=True)]
-    ids = ids_of(np.concatenate([target.tokens[target.start :] for target in targets]))
-    weights = np.repeat(np.concatenate([e.weights for e in examples]), [len(r) for r in rows])
-    hidden = TreeSlice(runner, tree, range(len(tree))).run()
-    return _cross_entropy(
-        runner,
-        hidden.index_select(0, runner.tensor(np.concatenate(rows))),
-        runner.tensor(ids).long(),
-        runner.tensor(weights).float(),
-    )
-
-
-def _cross_entropy(runner: ModelRunner, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
     """Return the weighted sum of the losses, with only a few rows of logits at a time.
 
     The head is frozen, so all that the backward pass needs of a chunk is its gradient with respect
-    to `hidden`. That is taken on the spot, and the chunk's logits are let go.
+    to the hidden states. That is taken on the spot, and the chunk's logits are let go.
     """
+    targets = [target for example in examples for target in example.targets]
+    tree, nodes, target_ids = scoring_tree(targets)
+    each = np.repeat(np.concatenate([e.weights for e in examples]), [t.length for t in targets])
+    ids, weights = runner.tensor(target_ids).long(), runner.tensor(each).float()
+    hidden = TreeSlice(runner, tree, range(len(tree))).run().index_select(0, runner.tensor(nodes))
+
     total = hidden.new_zeros((), dtype=torch.float32)
     leaf = hidden.detach().requires_grad_(hidden.requires_grad)
     for rows, logits in runner.logits(leaf):

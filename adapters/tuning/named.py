@@ -85,8 +85,8 @@ class NamedAdapter:
     def describe(self) -> dict[str, JsonValue]:
         return self.trained.describe()
 
-    def check(self, questions: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        self.trained.check(questions, decoding)
+    def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
+        self.trained.check(requests, decoding)
 
     def reply(self, requests: Sequence[Request], decoding: Decoding) -> Iterator[tuple[int, Reply]]:
         return self.trained.reply(requests, decoding)
@@ -101,12 +101,12 @@ class NamedAdapter:
         return self.trained.plays_user()
 
     def likelihoods(
-        self, questions: Sequence[LikelihoodRequest], decoding: Decoding
+        self, requests: Sequence[LikelihoodRequest], decoding: Decoding
     ) -> Iterator[tuple[int, Likelihoods]]:
-        return self.trained.likelihoods(questions, decoding)
+        return self.trained.likelihoods(requests, decoding)
 
-    def prompt(self, question: LikelihoodRequest, decoding: Decoding) -> Prompt:
-        return self._prompter.prompt(question, decoding)
+    def prompt(self, request: LikelihoodRequest, decoding: Decoding) -> Prompt:
+        return self._prompter.prompt(request, decoding)
 
     @cached_property
     def _prompter(self) -> UntunedModel:

@@ -78,12 +78,12 @@ class SpanEncoder(PromptEncoder):
         whole, spans = self._join(instruction, turns)
         return [Continuation(whole[:stop], start) for start, stop in spans[1:]]
 
-    def fit(self, question: LikelihoodRequest, max_new_tokens: int) -> Encoded:
-        if not isinstance(question.request, UserRequest):
-            return super().fit(question, max_new_tokens)
+    def fit(self, item: LikelihoodRequest, max_new_tokens: int) -> Encoded:
+        if not isinstance(item.request, UserRequest):
+            return super().fit(item, max_new_tokens)
         # A reply continues in the role of its prompt's last token, so only the header differs.
         agent, user = self._headers[Role.AGENT], self._headers[Role.USER]
-        encoded = super().fit(question, max_new_tokens + max(0, len(user) - len(agent)))
+        encoded = super().fit(item, max_new_tokens + max(0, len(user) - len(agent)))
         return encoded._replace(
             text=encoded.text.removesuffix(self.layout.agent) + self.layout.user,
             prompt=np.concatenate([encoded.prompt[: -len(agent)], user]),

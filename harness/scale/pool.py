@@ -15,7 +15,7 @@ from harness.errors import InputError, RunError
 from harness.options import ScaleOptions
 from harness.scale import cluster
 from harness.scale.partition import Chunk, Placement, cut, place_workers
-from harness.scale.replica import Replica, ReplicaSpec
+from harness.scale.replicas import Replica, ReplicaSpec
 
 log = logging.getLogger(__name__)
 

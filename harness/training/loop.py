@@ -143,7 +143,7 @@ class _Monitor(TrainerCallback):
     """Reports progress, asks for validations and snapshots, and stops at a NaN."""
 
     trainer: _Trainer
-    draft: CheckpointWriter
+    writer: CheckpointWriter
     seconds: float
     advance: Advance
     saved: float = field(default_factory=time.monotonic)

@@ -12,7 +12,7 @@ from harness.adapters.lmedr.stages import (
     Entailment,
     TrainingTurn,
     TwoStageSchedule,
-    training_turns,
+    turns_of,
     with_few_distractors,
 )
 from harness.provider import ModelSpec
@@ -28,7 +28,7 @@ def test_the_four_losses_are_the_plain_ones(published, oracle, dialogues):
     source, rows = LmedrFiles(ModelSpec(model=str(published))), []
     model = source.load(torch.float32, torch.device("cpu"))
     model.model.encoder.register_forward_hook(lambda _, __, out: rows.append(len(out[0])))
-    turns = [with_few_distractors(c, Random(0)) for d in dialogues[:2] for c in training_turns(d)]
+    turns = [with_few_distractors(c, Random(0)) for d in dialogues[:2] for c in turns_of(d)]
     found = torch.stack(losses.dialogue_losses(model, source.inputs, turns), dim=1)
     assert sum(rows) == len(turns) + 2
     first, second = (m / m.norm(dim=1, keepdim=True) for m in (model.memory1, model.memory2))
@@ -45,7 +45,7 @@ def test_the_four_losses_are_the_plain_ones(published, oracle, dialogues):
 
 
 def test_each_epoch_has_pairs_and_then_every_turn(dialogues):
-    turns = [turn for dialogue in dialogues for turn in training_turns(dialogue)]
+    turns = [turn for dialogue in dialogues for turn in turns_of(dialogue)]
     examples = [*(Entailment(str(n), "") for n in range(40)), *turns]
     schedule = TwoStageSchedule(learning_rate=1, batch_size=4, epochs=2, pairs=40)
     batches = list(schedule.batches(examples))

@@ -29,7 +29,10 @@ def export(paths: Sequence[Path], outputs: Sequence[Path], options: BoardOptions
         if output.suffix.lower() not in FILE_KINDS:
             raise InputError(f"--out {output} must end in .html, {', '.join(EXPORTS)}.")
         require_replaceable(output, FILE_KINDS[output.suffix.lower()])
-    entries = load_entries([path.expanduser() for path in paths] or [_stored_runs()])
+    stored = config.home() / "runs"
+    if not paths and not stored.is_dir():
+        raise InputError(f"There are no runs in {stored} yet. Make one with: harness run")
+    entries = load_entries([path.expanduser() for path in paths] or [stored])
     groups = group(entries, options)
     board = make_board(groups, options.title)
     asked = board if options.reported else board.model_copy(update={"reported": []})
@@ -61,11 +64,10 @@ def _what_is_quoted(entries: Sequence[Entry], asked: int | None) -> str:
 
 
 def make_board(groups: Groups, title: str) -> Board:
-    everyone = [entry for members in groups for entry in members]
-    tables = []
-    for members in groups:
-        inside = {entry.run.path for entry in members}
-        tables.append(make_table(members, [e for e in everyone if e.run.path not in inside]))
+    tables = [
+        make_table(members, [entry for other in groups if other is not members for entry in other])
+        for members in groups
+    ]
     return Board(
         title=title,
         created=datetime.now(UTC).replace(microsecond=0),
@@ -73,9 +75,3 @@ def make_board(groups: Groups, title: str) -> Board:
         tables=tables,
         reported=reported({table.task for table in tables}),
     )
-
-
-def _stored_runs() -> Path:
-    if not (folder := config.home() / "runs").is_dir():
-        raise InputError(f"There are no runs in {folder} yet. Make one with: harness run")
-    return folder

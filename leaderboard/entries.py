@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -100,8 +100,15 @@ Groups = Sequence[Sequence[Entry]]
 
 def load_entries(paths: Sequence[Path]) -> list[Entry]:
     """Read the runs at or under `paths`. A damaged or unfinished one is named and skipped."""
-    runs = {run.path.resolve(): run for run in _find(paths)}.values()
-    entries = [entry for run in runs if (entry := read_or_skip(Entry.of, run))]
+    runs: dict[Path, Run] = {}
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(f"{path} is not a folder. Name run folders, or folders of them.")
+        found = find_runs(path)
+        if not found and len(paths) > 1:
+            log.warning("Skipping %s: it holds no run.", path)
+        runs |= {run.path.resolve(): run for run in found}
+    entries = [entry for run in runs.values() if (entry := read_or_skip(Entry.of, run))]
     if not entries:
         where = ", ".join(map(str, paths))
         raise InputError(f"There is no finished run in {where}. Make one with: harness run")
@@ -114,16 +121,6 @@ def read_or_skip(read: Callable[[Run], T], run: Run) -> T | None:
     except (InputError, OSError) as error:
         log.warning("Skipping %s: %s", run.path, error)
         return None
-
-
-def _find(paths: Sequence[Path]) -> Iterator[Run]:
-    for path in paths:
-        if not path.is_dir():
-            raise InputError(f"{path} is not a folder. Name run folders, or folders of them.")
-        runs = find_runs(path)
-        if not runs and len(paths) > 1:
-            log.warning("Skipping %s: it holds no run.", path)
-        yield from runs
 
 
 def group(entries: Sequence[Entry], options: BoardOptions) -> list[list[Entry]]:

@@ -29,7 +29,11 @@ _ABOUT_SCORER = ("estimator", "judge", "nli")
 def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Ranking:
     """Rank `entries`. `others` are the board's runs outside this table."""
     names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
-    notes = [*_simulation(entries), *_judges(entries), *_kept_apart(entries, others)]
+    notes = [
+        *_simulation_notes(entries),
+        *_judge_notes(entries),
+        *_exclusion_notes(entries, others),
+    ]
     ranks = {name: _rank(name, entries, notes) for name in names}
     notes += dict.fromkeys(note for entry in entries for note in entry.run.results.interval_notes)
     ranked_by = max(names, key=lambda name: len(ranks[name]))
@@ -69,7 +73,7 @@ def _data(entry: Entry) -> str:
     return f"the first {len(data.dialogues):,} of {data.available:,}; {ORIGINS[data.origin]}"
 
 
-def _simulation(entries: Sequence[Entry]) -> Iterator[str]:
+def _simulation_notes(entries: Sequence[Entry]) -> Iterator[str]:
     if key := entries[0].run.manifest.run.simulator:
         yield f"Each model talked with {redacted(key.user)} as the user, for {key.rounds} rounds."
         for entry in entries:
@@ -77,7 +81,7 @@ def _simulation(entries: Sequence[Entry]) -> Iterator[str]:
                 yield f"{count:,} of the dialogues of {entry.name} are incomplete."
 
 
-def _judges(entries: Sequence[Entry]) -> Iterator[str]:
+def _judge_notes(entries: Sequence[Entry]) -> Iterator[str]:
     for metric in dict.fromkeys(metric for entry in entries for metric in entry.scorings):
         scorings = [entry.scorings[metric] for entry in entries if metric in entry.scorings]
         signatures = {scoring.signature for scoring in scorings}
@@ -86,7 +90,7 @@ def _judges(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"The model behind {title(metric)} varies: {', '.join(redacted(sorted(names)))}."
 
 
-def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:
+def _exclusion_notes(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:
     reasons = Counter(
         " and ".join(sorted({reason for entry in entries for reason in entry.differences(other)}))
         for other in others
@@ -98,9 +102,9 @@ def _kept_apart(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[s
 
 
 def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, int]:
-    thin = [
-        e.name for e in entries if name in e.results and e.results[name].coverage < MIN_COVERAGE
-    ]
+    """Rank the runs by one metric, and add to `notes` why any of them has no rank."""
+    entries = [entry for entry in entries if name in entry.results]
+    thin = [entry.name for entry in entries if entry.results[name].coverage < MIN_COVERAGE]
     if thin:
         notes.append(
             f"{title(name)} scored under {MIN_COVERAGE:.0%} of the turns of {', '.join(thin)}, "
@@ -178,10 +182,5 @@ def _cell(result: MetricResult, metric: Metric, place: int | None) -> Cell:
 
 
 def _figure(found: Estimate, metric: Metric) -> Figure:
-    return Figure(
-        value=found.value,
-        low=found.low,
-        high=found.high,
-        text=format_value(found.value, metric),
-        interval=format_interval(found, metric),
-    )
+    text, interval = format_value(found.value, metric), format_interval(found, metric)
+    return Figure(value=found.value, low=found.low, high=found.high, text=text, interval=interval)

@@ -17,7 +17,7 @@ from harness.report.preferences import preference_table
 from harness.stats.estimate import Summary
 from harness.stats.formatting import format_drift, format_interval, format_p, format_value, label
 from harness.stats.paired import Difference
-from harness.store.reader import Run, particulars
+from harness.store.reader import Run, turns_and_failure
 from harness.store.results import MIN_COVERAGE, Results
 from harness.task import ORIGINS
 from harness.util.text import clip, one_line
@@ -29,7 +29,7 @@ _CHARACTERS_SHOWN = 300
 
 def report(run: Run, as_json: bool) -> None:
     hint = f" To try those turns again, repeat the command that scored them with --out {run.path}"
-    report_results(run.results, as_json, *particulars(run), run.path, hint, run.reused)
+    report_results(run.results, as_json, *turns_and_failure(run), run.path, hint, run.reused)
 
 
 def report_results(

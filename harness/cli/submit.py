@@ -58,9 +58,8 @@ def submit(
 
 def _watch(updates: Iterator["JobStatus"]) -> "JobStatus":
     """Draw each stage's progress, and return the job as it ended."""
-    for stage, jobs in groupby(
-        updates, lambda j: j.progress and (j.progress.label, j.progress.total)
-    ):
+    stages = groupby(updates, lambda job: job.progress and (job.progress.label, job.progress.total))
+    for stage, jobs in stages:
         if stage is None:
             *_, last = jobs
             continue

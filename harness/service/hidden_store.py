@@ -57,7 +57,9 @@ class HiddenRoundStore:
 
     def excerpts(self, task: str, dataset: Dataset) -> Dataset:
         """Return the task's stored rounds, which the first call chooses. Refuse changed data."""
-        choice = self._choice(task, dataset)
+        # The sample is public, and free to change with a release.
+        sample = dataset.origin == "sample"
+        choice = _choose(task, dataset, []) if sample else self._stored(task, dataset)
         if choice.data != _fingerprint(dataset):
             raise _changed(task)
         kept = (
@@ -68,9 +70,7 @@ class HiddenRoundStore:
         origin = "unofficial" if dataset.origin in ("official", "unverified") else dataset.origin
         return replace(dataset, everything=tuple(kept), origin=origin)
 
-    def _choice(self, task: str, dataset: Dataset) -> HiddenRounds:
-        if dataset.origin == "sample":  # public, and free to change with a release
-            return _choose(task, dataset, [])
+    def _stored(self, task: str, dataset: Dataset) -> HiddenRounds:
         with hold(self._file.parent, wait=True):
             content = read_versioned(_StoredRounds, self._file, FORMAT)
             if task not in content.tasks:
@@ -148,9 +148,8 @@ def _record(dataset: Dataset, rounds: list[Round], unscored: set[str]) -> Hidden
 def _runs(jobs: Path) -> list[Run]:
     """Return a finished run for each set of hidden rounds that a job was on, the latest last."""
     runs = [run for run in find_runs(jobs) if run.finished and run.results.origin != "sample"]
-    latest = {}
-    for run in sorted(runs, key=lambda run: run.manifest.created):
-        latest[run.manifest.run.task, run.manifest.run.dialogues] = run
+    runs.sort(key=lambda run: run.manifest.created)
+    latest = {(run.manifest.run.task, run.manifest.run.dialogues): run for run in runs}
     return sorted(latest.values(), key=lambda run: run.manifest.created)
 
 

@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Condition, Event, Thread
 
 from harness.errors import RunError
@@ -29,7 +29,7 @@ class _Worker:
         self.process.start()
         theirs.close()
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self.process.kill()
         self.process.join()
         self.pipe.close()
@@ -81,20 +81,16 @@ class WorkerPool:
         self.store.end(job, "cancelled", outcome)
 
     def _run_worker(self, models: bool) -> None:
+        """Feed jobs to one worker after another, until the pool closes."""
         job = None
         while not self._closing.is_set():
             try:
-                worker = _Worker(self.settings)
-                try:
-                    while job := job or self._next(models):
-                        # One that died while idle is no fault of the job, which is kept in hand.
-                        if not worker.process.is_alive():
-                            break
+                with closing(_Worker(self.settings)) as worker:
+                    # One that died while idle is no fault of the job, which is kept in hand.
+                    while (job := job or self._next(models)) and worker.process.is_alive():
                         reusable, job = self._supervise(worker, job), None
                         if not reusable:
                             break
-                finally:
-                    worker.stop()
             except Exception:  # such as a full disk, which the service has to outlast
                 log.exception("A worker could not go on, and will be started again.")
                 self._closing.wait(_PAUSE_SECONDS)

@@ -1,12 +1,12 @@
 """The REST API. Docstrings here are its OpenAPI descriptions."""
 
 import json
-from collections.abc import Callable, Iterator
+from asyncio import Lock
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Form, Header, Path, Query, Request, Response, UploadFile
 from fastapi.exceptions import HTTPException
 from fastapi.responses import StreamingResponse
@@ -29,8 +29,6 @@ from harness.store.reader import SAMPLES, Run
 from harness.store.results import Results
 from harness.util.text import one_line
 
-T = TypeVar("T")
-
 _LINES = "application/x-ndjson"
 _MAX_NAME = 100
 
@@ -44,20 +42,15 @@ class Service:
     pool: WorkerPool
     boards: BoardCache
     redactor: Redactor
-    _one_at_a_time: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
+    busy: Lock = field(default_factory=Lock)
 
     def run(self, job: str) -> Run:
         found = self.store.job(job)
         if found.state != "done":
             reason = f" {found.outcome.error}" if found.outcome else ""
-            raise HTTPException(
-                409, f"Job {job} has no results: its state is {found.state}.{reason}"
-            )
+            detail = f"Job {job} has no results: its state is {found.state}.{reason}"
+            raise HTTPException(409, detail)
         return Run(self.store.run_folder(job))
-
-    async def compute(self, work: Callable[[], T]) -> T:
-        """Run long work in turns, so that the other threads stay free for requests for a status."""
-        return await to_thread.run_sync(work, limiter=self._one_at_a_time)
 
 
 class Submission(Order):
@@ -71,11 +64,18 @@ async def _service(request: Request) -> Service:
     return service
 
 
+async def _service_in_turn(request: Request) -> AsyncIterator[Service]:
+    """Make long requests take turns, so that threads stay free for those that ask for a status."""
+    async with request.app.state.service.busy:
+        yield request.app.state.service
+
+
 def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem} for status in statuses}
 
 
 CurrentService = Annotated[Service, Depends(_service)]
+ServiceInTurn = Annotated[Service, Depends(_service_in_turn, scope="function")]
 Id = Annotated[str, Path(pattern=schema.JOB_ID, description="The job's id.")]
 
 # The middleware checks the token. This only declares it.
@@ -93,8 +93,8 @@ def describe_the_service(service: CurrentService) -> Offer:
 @router.get(
     "/tasks/{task}/prompts", response_class=Response, responses={200: {"content": {_LINES: {}}}}
 )
-async def get_prompts(
-    service: CurrentService,
+def get_prompts(
+    service: ServiceInTurn,
     task: Annotated[str, Path(max_length=1000, description="One that the service offers.")],
     sample: Annotated[bool, Query(description="Use the bundled dialogues.")] = False,
     limit: Annotated[int | None, Query(ge=1, description="Only the first N dialogues.")] = None,
@@ -104,7 +104,7 @@ async def get_prompts(
     A hidden test has one round of each dialogue.
     """
     order = Order.parse({"task": task, "sample": sample, "limit": limit})
-    dataset = await service.compute(lambda: service.deployment.dataset(order))
+    dataset = service.deployment.dataset(order)
     return _lines(
         {
             "dialogue_id": round_.dialogue.id,
@@ -185,45 +185,36 @@ def get_results(service: CurrentService, job: Id) -> Results:
 )
 def get_samples(service: CurrentService, job: Id) -> Response:
     """The run's samples.jsonl. A hidden test refuses."""
-    if service.deployment.offer.hidden_test:
+    if service.redactor.hidden:
         raise HTTPException(403, "A hidden test shows totals only.")
     lines = (service.run(job).path / SAMPLES).read_bytes().splitlines()
     return _lines(service.redactor.json(json.loads(line)) for line in lines)
 
 
 @router.post("/compare", responses=_errors(400, 404, 409, 413))
-async def compare_jobs(service: CurrentService, request: schema.CompareRequest) -> Comparison:
+def compare_jobs(service: ServiceInTurn, request: schema.CompareRequest) -> Comparison:
     """What changed from job a to job b, with paired intervals and p-values."""
-
-    def work() -> Comparison:
-        options = CompareOptions.given_in(request)
-        service.redactor.require_totals(request.metrics or ())
-        if service.deployment.offer.hidden_test:
-            options["turns"] = 0
-        found = compare(service.run(request.a), service.run(request.b), **options)
-        return service.redactor.record(found)
-
-    return await service.compute(work)
+    options = CompareOptions.given_in(request)
+    service.redactor.require_totals(request.metrics or ())
+    if service.redactor.hidden:
+        options["turns"] = 0
+    found = compare(service.run(request.a), service.run(request.b), **options)
+    return service.redactor.record(found)
 
 
 @router.post("/check", responses=_errors(400, 404, 409, 413))
-async def check_job(service: CurrentService, request: schema.CheckRequest) -> Report:
+def check_job(service: ServiceInTurn, request: schema.CheckRequest) -> Report:
     """The regression check of a job against another. Its verdict is pass, fail or inconclusive."""
-    redactor = service.redactor
-
-    def work() -> Report:
-        options = CheckOptions.given_in(request)
-        redactor.require_totals(request.metrics or ())
-        for name in options.keys() & {"tolerance", "floor", "ceiling"}:
-            redactor.require_totals(options[name])
-            # Finer thresholds would find a hidden total's other digits by bisection.
-            options[name] = {metric: redactor.number(n) for metric, n in options[name].items()}
-        run = service.run(request.job)
-        found = check(run, service.run(request.baseline), **options)
-        findings = [_for_a_client(finding, run, redactor.hidden) for finding in found.findings]
-        return redactor.record(found.model_copy(update={"findings": findings}))
-
-    return await service.compute(work)
+    redactor, options = service.redactor, CheckOptions.given_in(request)
+    redactor.require_totals(request.metrics or ())
+    for name in options.keys() & {"tolerance", "floor", "ceiling"}:
+        redactor.require_totals(options[name])
+        # Finer thresholds would find a hidden total's other digits by bisection.
+        options[name] = {metric: redactor.number(n) for metric, n in options[name].items()}
+    run = service.run(request.job)
+    found = check(run, service.run(request.baseline), **options)
+    findings = [_for_a_client(finding, run, redactor.hidden) for finding in found.findings]
+    return redactor.record(found.model_copy(update={"findings": findings}))
 
 
 @router.get(
@@ -231,8 +222,8 @@ async def check_job(service: CurrentService, request: schema.CheckRequest) -> Re
     response_class=Response,
     responses={200: {"content": {media: {} for media in MEDIA_TYPES.values()}}, 304: {}},
 )
-async def get_leaderboard(
-    service: CurrentService,
+def get_leaderboard(
+    service: ServiceInTurn,
     request: Request,
     form: Annotated[Format, Query(alias="format", description="The page, or an export.")] = "html",
 ) -> Response:
@@ -240,7 +231,7 @@ async def get_leaderboard(
 
     In a browser, give the token as the password, with any user name.
     """
-    version, text = await service.compute(lambda: service.boards.get(form, request["trusted"]))
+    version, text = service.boards.get(form, request["trusted"])
     headers = {"ETag": version, "Cache-Control": "private, no-cache"}
     if version in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)

@@ -84,8 +84,8 @@ def create_app(deployment: Deployment, store: Store, token_digest: str) -> FastA
         lifespan=lifespan,
         telemetry={"auto_configure": False},
     )
-    boards = BoardCache(store, deployment.redactor)
-    app.state.service = Service(deployment, store, pool, boards, deployment.redactor)
+    redactor = deployment.redactor
+    app.state.service = Service(deployment, store, pool, BoardCache(store, redactor), redactor)
     app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.add_middleware(AdmissionMiddleware, token_digest, deployment.offer, store)
@@ -109,7 +109,7 @@ def create_app(deployment: Deployment, store: Store, token_digest: str) -> FastA
 
     @app.exception_handler(HarnessError)
     def impossible(request: Request, error: HarnessError) -> Response:
-        return problem(422, deployment.redactor.text(str(error)[:_MAX_DETAIL]))
+        return problem(422, redactor.text(str(error)[:_MAX_DETAIL]))
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -22,7 +22,7 @@ from harness.service.hidden import refuse_references
 from harness.service.options import TOKEN, ServiceConfig
 from harness.service.schema import JobOutcome, JobProgress, Order
 from harness.service.store import Upload
-from harness.store.reader import Run, particulars
+from harness.store.reader import Run, turns_and_failure
 from harness.util.atomic import write_atomically
 from harness.util.lock import hold
 from harness.util.progress import Advance, Progress
@@ -58,13 +58,10 @@ def work(pipe: Connection, settings: ServiceConfig) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("harness").setLevel(logging.INFO)
     deployment = Deployment(settings)
-    while True:
-        try:
-            spec = pipe.recv()
-        except EOFError:
-            return
-        outcome = run_job(spec, deployment, partial(_progress, pipe))
-        pipe.send(JobFinished(outcome, retire="torch" in sys.modules))
+    with suppress(EOFError):  # the server has closed the pipe
+        while True:
+            outcome = run_job(pipe.recv(), deployment, partial(_progress, pipe))
+            pipe.send(JobFinished(outcome, retire="torch" in sys.modules))
 
 
 def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOutcome:
@@ -84,7 +81,7 @@ def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOut
         # A killed server's worker may need a moment more to end, and holds this lock until then.
         with hold(spec.run.parent, wait=True):
             run = _evaluate(spec, deployment, progress)
-        rounds, unanswered = ({}, None) if hidden else particulars(run)
+        rounds, unanswered = ({}, None) if hidden else turns_and_failure(run)
         outcome = JobOutcome(rounds=rounds, unanswered=unanswered and redacted(unanswered))
     except Exception as error:
         expected = isinstance(error, HarnessError)
@@ -142,13 +139,14 @@ def _progress(pipe: Connection, label: str, total: int) -> Iterator[Advance]:
 
 
 class _Messages(logging.Handler):
+    """Collects the first log messages of a job, except those that are for the operator."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        for_operator = record.name.startswith("harness.service")
-        if not for_operator and len(self.lines) < _MAX_MESSAGES:
+        if not record.name.startswith("harness.service") and len(self.lines) < _MAX_MESSAGES:
             self.lines.append(record.getMessage())
 
 

@@ -14,6 +14,7 @@ from schemathesis.checks import not_a_server_error
 
 from benchmarks.service import TOKEN
 from harness.options import RunOptions
+from harness.plugins.options import with_plugins
 from harness.service.deployment import Deployment
 from harness.service.options import JobOptions, ServiceConfig
 from harness.service.redaction import Redactor
@@ -68,7 +69,7 @@ def test_the_upload_limit_is_exact(server, cli, tmp_path):
 
 
 def test_clients_have_no_option_that_names_a_file_or_a_machine(server):
-    others = RunOptions.model_fields.keys() - JobOptions.model_fields.keys()
+    others = with_plugins(RunOptions).model_fields.keys() - JobOptions.model_fields.keys()
     assert {"data", "instructions", "rubric", "nli", "estimator", "out", "template"} <= others
     for option in others:
         response = post(server, model="gold", **SAMPLE, **{option: "harness.toml"})

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import os
 import random
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from benchmarks.inputs import write_lines
 from benchmarks.service import Server
 from benchmarks.text import METRICS
 from benchmarks.timing import header, row, timed
-from harness.options import DataOptions
+from harness.options import DataOptions, shell_command
 from harness.plugins import registry
 
 CONFIG = """
@@ -31,6 +32,7 @@ models = ["gpt2", "smollm2"]
 [service.tasks.custom]
 data = "chats.jsonl"
 """
+REPLIES = {"task": "custom", "model": "smollm2", "metrics": "f1,ppl", "max_new_tokens": 30}
 _PEAK = """
 import resource, subprocess, sys
 status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
@@ -39,7 +41,7 @@ sys.exit(status)
 """
 """A child's peak counts its parent's memory too, so a small process starts the command."""
 
-Ways = tuple[str, list[object], Callable[[], object] | None, Callable[[], object] | None]
+Ways = tuple[str, list[str], Callable[[], object] | None, Callable[[], object] | None]
 """A job's name, its command line, and the same job through the Python API and the service."""
 
 
@@ -50,7 +52,7 @@ def words() -> list[str]:
 
 
 def sentences(seed: int) -> Iterator[str]:
-    """Nearly all different, since equal texts are tokenised only once."""
+    """Random sentences. Nearly all differ, since equal texts are tokenised only once."""
     chance, corpus = random.Random(seed), words()
     while True:
         starts = (chance.randrange(len(corpus)) for _ in range(2))
@@ -63,10 +65,8 @@ def write_chats(dialogues: int, rounds: int) -> None:
     write_lines(Path("chats.jsonl"), [{"messages": chat} for chat in chats])
 
 
-def flags(**options: object) -> list[object]:
-    return [
-        part for key, value in options.items() for part in (f"--{key}".replace("_", "-"), value)
-    ]
+def command(verb: str, **options: object) -> list[str]:
+    return shlex.split(shell_command(verb, options))[1:]
 
 
 def finished(server: Server, *file: Path, **order: Any) -> str:
@@ -84,7 +84,7 @@ def saved_replies(server: Server, scale: int) -> Iterator[Ways]:
     order, jobs = {"task": "custom", "metrics": ",".join(METRICS)}, []
     yield (
         f"`score`, {count:,} replies, seven metrics",
-        ["score", *flags(**order, data="chats.jsonl", predictions=files[0], out="a")],
+        command("score", **order, data="chats.jsonl", predictions=files[0], out="a"),
         partial(harness.score, **order, data="chats.jsonl", predictions=files[1], out="b"),
         lambda: jobs.append(finished(server, files[0], **order)),
     )
@@ -113,7 +113,7 @@ def run(name: str, server: Server, **order: Any) -> Ways:
     local = order | ({"data": "chats.jsonl"} if order["task"] == "custom" else {})
     return (
         name,
-        ["run", *flags(**local, out="cli")],
+        command("run", **local, out="cli"),
         partial(harness.run, **local, out="api"),
         partial(finished, server, **order),
     )
@@ -126,14 +126,12 @@ def ranking(server: Server, scale: int) -> Iterator[Ways]:
 
 def replies(server: Server, scale: int) -> Iterator[Ways]:
     write_chats(4 * scale, 8)
-    order = {"task": "custom", "model": "smollm2", "metrics": "f1,ppl", "max_new_tokens": 30}
-    yield run(f"`run`, SmolLM2 replies in {4 * scale} dialogues", server, **order)
+    yield run(f"`run`, SmolLM2 replies in {4 * scale} dialogues", server, **REPLIES)
 
 
 def long_dialogues(server: Server, scale: int) -> Iterator[Ways]:
     write_chats(3, 5 * scale)
-    order = {"task": "custom", "model": "smollm2", "metrics": "f1,ppl", "max_new_tokens": 30}
-    yield run(f"`run`, SmolLM2 in 3 dialogues of {5 * scale} rounds", server, **order)
+    yield run(f"`run`, SmolLM2 in 3 dialogues of {5 * scale} rounds", server, **REPLIES)
 
 
 def simulation(server: Server, scale: int) -> Iterator[Ways]:
@@ -142,7 +140,7 @@ def simulation(server: Server, scale: int) -> Iterator[Ways]:
     order |= {"max_new_tokens": 20, "user_max_tokens": 20}
     yield (
         f"`simulate`, SmolLM2 in {2 * scale} dialogues",
-        ["simulate", *flags(**order, out="cli")],
+        command("simulate", **order, out="cli"),
         partial(harness.simulate, **order, out="api"),
         None,
     )
@@ -151,9 +149,9 @@ def simulation(server: Server, scale: int) -> Iterator[Ways]:
 FEATURES = {f.__name__: f for f in (saved_replies, ranking, replies, long_dialogues, simulation)}
 
 
-def peak_megabytes(arguments: Sequence[object]) -> float:
-    command = [sys.executable, "-c", _PEAK, sys.executable, "-m", "harness", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+def peak_megabytes(arguments: Sequence[str]) -> float:
+    child = [sys.executable, "-c", _PEAK, sys.executable, "-m", "harness", *arguments]
+    done = subprocess.run(child, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
     return int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e6

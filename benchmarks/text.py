@@ -14,6 +14,7 @@ from harness.metric import Case
 from harness.metric.sample import Sample
 from harness.options import ScoreOptions
 from harness.plugins import registry
+from harness.plugins.job import load_job
 from harness.provider import Job
 from harness.stats.layout import Layout
 from harness.stats.summary import summarise
@@ -48,8 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     header("Work", "Time")
     for command in ("--help", "list"):
         row([f"`harness {command}`", f"{best_of(5, partial(harness, command)):.2f} s"])
-    task = registry.TASKS.get("personachat")
-    job = Job("personachat", task, task.load(ScoreOptions()), ScoreOptions())
+    job = load_job("personachat", ScoreOptions())
     replies = [random.Random(n).choice(r.candidates) for n, r in enumerate(job.dataset.rounds)]
     statistics_beside_metrics(job, replies)
     with tempfile.TemporaryDirectory() as folder:

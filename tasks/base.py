@@ -1,7 +1,7 @@
 """What tasks that read files have in common: finding files, wording instructions, and splits."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,16 +15,13 @@ from harness.options import DataOptions, Settings
 from harness.provider import Decoding
 from harness.task import Dataset, Origin, Split
 
-from .contexts import persona_context
-from .instructing import instruct
-from .negatives import persona_negatives
-from .options import KnowledgeOptions
+from .contrasts import PERSONA_CONTRAST
+from .instructing import KnowledgeOptions, instruct
 
 log = logging.getLogger(__name__)
 
 HERE = Path(__file__).parent
 SAMPLING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=100)
-PERSONA_CONTRAST = Contrast(persona_context, persona_negatives)
 VALIDATION_SHARE = 0.1
 
 Reader = Callable[[Path], Iterator[tuple[int, Dialogue]]]
@@ -33,6 +30,8 @@ Reader = Callable[[Path], Iterator[tuple[int, Dialogue]]]
 
 @dataclass(frozen=True, kw_only=True)
 class FileTask:
+    """A task whose dialogues come from files, through `read`."""
+
     summary: str
     family: str
     metrics: tuple[str, ...]
@@ -67,8 +66,11 @@ class FileTask:
         dialogues = _with_unique_ids([dialogue for file in per_file for dialogue in file])
         if split != "test" and (options.sample or paths == [data]):
             dialogues = _hold_out(dialogues, split)
+        template = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
+        if KnowledgeOptions.of(options).knowledge and "knowledge" not in dialogues[0].brief.fields:
+            raise InputError(f"--knowledge does not apply: {self.family} data has none.")
         return Dataset(
-            everything=tuple(self._instruct(dialogues, options)),
+            everything=tuple(instruct(dialogues, template.expanduser(), options)),
             origin="sample" if options.sample else self._origin(split, paths, per_file),
             files=tuple(path.name for path in paths),
             limit=options.limit,
@@ -88,7 +90,7 @@ class FileTask:
         if self.bundled and split == "test" and not data:
             return [self.folder / self.bundled]
         problem = f"{data} is not a file. " if data else ""
-        hint = ", or try --sample" * bool(self.sample)
+        hint = ", or try --sample" if self.sample else ""
         raise InputError(f"{problem}Name a file of dialogues with --data{hint}.")
 
     def _read(self, path: Path) -> Iterator[Dialogue]:
@@ -103,12 +105,6 @@ class FileTask:
                 log.warning("%s, line %d: left out, because the agent never speaks.", path, line)
         if empty:
             raise InputError(f"{path} holds no dialogues with a turn for the agent.")
-
-    def _instruct(self, dialogues: Sequence[Dialogue], options: DataOptions) -> Iterator[Dialogue]:
-        if KnowledgeOptions.of(options).knowledge and "knowledge" not in dialogues[0].brief.fields:
-            raise InputError(f"--knowledge does not apply: {self.family} data has none.")
-        path = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
-        return instruct(dialogues, path.expanduser(), options)
 
     def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
         if not (self.corpus and self.splits):

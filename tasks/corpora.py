@@ -2,13 +2,13 @@
 
 from harness.data.corpus import Corpus, Official, Source
 
+_GITHUB = "https://raw.githubusercontent.com"
+_MIDI_TUNING = f"{_GITHUB}/ALLezSung/Midi-Tuning/cee53ce5642e0e5b8cd3f2ece9135a0eef6c3223"
+_DIFFTOD = f"{_GITHUB}/ninglab/DiffTOD/fd46b2887a9c0d9e0e413623e79c72ee32b9b7c1"
+
 
 def _drive(file_id: str) -> str:
     return f"https://drive.usercontent.google.com/download?id={file_id}&export=download&confirm=t"
-
-
-def _github(repository: str, commit: str, path: str) -> str:
-    return f"https://raw.githubusercontent.com/{repository}/{commit}/{path}"
 
 
 LIGHT = Corpus(
@@ -22,14 +22,7 @@ LIGHT = Corpus(
     },
     # The copy comes first because it alone has a known checksum.
     sources=(
-        Source(
-            _github(
-                "ALLezSung/Midi-Tuning",
-                "cee53ce5642e0e5b8cd3f2ece9135a0eef6c3223",
-                "data/light.zip",
-            ),
-            "git:9691560fbc8106ac1b1695546f9ad1b56de0299c",
-        ),
+        Source(_MIDI_TUNING + "/data/light.zip", "git:9691560fbc8106ac1b1695546f9ad1b56de0299c"),
         Source(_drive("1BcGAgZwAam2zFWWvQ8CDfBGxj3RBU0Hr")),
     ),
 )
@@ -44,11 +37,7 @@ TOPDIAL = Corpus(
         "dialogue_test_unseen.jsonl": Official("git:89487d790d9d51c8a8187673d48ff9e8e124a7b5"),
     },
     sources=(
-        Source(
-            _github(
-                "ninglab/DiffTOD", "fd46b2887a9c0d9e0e413623e79c72ee32b9b7c1", "data/TopDial/{file}"
-            )
-        ),
+        Source(_DIFFTOD + "/data/TopDial/{file}"),
         Source(_drive("1AWyjmUxYlppNCKkdK46riMF_2y0XeSI8")),
     ),
 )

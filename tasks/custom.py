@@ -4,14 +4,11 @@ from typing import Any
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator
 
-from harness.classifier import Contrast
 from harness.data.records import Text, field_name, spelling
 from harness.data.rows import cell_text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
 
-from .base import SAMPLING, FileTask
-from .contexts import persona_context
-from .negatives import persona_negatives
+from .base import FileTask
 from .records import DialogueRecord, Fields
 
 SYSTEM = ("system", "developer")
@@ -97,7 +94,7 @@ class CustomRecord(DialogueRecord):
         return {key if key.isidentifier() else field_name(key): value for key, value in others}
 
     def _group(self) -> str | None:
-        """It is read from the other fields, so that templates and metrics have it too."""
+        """The record's group. It stays among the other fields, for templates and metrics."""
         for key, value in (self.model_extra or {}).items():
             if spelling(key) == "group":
                 if (group := cell_text(value)) is None:
@@ -110,8 +107,6 @@ CUSTOM = FileTask(
     summary="Your own dialogues: --data FILE, in JSON or JSON Lines",
     family="custom",
     metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
-    decoding=SAMPLING,
     read=CustomRecord.read,
     sample="custom.jsonl",
-    contrast=Contrast(persona_context, persona_negatives),
 )

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import Field
+
 from harness.data.files import canonical, clean_text
 from harness.data.records import spelling
 from harness.data.templating import load_template
 from harness.dialogue import Dialogue
 from harness.errors import InputError
-from harness.options import DataOptions
-
-from .options import KnowledgeOptions
+from harness.options import DataOptions, Settings
 
 _SUGGESTS = re.compile(
     r"^sys|prompt|instruct|context|charact|^char(?:$|desc|def|card|sheet)|persona(?!l$)|^role"
@@ -21,7 +21,13 @@ _SUGGESTS = re.compile(
 _ONLY_ABOUT = re.compile(
     r"^user|(?:ids?|tokens|count|length|window|version|hash|fingerprint|type|file|path|url)$"
 )
-"""Such as `prompt_id`, `system_fingerprint` or `user_profile`, which instruct nobody."""
+"""Names that instruct nobody, such as `prompt_id`, `system_fingerprint` or `user_profile`."""
+
+
+class KnowledgeOptions(Settings):
+    """Data"""
+
+    knowledge: bool = Field(False, description="Add TopDial's knowledge to the instruction.")
 
 
 def instruct(dialogues: Sequence[Dialogue], path: Path, options: DataOptions) -> Iterator[Dialogue]:

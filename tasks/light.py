@@ -1,13 +1,11 @@
 """LIGHT: two characters talk in a fantasy setting, and the model plays the second."""
 
-from harness.classifier import Contrast
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Speaker, Turn
 
-from .base import SAMPLING, FileTask
-from .contexts import light_context
+from .base import FileTask
+from .contrasts import LIGHT_CONTRAST
 from .corpora import LIGHT
-from .negatives import light_negatives
 from .records import DialogueRecord, Fields
 
 
@@ -60,10 +58,9 @@ def _task(summary: str, test_file: str) -> FileTask:
         summary=summary,
         family="light",
         metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
-        decoding=SAMPLING,
         read=LightRecord.read,
         sample="light.jsonl",
-        contrast=Contrast(light_context, light_negatives, paper_trains_on_tests=True),
+        contrast=LIGHT_CONTRAST,
         corpus=LIGHT,
         splits={
             "train": ("light_train.jsonl",),

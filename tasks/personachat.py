@@ -4,23 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.classifier import Contrast
 from harness.data.files import clean_text, read_text, split_lines
 from harness.data.records import blame
 from harness.dialogue import Brief, Dialogue, Turn
 from harness.provider import Decoding
 
 from .base import FileTask
-from .contexts import persona_context
 from .corpora import CONVAI2
-from .negatives import persona_negatives
 
 PERSONA = "your persona:"
 SILENCE = "__SILENCE__"
 
 
 @dataclass
-class _Draft:
+class _Episode:
+    """A dialogue while its lines are being read."""
+
     line: int
     persona: list[str] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
@@ -46,8 +45,8 @@ class _Draft:
 
 
 def read(path: Path) -> Iterator[tuple[int, Dialogue]]:
-    """The format has no ids, so dialogues are numbered from 1."""
-    drafts: list[_Draft] = []
+    """Each dialogue with its first line. The format has no ids, so they are numbered from 1."""
+    episodes: list[_Episode] = []
     previous = 0
     for line, content in enumerate(split_lines(read_text(path), path), start=1):
         if not content.strip():
@@ -55,12 +54,12 @@ def read(path: Path) -> Iterator[tuple[int, Dialogue]]:
         with blame(path, line):
             label, _, text = content.lstrip().partition(" ")
             if label == "1":
-                drafts.append(_Draft(line))
+                episodes.append(_Episode(line))
             elif label != str(previous + 1):
                 raise ValueError(f"expected the line to start with 1 or {previous + 1}")
             previous = int(label)
-            drafts[-1].add(text)
-    return ((draft.line, draft.dialogue(n)) for n, draft in enumerate(drafts, start=1))
+            episodes[-1].add(text)
+    return ((each.line, each.dialogue(n)) for n, each in enumerate(episodes, start=1))
 
 
 def _task(summary: str, personas: str) -> FileTask:
@@ -72,7 +71,6 @@ def _task(summary: str, personas: str) -> FileTask:
         decoding=Decoding(max_new_tokens=50),
         read=read,
         sample=f"personachat_{personas}.txt",
-        contrast=Contrast(persona_context, persona_negatives),
         corpus=CONVAI2,
         # No test file is public, so evaluation uses the validation file.
         splits={"train": (f"train_self_{personas}.txt",), "valid": validation, "test": validation},

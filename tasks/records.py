@@ -30,7 +30,7 @@ class Fields(BaseModel):
 
 @lru_cache(maxsize=256)
 def _folded(model: type[Fields], keys: tuple[str, ...]) -> list[str]:
-    """Refuses keys whose values would be lost in silence. Records may have others of their own."""
+    """The keys as the model spells them. One whose value would be lost in silence is refused."""
     spellings = {name: _spellings(name, field) for name, field in model.model_fields.items()}
     known = {spelling(name): name for names in spellings.values() for name in names}
     folded = [known.get(spelling(key), key) for key in keys]
@@ -50,8 +50,10 @@ def _spellings(name: str, field: FieldInfo) -> list[str]:
 
 
 class DialogueRecord(Fields):
+    """The base class of a task's JSON record. Its `read` is the task's reader."""
+
     def dialogue(self, number: int) -> Dialogue:
-        """`number` is the record's place in its file, from 1. A flaw is a ValueError."""
+        """The record as a dialogue, or a ValueError. `number` is its place in the file, from 1."""
         raise NotImplementedError
 
     @classmethod

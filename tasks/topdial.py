@@ -4,15 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
-from harness.classifier import Contrast
 from harness.data.records import Text
 from harness.dialogue import Brief, Dialogue, Target, Turn
 
-from .base import SAMPLING, FileTask
-from .contexts import topdial_context
+from .base import FileTask
+from .contrasts import TOPDIAL_CONTRAST
 from .corpora import TOPDIAL
-from .negatives import topdial_negatives
-from .options import KnowledgeOptions
+from .instructing import KnowledgeOptions
 from .records import DialogueRecord, Fields
 
 DOMAINS = ("movie", "music", "food", "poi")
@@ -63,10 +61,9 @@ def _task(summary: str, *test_files: str) -> FileTask:
         summary=summary,
         family="topdial",
         metrics=("word_f1", "bleu1", "bleu2", "succ", "succ_exact", "consistency"),
-        decoding=SAMPLING,
         read=TopDialRecord.read,
         sample="topdial.jsonl",
-        contrast=Contrast(topdial_context, topdial_negatives, paper_trains_on_tests=True),
+        contrast=TOPDIAL_CONTRAST,
         options=KnowledgeOptions,
         secret_fields=("knowledge",),
         corpus=TOPDIAL,

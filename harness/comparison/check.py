@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness.comparison.baseline import Baseline
@@ -71,13 +72,17 @@ def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
     for name in dict.fromkeys(quantity.base for quantity in quantities):
         if name in ours.results.metrics and (stored := theirs.scoring(name)):
             notes += require_same_scoring(name, stored, Scoring.of(ours, name), options.varied)
+            if unscored := ours.results.metrics[name].unscored:
+                notes.append(f"{name} says nothing of the run's {unscored:,} unscored turns.")
     layout = theirs.layout(ours, count)
-    findings = [
-        *_fewer_dialogues(count, len(theirs.scope.dialogues)),
-        *_against_baseline(quantities, theirs, ours, layout, options),
-        *against_limits(ours, options),
-        *thin_coverage(ours),
-    ]
+    findings = _against_baseline(quantities, theirs, ours, layout, options)
+    findings += [*against_limits(ours, options), *thin_coverage(ours)]
+    if count < (available := len(theirs.scope.dialogues)):
+        reason = (
+            f"the run has only {count:,} of the baseline's {available:,}. Run them all, or write a "
+            "baseline with the same --limit"
+        )
+        findings.insert(0, Finding(name="dialogues", verdict="inconclusive", reason=reason))
     if not findings:
         raise InputError(
             f"The baseline has only {', '.join(theirs.metrics)}, which check does not gate by "
@@ -138,15 +143,6 @@ def _not_gated(
         yield f"Gated only when named in --metrics or --tolerance: {', '.join(idle)}."
 
 
-def _fewer_dialogues(count: int, stored: int) -> Iterator[Finding]:
-    if count < stored:
-        reason = (
-            f"the run has only {count:,} of the baseline's {stored:,}. Run them all, or write a "
-            "baseline with the same --limit"
-        )
-        yield Finding(name="dialogues", verdict="inconclusive", reason=reason)
-
-
 def _against_baseline(
     quantities: Sequence[Quantity],
     theirs: Baseline | BaselineRun,
@@ -196,14 +192,9 @@ def _finding(name: str, gate: Gate, decision: Decision, dialogues: int, run: Run
         reason = f"about {needed:,} dialogues would decide"
     else:
         reason = "needs more dialogues that differ from each other"
-    if gate.estimated:
-        return Finding(name=name, verdict=decision.verdict, reason=reason)
-    return Finding(
-        name=name,
-        verdict=decision.verdict,
-        reason=reason,
-        difference=gate.difference,
-        tolerance=gate.tolerance,
-        p=decision.p,
-        dialogues_needed=needed,
+    finding = partial(Finding, name=name, verdict=decision.verdict, reason=reason)
+    if gate.estimated:  # its figures are not measured ones, so none is shown
+        return finding()
+    return finding(
+        difference=gate.difference, tolerance=gate.tolerance, p=decision.p, dialogues_needed=needed
     )

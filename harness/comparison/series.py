@@ -206,9 +206,8 @@ def open_verified(run: RunLike) -> Run:
     for name in run.results.metrics.keys() & registry.METRICS.all():
         quantity, stated = Quantity.named(name), run.results.metrics[name].value
         stats = quantity.by_cluster(run)
-        if stats and (
-            stated is None or not math.isclose(quantity.value(stats), stated, abs_tol=1e-9)
-        ):
+        stated = math.nan if stated is None else stated
+        if stats and not math.isclose(quantity.value(stats), stated, abs_tol=1e-9):
             raise InputError(
                 f"{run.path} is damaged: {name} in {RESULTS} does not match its statistics."
             )

@@ -38,26 +38,22 @@ def critical_value(dialogues: int, confidence: float = CONFIDENCE) -> float:
     return float(stdtrit(dialogues - 1, (1 + confidence) / 2))
 
 
-def symmetric(stats: ClusterStatistics, reduce: Reduce) -> Estimate:
-    """The value, plus or minus t standard errors. Without any spread, there is no interval."""
-    value, count = float(reduce(stats.total)), len(stats.parts)
-    if count < 2 or (error := standard_error(leave_one_out(stats, reduce))) < _NO_SPREAD:
-        return Estimate(value=value)
-    margin = critical_value(count) * error
-    return Estimate(value=value, low=value - margin, high=value + margin)
-
-
 def estimate(stats: ClusterStatistics, metric: Metric) -> Estimate:
     """The metric's value, with an interval that suits its scale and stays within its bounds."""
-    return _bounded(stats, metric.reduce, metric.scale, metric.bounds)
+    return _estimate(stats, metric.reduce, metric.scale, metric.bounds)
 
 
 def rate(stats: ClusterStatistics) -> Estimate:
     """Successes over trials, with Wilson's interval. Without dialogues there is no value."""
-    return _bounded(stats, ratio, "rate", (0, 1)) if len(stats.parts) else Estimate(value=None)
+    return _estimate(stats, ratio, "rate", (0, 1)) if len(stats.parts) else Estimate(value=None)
 
 
-def _bounded(
+def slope(stats: ClusterStatistics) -> Estimate:
+    """A weighted mean of slopes. It has no bounds, and so no interval if they are all equal."""
+    return _estimate(stats, ratio, "linear", (-math.inf, math.inf))
+
+
+def _estimate(
     stats: ClusterStatistics, reduce: Reduce, scale: str, bounds: tuple[float, float]
 ) -> Estimate:
     value, count = float(reduce(stats.total)), len(stats.parts)

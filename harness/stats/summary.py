@@ -6,7 +6,7 @@ from harness.errors import InputError
 from harness.metric import Metric
 from harness.metric.tally import Tally, ratio, sum_by
 from harness.stats.estimate import RoundEstimate, Summary
-from harness.stats.interval import estimate, symmetric
+from harness.stats.interval import estimate, slope
 from harness.stats.layout import Layout
 
 _ROUNDING = 1e-6
@@ -25,7 +25,7 @@ def summarise(
         **vars(estimate(stats, metric)),
         turns=len(tally.turns),
         by_round=_curve(tally, layout, metric) if by_round is None else by_round,
-        drift=symmetric(slopes.shares(layout.clusters)[1], ratio) if len(slopes.turns) else None,
+        drift=slope(slopes.shares(layout.clusters)[1]) if len(slopes.turns) else None,
     )
 
 

@@ -8,8 +8,7 @@ from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .scripts import signed
-from .tokens import NLTK, ngrams, reply_words
+from .tokens import NLTK, ngrams, reply_words, signed
 
 
 def _prepare(order: int, job: Job, _: ScoringOptions) -> Measure:

@@ -1,19 +1,19 @@
 """Hits@1 and perplexity, from the probabilities that a model gives to fixed replies."""
 
 import sys
-from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric import Case, Measure, Metric
 from harness.metric.sample import Sample
-from harness.metric.tally import Floats, Tally, ratio
+from harness.metric.tally import Floats, ratio
 from harness.options import ScoringOptions
 from harness.provider import Job
 
 from .references import Row, per_turn
-from .scripts import signed, split_characters
+from .tokens import signed, split_characters
 
 # A lead this small is the rounding of a sum, not a preference.
 _TIE = 1e-9
@@ -23,7 +23,10 @@ def _likelihoods(sample: Sample) -> list[tuple[float, int]]:
     return list(zip(sample.candidate_logprobs or (), sample.candidate_tokens or (), strict=True))
 
 
-def _hit(sample: Sample) -> bool:
+def _hit(case: Case) -> bool | None:
+    round_, sample = case
+    if len(round_.candidates) < 2:
+        return None
     scores = sample.candidate_scores or [total / n for total, n in _likelihoods(sample)]
     return scores[-1] > max(scores[:-1]) + _TIE
 
@@ -32,12 +35,8 @@ def _prepare_hits(job: Job, _: ScoringOptions) -> Measure:
     sizes = sorted({len(round_.candidates) for round_ in job.dataset.rounds} - {0, 1})
     if not sizes:
         raise InputError("it needs candidate replies to rank, and the data has none.")
-
-    def compute(cases: Sequence[Case]) -> Measurement:
-        rows = ((_hit(c.sample), 1) if len(c.round.candidates) > 1 else None for c in cases)
-        return Measurement(Tally.of(rows))
-
-    return Measure(f"hits@1|of:{','.join(map(str, sizes))}|ties:miss|v:1", compute)
+    signature = f"hits@1|of:{','.join(map(str, sizes))}|ties:miss|v:1"
+    return Measure.mean(signature, _hit)
 
 
 def _per_token(case: Case) -> Row:
@@ -62,30 +61,24 @@ def _prepare_word_ppl(job: Job, _: ScoringOptions) -> Measure:
     return per_turn(job, signed("word_ppl|per:word|eot:yes|avg:corpus|v:1", job.dataset), _per_word)
 
 
-def _perplexity_metric(summary: str, prepare: Callable[[Job, ScoringOptions], Measure]) -> Metric:
-    return Metric(
-        summary,
-        prepare,
-        reduce=_perplexity,
-        needs="likelihood",
-        higher_is_better=False,
-        bounds=(1.0, sys.float_info.max),
-        scale="log",
-        percent=False,
-    )
-
-
 HITS_AT_1 = Metric(
     "The reference ranks strictly first among the candidates",
     _prepare_hits,
     needs="ranking",
     scale="rate",
 )
-PPL = _perplexity_metric(
+PPL = Metric(
     "Perplexity of the references, per token of the model's own tokenizer",
     _prepare_ppl,
+    reduce=_perplexity,
+    needs="likelihood",
+    higher_is_better=False,
+    bounds=(1.0, sys.float_info.max),
+    scale="log",
+    percent=False,
 )
-WORD_PPL = _perplexity_metric(
-    "Perplexity per word, which is comparable across tokenizers",
-    _prepare_word_ppl,
+WORD_PPL = replace(
+    PPL,
+    summary="Perplexity per word, which is comparable across tokenizers",
+    prepare=_prepare_word_ppl,
 )

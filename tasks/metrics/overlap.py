@@ -1,12 +1,33 @@
-"""The two F1 scores. On the same replies they differ by several points."""
+"""Word overlap with the reference: two F1 scores, the papers' sentence BLEU, and corpus BLEU."""
+
+import math
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+import numpy as np
 
 from harness.metric import Case, Measure, Metric
+from harness.metric.tally import Floats
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .references import Row, over_words, overlap, per_turn
-from .scripts import signed
-from .tokens import NLTK, convai2_words
+from .references import Row, over_words, per_turn
+from .tokens import NLTK, comparable, convai2_words, ngrams, signed
+
+_EPSILON = 0.1
+
+
+def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
+    """The size of the multiset intersection."""
+    unmatched: dict[Hashable, int] = {}  # a Counter takes longer to set up than to fill
+    for item in second:
+        unmatched[item] = unmatched.get(item, 0) + 1
+    count = 0
+    for item in first:
+        if unmatched.get(item):
+            unmatched[item] -= 1
+            count += 1
+    return count
 
 
 def _corpus_row(reply: list[str], reference: list[str]) -> Row:
@@ -14,9 +35,8 @@ def _corpus_row(reply: list[str], reference: list[str]) -> Row:
 
 
 def _turn_row(case: Case) -> Row:
-    doubled, length = _corpus_row(
-        convai2_words(case.sample.response or ""), convai2_words(case.round.reference or "")
-    )
+    reply, reference = convai2_words(case.reply), convai2_words(case.round.reference or "")
+    doubled, length = _corpus_row(reply, reference)
     return doubled / length if doubled else 0.0, 1
 
 
@@ -24,14 +44,71 @@ def _prepare_f1(job: Job, _: ScoringOptions) -> Measure:
     return per_turn(job, signed("f1|case:lower|tok:convai2|avg:turn|v:1", job.dataset), _turn_row)
 
 
+def sentence_bleu(reply: list[str], reference: list[str], order: int) -> float:
+    """NLTK's sentence BLEU with equal weights and smoothing method 1.
+
+    Computed here because NLTK's values for very short replies have moved between its releases.
+    """
+    matches = [overlap(ngrams(reply, n), ngrams(reference, n)) for n in range(1, order + 1)]
+    if not matches[0]:
+        return 0.0
+    precisions = ((count or _EPSILON) / max(1, len(reply) - i) for i, count in enumerate(matches))
+    brevity = min(0.0, 1 - len(reference) / len(reply))
+    return math.exp(brevity + sum(map(math.log, precisions)) / order)
+
+
+def _prepare_sentence_bleu(order: int, job: Job, _: ScoringOptions) -> Measure:
+    signature = f"bleu{order}|{NLTK}|smooth:method1|avg:turn|v:1"
+    return over_words(job, signature, lambda reply, gold: (sentence_bleu(reply, gold, order), 1))
+
+
+def _prepare_sacrebleu(job: Job, _: ScoringOptions) -> Measure:
+    from sacrebleu.metrics import BLEU
+
+    # `force` only silences a warning about text that is already tokenised, as ConvAI2's is.
+    bleu = BLEU(lowercase=True, force=True)
+    bleu.corpus_score([""], [[""]])  # the signature exists only after a first score
+
+    def row(case: Case) -> Row:
+        reply, reference = comparable(case.reply), comparable(case.round.reference or "")
+        found = bleu.corpus_score([reply], [[reference]])
+        return found.sys_len, found.ref_len, *found.counts, *found.totals
+
+    return per_turn(job, signed(f"sacrebleu|{bleu.get_signature()}", job.dataset), row)
+
+
+def _corpus_bleu(sums: Floats) -> Floats:
+    from sacrebleu.metrics import BLEU
+
+    scores = [
+        BLEU.compute_bleu(row[2:6], row[6:], row[0], row[1], smooth_method="exp").score
+        for row in sums.reshape(-1, sums.shape[-1]).astype(int).tolist()
+    ]
+    return np.array(scores, np.float64).reshape(sums.shape[:-1])
+
+
 WORD_F1 = Metric(
     "Word overlap with the references, as one F1 over the corpus",
     lambda job, _: over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
     priority=10,
 )
-
 F1 = Metric(
     "ConvAI2's F1: without punctuation and articles, averaged over turns",
     _prepare_f1,
     priority=20,
+)
+BLEU1 = Metric(
+    "Smoothed sentence BLEU over words, averaged over turns",
+    partial(_prepare_sentence_bleu, 1),
+    percent=False,
+)
+BLEU2 = Metric(
+    "The same over words and word pairs", partial(_prepare_sentence_bleu, 2), percent=False
+)
+SACREBLEU = Metric(
+    "sacreBLEU's corpus BLEU, lower-cased, from 0 to 100",
+    _prepare_sacrebleu,
+    reduce=_corpus_bleu,
+    bounds=(0.0, 100.0),
+    percent=False,
 )

@@ -1,29 +1,15 @@
 """Shared by the metrics that hold a reply or a likelihood against the reference."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement
 from harness.metric.tally import Tally
 from harness.provider import Job
 
-from .scripts import signed
-from .tokens import reference_words, reply_words
+from .tokens import reference_words, reply_words, signed
 
 Row = Sequence[float]
-
-
-def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
-    """The size of the multiset intersection."""
-    unmatched: dict[Hashable, int] = {}  # a Counter takes longer to set up than to fill
-    for item in second:
-        unmatched[item] = unmatched.get(item, 0) + 1
-    count = 0
-    for item in first:
-        if unmatched.get(item):
-            unmatched[item] -= 1
-            count += 1
-    return count
 
 
 def per_turn(job: Job, signature: str, row: Callable[[Case], Row]) -> Measure:
@@ -37,7 +23,7 @@ def per_turn(job: Job, signature: str, row: Callable[[Case], Row]) -> Measure:
 
 
 def over_words(job: Job, signature: str, row: Callable[[list[str], list[str]], Row]) -> Measure:
-    """As `per_turn`, given the reply's and the reference's NLTK words."""
+    """A measure like `per_turn`'s, whose `row` takes the reply's and the reference's NLTK words."""
     _require_references(job)
 
     def compute(cases: Sequence[Case]) -> Measurement:

@@ -1,17 +1,29 @@
-"""The two ways in which the papers split text into words."""
+"""Splits text into words as the papers do, after fitting any script to their ASCII tokenisers."""
 
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
+from harness.data.typesetting import untypeset
 from harness.metric import Case
-
-from .scripts import comparable
+from harness.task import Dataset
 
 NLTK = "case:lower|tok:punkt-untrained+nltk"
 
+_UNSPACED = re.compile(
+    "["
+    "\u0e00-\u0fff"  # Thai, Lao and Tibetan
+    "\u1000-\u109f\u1780-\u17ff"  # Burmese and Khmer
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # Tai scripts, Balinese and Javanese
+    "\u3005-\u3007\u3040-\u312f\u31a0-\u31ff\uff66-\uff9f"  # kana and bopomofo
+    "\u2e80-\u2fdf\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
+    "\ua000-\ua4cf"  # Yi
+    "]"
+)
+_FOREIGN_SIGN = re.compile(r"[^\x00-\x7f\w\s]")
 _PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
@@ -21,6 +33,40 @@ _NOT_PLAIN = re.compile(r"[^\w .,;:!?'-]|\B'|'\B| $")
 Such sentences are split a word at a time, from a cache, which is several times as fast.
 """
 _VOCABULARY = 1 << 16
+
+
+def split_characters(text: str) -> str:
+    """The text with spaces around each character of a script that is written without them."""
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+
+
+def comparable(text: str, keep_punctuation: bool = True) -> str:
+    """The text with plain punctuation, and with spaces between its units. ASCII is unchanged.
+
+    Punctuation that has no ASCII form, such as a danda, is set apart from its word or dropped.
+    """
+    if text.isascii():
+        return text
+
+    def apart(sign: re.Match[str]) -> str:
+        if not unicodedata.category(sign[0]).startswith("P"):
+            return sign[0]
+        return f" {sign[0]} " if keep_punctuation else " "
+
+    return split_characters(_FOREIGN_SIGN.sub(apart, untypeset(text)))
+
+
+def signed(signature: str, dataset: Dataset) -> str:
+    """The signature, with a mark if the data has references that are split into characters.
+
+    The whole file decides, and not the replies or a limit, so runs on it stay comparable.
+    """
+    split = any(
+        not text.isascii() and speaker == "agent" and _UNSPACED.search(text)
+        for dialogue in dataset.everything
+        for speaker, text in dialogue.recorded
+    )
+    return f"{signature}|unspaced:chars" if split else signature
 
 
 def convai2_words(text: str) -> list[str]:
@@ -34,7 +80,7 @@ def nltk_words(text: str) -> list[str]:
 
 
 def reply_words(cases: Sequence[Case]) -> list[list[str]]:
-    return _lowered_words(tuple(case.sample.response or "" for case in cases))
+    return _lowered_words(tuple(case.reply for case in cases))
 
 
 def reference_words(cases: Sequence[Case]) -> list[list[str]]:

@@ -97,6 +97,7 @@ def test_unscored_turns_that_cannot_matter_or_are_no_excess_pass(check):
     rated("elsewhere", changed(good(), np.s_[3:6, 9], np.nan))
     rated("one_more", changed(good(), np.s_[:4, 5], np.nan))
     assert set(verdicts(check("elsewhere", "base")).values()) == {"pass"}
+    assert any("3 unscored turns" in note for note in harness.check("elsewhere", "base").notes)
     assert verdicts(check("one_more", "base")) == {
         "rating": "pass",
         "rating.broken": "inconclusive",

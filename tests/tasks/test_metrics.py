@@ -9,7 +9,8 @@ from nltk.translate.bleu_score import SmoothingFunction
 from nltk.translate.bleu_score import sentence_bleu as nltk_bleu
 
 import harness
-from harness.tasks.metrics.bleu import sentence_bleu
+from harness.tasks.metrics.overlap import sentence_bleu
+from tests.openai_server import Server, completion
 
 
 def measure(pairs, metrics):
@@ -103,3 +104,29 @@ def test_success_looks_one_round_either_way_but_not_into_another_dialogue():
         "music": 0,
         "poi": 0,
     }
+
+
+def test_a_missing_neighbour_leaves_a_miss_unscored_and_a_hit_a_hit(monkeypatch):
+    def record(name):
+        turns = [{"system": f"{name} one"}, {"user": name}, {"system": "try Zed"}]
+        turns += [{"user": f"{name} more"}, {"system": "bye"}]
+        return {
+            "id": name,
+            "user_profile": {},
+            "target": ["Play music", "Zed"],
+            "conversation": turns,
+        }
+
+    def answer(call):
+        if call.text.endswith(("unknown more", "hit more")):
+            return completion(None, finish="content_filter")
+        return "Zed" if call.text.endswith("hit") else "Hello"
+
+    Path("d.json").write_text(json.dumps([record(name) for name in ("unknown", "hit", "miss")]))
+    with Server(answer) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        run = harness.run("topdial", "openai:bot", data="d.json", metrics="succ,succ_exact")
+    succ, exact = run.results.metrics.values()
+    assert (succ.value, succ.turns, succ.unscored) == (1 / 2, 2, 1)
+    assert (exact.value, exact.turns, exact.unscored) == (1 / 3, 3, 0)
+    assert 1 in run.unscored("succ")

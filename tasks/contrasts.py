@@ -1,13 +1,34 @@
-"""Replies that are out of character, from which a consistency estimator learns."""
+"""What each task's consistency estimator learns from: a context, and replies out of character."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from random import Random
 
-from harness.classifier import Negatives
-from harness.dialogue import Dialogue, Round, Speaker
+from harness.classifier import Contrast, Negatives, Passage
+from harness.dialogue import Dialogue, Round, Speaker, Turn
 
-from .contexts import character, recent
+HISTORY = 4
+
+
+def persona_context(round_: Round) -> Passage:
+    return _with_history(_character(round_.dialogue), (), round_)
+
+
+def light_context(round_: Round) -> Passage:
+    setting, agent = (round_.dialogue.brief.fields[name] for name in ("setting", "agent"))
+    facts = [
+        f"Setting: {setting['name']}.",
+        setting["description"],
+        f"Agent: {agent['name']}. {agent['persona']}",
+    ]
+    return _with_history(facts, (1, 0), round_)
+
+
+def topdial_context(round_: Round) -> Passage:
+    target, profile = (round_.dialogue.brief.fields[name] for name in ("target", "profile"))
+    facts = [f"Target: {target['act']}, {target['topic']}."]
+    facts += [f"{key}: {_listed(value)}." for key, value in profile.items() if value]
+    return _with_history(facts, range(len(facts) - 1, 0, -1), round_)
 
 
 class NegativePool:
@@ -24,7 +45,7 @@ class NegativePool:
             self.lines += members
 
     def outside(self, group: Hashable, random: Random) -> Iterator[str]:
-        """Shuffles lazily, because a round takes ten lines of a hundred thousand."""
+        """The other groups' lines, shuffled lazily: a round takes ten of a hundred thousand."""
         own = self.spans.get(group, range(0))
         moved: dict[int, int] = {}
         for last in reversed(range(len(self.lines) - len(own))):
@@ -36,12 +57,12 @@ class NegativePool:
 def persona_negatives(dialogues: Sequence[Dialogue]) -> Negatives:
     """The user's lines, then the agent's under other personas."""
     others = NegativePool(
-        (frozenset(character(d)), line) for d in dialogues for line in _said(d, "agent")
+        (frozenset(_character(d)), line) for d in dialogues for line in _said(d, "agent")
     )
 
     def offer(round_: Round, count: int, random: Random) -> Iterator[str]:
         yield from _users_lines(round_, count, random)
-        yield from others.outside(frozenset(character(round_.dialogue)), random)
+        yield from others.outside(frozenset(_character(round_.dialogue)), random)
 
     return offer
 
@@ -87,7 +108,7 @@ def topdial_negatives(dialogues: Sequence[Dialogue]) -> Negatives:
 
 def _users_lines(round_: Round, count: int, random: Random) -> list[str]:
     """Up to half of `count`. A line that the estimator can see in the history would be too easy."""
-    visible = {turn.text for turn in recent(round_)}
+    visible = {turn.text for turn in _recent(round_)}
     said = dict.fromkeys(_said(round_.dialogue, "user"))
     lines = [line for line in said if line and line not in visible]
     half = (count + random.randint(0, 1)) // 2
@@ -106,3 +127,29 @@ def _part(dialogue: Dialogue, speaker: Speaker) -> tuple[str, str]:
 def _goal(dialogue: Dialogue) -> tuple[str, str]:
     target = dialogue.brief.fields["target"]
     return target["act"].casefold(), target["topic"].casefold()
+
+
+def _recent(round_: Round) -> list[Turn]:
+    turns = round_.dialogue.turns[max(0, round_.position - HISTORY) : round_.position]
+    return [turn for turn in turns if turn.text]
+
+
+def _character(dialogue: Dialogue) -> tuple[str, ...]:
+    """Who the agent is meant to be, in data that has no more than a persona or an instruction."""
+    return dialogue.brief.persona or (dialogue.instruction,)
+
+
+def _with_history(facts: Sequence[str], spare: Sequence[int], round_: Round) -> Passage:
+    """The facts and the latest turns. The history is cut first, and then the `spare` facts."""
+    history = [f"{turn.speaker.title()}: {turn.text}" for turn in _recent(round_)]
+    oldest_first = range(len(facts), len(facts) + len(history))
+    return Passage((*facts, *history), spare=(*oldest_first, *spare))
+
+
+def _listed(value: object) -> str:
+    return "; ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+PERSONA_CONTRAST = Contrast(persona_context, persona_negatives)
+LIGHT_CONTRAST = Contrast(light_context, light_negatives, paper_trains_on_tests=True)
+TOPDIAL_CONTRAST = Contrast(topdial_context, topdial_negatives, paper_trains_on_tests=True)

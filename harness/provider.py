@@ -109,7 +109,7 @@ class Prompt(NamedTuple):
 
 
 class Identity(Settings):
-    """Everything that can change what a model says. Samples are reused only under an equal identity."""
+    """All that can change what a model says. Samples are reused only under an equal identity."""
 
     weights: str | None
     """A hash of the weights. None marks a remote model, which may change behind its name."""

@@ -34,7 +34,7 @@ def check(
 ) -> None:
     """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
     from harness.comparison.check import check as check_run
-    from harness.comparison.update import update as write_baseline
+    from harness.comparison.check import update as write_baseline
     from harness.report import check as reports
     from harness.util.atomic import require_replaceable, save
 

@@ -1,11 +1,12 @@
-"""The regression check: a run against a baseline, and against floors and ceilings."""
+"""The regression check against a baseline, floors and ceilings, and its `--update`."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from harness.comparison.baseline import Baseline
+from harness.comparison.baseline import BASELINE, Baseline
 from harness.comparison.limits import against_limits, retry_advice, thin_coverage
 from harness.comparison.options import EVERY, CheckOptions
 from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
@@ -23,9 +24,10 @@ from harness.errors import InputError, RunError
 from harness.stats.layout import Layout
 from harness.stats.paired import missable_share
 from harness.store.reader import Run
+from harness.util.atomic import require_replaceable
 from harness.util.record import Record
 
-__all__ = ["Finding", "Report", "check", "open_finished"]
+__all__ = ["Finding", "Report", "check", "update"]
 
 
 class Report(Record):
@@ -64,7 +66,7 @@ class BaselineRun:
 
 def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
     """Gate a run on another run or a baseline file. Keywords are the command line's options."""
-    ours = open_finished(run)
+    ours = _open_finished(run)
     options = CheckOptions.parse(keywords).over_config(ours.results.task)
     theirs = _open_baseline(baseline)
     count, notes = overlap(theirs.scope, Scope.of(ours.manifest), "instructions" in options.varied)
@@ -109,7 +111,28 @@ def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
     )
 
 
-def open_finished(run: RunLike) -> Run:
+def update(
+    run: RunLike, path: Path, metrics: Sequence[str] | None = None, replace: bool = False
+) -> Baseline:
+    """Write the run's baseline file, with all its metrics or those named.
+
+    An earlier baseline gets new values. Only `replace` lets it lose a task, metric or dialogue.
+    """
+    require_replaceable(path, BASELINE)
+    ours = _open_finished(run)
+    if not ours.results.complete:
+        raise RunError(f"The run in {ours.path} is incomplete, so it cannot be a baseline.")
+    names = list(dict.fromkeys(Quantity.named(name).base for name in metrics or ()))
+    if missing := [name for name in names if name not in ours.results.metrics]:
+        raise InputError(f"The run in {ours.path} did not measure {missing[0]}.")
+    baseline = Baseline.of(ours, names)
+    if not replace and path.is_file() and path.stat().st_size:
+        _require_no_loss(path, baseline)
+    baseline.write(path)
+    return baseline
+
+
+def _open_finished(run: RunLike) -> Run:
     """The run, verified. An unfinished one raises `RunError`, since it is not bad input."""
     run = run if isinstance(run, Run) else Run(Path(run).expanduser())
     if run.manifest and not run.finished:
@@ -198,3 +221,28 @@ def _finding(name: str, gate: Gate, decision: Decision, dialogues: int, run: Run
     return finding(
         difference=gate.difference, tolerance=gate.tolerance, p=decision.p, dialogues_needed=needed
     )
+
+
+def _require_no_loss(path: Path, new: Baseline) -> None:
+    advice = "It was left as it is. Choose another path, or add --replace to drop what it holds."
+    try:
+        old = Baseline.read(path)
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
+    if lost := list(_losses(old, new)):
+        raise InputError(f"--update would take from {path} {' and '.join(lost)}. {advice}")
+
+
+def _losses(old: Baseline, new: Baseline) -> Iterator[str]:
+    if old.scope.task != new.scope.task:
+        yield f"the baseline of another task, {old.scope.task}"
+        return
+    if old.scope.simulator != new.scope.simulator:
+        yield f"its dialogues with other users ({old.scope.simulator or 'the recorded ones'})"
+    else:
+        # Dialogues that differ only in their instruction have one hash.
+        gone = Counter(old.scope.dialogues) - Counter(new.scope.dialogues)
+        if gone:
+            yield f"{gone.total():,} of its {len(old.scope.dialogues):,} dialogues"
+    if metrics := [name for name in old.metrics if name not in new.metrics]:
+        yield f"its {', '.join(metrics)}"

@@ -55,19 +55,18 @@ class Sums(Series):
         same = _agree(np.hstack([rows, moments]), np.hstack([run_rows, run_moments]))
         unchanged: Mask = np.asarray(same.all(axis=1))
         whole = fits(due) & ~unchanged
-        added = run.unscored & whole[dialogues]
+        added = run.unscored
         if counts_turns:
             # Leaving out a dialogue in which the run lacks some of the baseline's turns would hide
             # them. Which they are is unknown, so as many of its unscored turns stand for them.
-            lacking = rows[:, 1] - run_rows[:, 1]
-            gaps = _rounds(layout, run.unscored)[0]
+            lacking, gaps = rows[:, 1] - run_rows[:, 1], _rounds(layout, run.unscored)[0]
             place = run.unscored.cumsum() - (gaps.cumsum() - gaps)[dialogues]
             whole |= (lacking > 0) & (lacking <= gaps)
-            added = run.unscored & whole[dialogues] & (place <= lacking[dialogues])
+            added = run.unscored & (place <= lacking[dialogues])
         known = (whole | fits(run.scored))[dialogues]
         if (due & known).sum() < MIN_COVERAGE * due.sum():
             raise Incomparable(f"the baseline file does not say which turns it scored: {REWRITE}")
-        scored = known & (run.scored | added)
+        scored = known & (run.scored | (added & whole[dialogues]))
 
         rows, moments = snap(rows, run_rows), snap(moments, run_moments)
         count, turns = _rounds(layout, scored)[0], np.flatnonzero(scored)

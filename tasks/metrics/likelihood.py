@@ -12,7 +12,7 @@ from harness.metric.tally import Floats, ratio
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .references import Row, per_turn
+from .overlap import Row, per_turn
 from .tokens import signed, split_characters
 
 # A lead this small is the rounding of a sum, not a preference.

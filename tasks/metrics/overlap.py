@@ -1,23 +1,53 @@
 """Word overlap with the reference: two F1 scores, the papers' sentence BLEU, and corpus BLEU."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
-from harness.metric import Case, Measure, Metric
-from harness.metric.tally import Floats
+from harness.errors import InputError
+from harness.metric import Case, Measure, Measurement, Metric
+from harness.metric.tally import Floats, Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .references import Row, over_words, per_turn
-from .tokens import NLTK, comparable, convai2_words, ngrams, signed
+from .tokens import NLTK, comparable, convai2_words, ngrams, reference_words, reply_words, signed
+
+Row = Sequence[float]
 
 _EPSILON = 0.1
 
 
-def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
+def per_turn(job: Job, signature: str, row: Callable[[Case], Row]) -> Measure:
+    """A measure over the turns that have a reference."""
+    _require_references(job)
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        return Measurement(Tally.of(None if c.round.reference is None else row(c) for c in cases))
+
+    return Measure(signature, compute)
+
+
+def _over_words(job: Job, signature: str, row: Callable[[list[str], list[str]], Row]) -> Measure:
+    """A measure like `per_turn`'s, whose `row` takes the reply's and the reference's NLTK words."""
+    _require_references(job)
+
+    def compute(cases: Sequence[Case]) -> Measurement:
+        turns = zip(cases, reply_words(cases), reference_words(cases), strict=True)
+        return Measurement(
+            Tally.of(None if c.round.reference is None else row(*pair) for c, *pair in turns)
+        )
+
+    return Measure(signed(signature, job.dataset), compute)
+
+
+def _require_references(job: Job) -> None:
+    if all(round_.reference is None for round_ in job.dataset.rounds):
+        raise InputError("it needs reference replies, and the data has none.")
+
+
+def _overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
     """The size of the multiset intersection."""
     unmatched: dict[Hashable, int] = {}  # a Counter takes longer to set up than to fill
     for item in second:
@@ -31,7 +61,7 @@ def overlap(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
 
 
 def _corpus_row(reply: list[str], reference: list[str]) -> Row:
-    return 2 * overlap(reply, reference), len(reply) + len(reference)
+    return 2 * _overlap(reply, reference), len(reply) + len(reference)
 
 
 def _turn_row(case: Case) -> Row:
@@ -49,7 +79,7 @@ def sentence_bleu(reply: list[str], reference: list[str], order: int) -> float:
 
     Computed here because NLTK's values for very short replies have moved between its releases.
     """
-    matches = [overlap(ngrams(reply, n), ngrams(reference, n)) for n in range(1, order + 1)]
+    matches = [_overlap(ngrams(reply, n), ngrams(reference, n)) for n in range(1, order + 1)]
     if not matches[0]:
         return 0.0
     precisions = ((count or _EPSILON) / max(1, len(reply) - i) for i, count in enumerate(matches))
@@ -59,7 +89,7 @@ def sentence_bleu(reply: list[str], reference: list[str], order: int) -> float:
 
 def _prepare_sentence_bleu(order: int, job: Job, _: ScoringOptions) -> Measure:
     signature = f"bleu{order}|{NLTK}|smooth:method1|avg:turn|v:1"
-    return over_words(job, signature, lambda reply, gold: (sentence_bleu(reply, gold, order), 1))
+    return _over_words(job, signature, lambda reply, gold: (sentence_bleu(reply, gold, order), 1))
 
 
 def _prepare_sacrebleu(job: Job, _: ScoringOptions) -> Measure:
@@ -89,7 +119,7 @@ def _corpus_bleu(sums: Floats) -> Floats:
 
 WORD_F1 = Metric(
     "Word overlap with the references, as one F1 over the corpus",
-    lambda job, _: over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
+    lambda job, _: _over_words(job, f"word_f1|{NLTK}|avg:corpus|v:1", _corpus_row),
     priority=10,
 )
 F1 = Metric(

@@ -104,7 +104,7 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
 
 
 def find(job: Job, options: ScoringOptions) -> Checkpoint:
-    """The estimator that the user named, else the data set's own. Neither needs torch."""
+    """The estimator that the user named, else the data set's own. Finding it needs no torch."""
     family = job.task.family
     paper = options.protocol == "paper" and contrast_of(job.name, job.task).paper_trains_on_tests
     named = folder = ScorerOptions.of(options).estimator

@@ -72,7 +72,7 @@ def _learn(
     loader = Loader(files, trust_remote_code=False)
     tokenizer = loader.tokenizer()
     transformers.set_seed(schedule.seed)
-    model = _load_with_head(loader, spec, device)
+    model = load_with_head(loader, spec, device)
     encoder = PassageEncoder(tokenizer, model, options.max_length)
     tokenizer.model_max_length = encoder.max_length  # saved, so that scoring cuts as training did
     examples, held_out = (_that_fit(part, encoder) for part in (spec.train, spec.valid))
@@ -104,7 +104,7 @@ def _learn(
     return writer.publish(save, report)
 
 
-def _load_with_head(loader: Loader, spec: TrainingSpec, device: torch.device) -> Any:
+def load_with_head(loader: Loader, spec: TrainingSpec, device: torch.device) -> Any:
     """The encoder with a head for the labels. Any other weight that is missing is an error."""
     config = loader.config()
     own = [spec.spelling(config.id2label[index]) for index in range(config.num_labels)]

@@ -16,9 +16,10 @@ from harness.judging.judge import (
     Verdicts,
     report_problems,
     schema,
+    tagged,
+    tagged_turns,
 )
 from harness.judging.reading import read_rating
-from harness.judging.tags import tagged, tagged_turns
 from harness.metric import Case, Measurement
 from harness.provider import Decoding, LikelihoodRequest, Remote, Usage
 from harness.task import Dataset

@@ -22,12 +22,12 @@ _SHORTEST_NAME = 4
 
 
 def study_id(pair: Pair) -> str:
-    """Ties ratings to their runs, and is no clue to the sides."""
+    """A hash that ties ratings to their runs, and is no clue to the sides."""
     return fingerprint([pair.id, "study"])
 
 
 def first_on_left(pair: Pair) -> dict[str, bool]:
-    """By dialogue. Each run is on the left in half of them."""
+    """Whether the first run is on the left, by dialogue. It is in half of them."""
     ids = sorted((item.id for item in pair.items), key=lambda id_: fingerprint([pair.id, id_]))
     turned = pair.digests[0] > pair.digests[1]
     return {id_: bool(place % 2) == turned for place, id_ in enumerate(ids)}

@@ -10,7 +10,7 @@ from typing import TypeVar
 from harness.dialogue import RoundKey, describe
 from harness.errors import InputError, RunError
 from harness.evaluation.plan import Plan
-from harness.judging.one_judge import keep_to_one_judge
+from harness.judging.asking import keep_to_one_judge
 from harness.metric import Case, RemoteScorer, Scorer
 from harness.metric.sample import Sample
 from harness.metric.verdict import StoredVerdict, Verdict
@@ -188,12 +188,11 @@ class Worker:
             stored = verdict.stored() if isinstance(verdict, Verdict) else verdict
             self.writer.record(samples[at], verdicts=(samples[at].verdicts or {}) | {key: stored})
 
-        def ask() -> Iterator[tuple[RoundKey, Verdict]]:
+        def ask() -> Iterator[tuple[RoundKey, Verdict | StoredVerdict]]:
             for case, verdict in self._stage(label, partial(lacks_verdict, key), scorer.verdicts):
-                store(case.sample.key, verdict)
-                yield case.sample.key, case.sample.verdict(key)
+                yield case.sample.key, verdict
 
-        keep_to_one_judge({at: sample.verdict(key) for at, sample in samples.items()}, ask, store)
+        keep_to_one_judge(samples, ask, lambda at: samples[at].verdict(key), store)
 
     def _record_reply(self, case: Case, reply: Reply) -> None:
         fields: dict[str, object] = {"response": reply.text, "cut_short": reply.cut_short}

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -38,6 +39,7 @@ TOKENS = 256
 MIN_MASS = 0.5
 """The share of a judge's probability that the possible answers must hold between them."""
 
+_TAG = re.compile(r"<(?=\s*/?\s*(?:reply|history|user|agent|instruction)\b)", re.IGNORECASE)
 _TOO_LONG = "The question does not fit the judge's window."
 
 
@@ -109,6 +111,16 @@ def open_judge(name: str, job: Job) -> Judge:
         f"|read:{f'probabilities,mass>={MIN_MASS}' if local else 'structured'}"
     )
     return Judge(spec.model, model, local, signature)
+
+
+def tagged(tag: str, text: str) -> str:
+    """Set text apart from a question, in a tag that it can neither close nor forge."""
+    return f"<{tag}>\n{_TAG.sub('&lt;', text)}\n</{tag}>"
+
+
+def tagged_turns(turns: Iterable[Turn]) -> str:
+    lines = (f"<{who}>{_TAG.sub('&lt;', text)}</{who}>" for who, text in turns)
+    return "\n".join(["<history>", *lines, "</history>"])
 
 
 def schema(name: str, kind: str, values: Iterable[JsonValue]) -> dict[str, JsonValue]:

@@ -59,7 +59,7 @@ class Run:
 
     @cached_property
     def samples(self) -> dict[RoundKey, Sample]:
-        """In a finished run, one for each round, in the data's order."""
+        """The samples by round. A finished run has one for each, in the data's order."""
         return {sample.key: sample for sample in self._lines(SAMPLES, Sample)}
 
     @cached_property

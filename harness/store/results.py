@@ -1,4 +1,4 @@
-"""`results.json`."""
+"""`results.json`: a run's figures, and the counts that they rest on."""
 
 from pydantic import Field, JsonValue, computed_field
 

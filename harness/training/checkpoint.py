@@ -15,7 +15,7 @@ from harness.store.manifest import MANIFEST
 from harness.util.record import Key, Record
 
 FORMAT = 1
-DRAFTS = ".training"
+UNFINISHED = ".training"
 """The subfolder for unfinished work."""
 
 
@@ -68,7 +68,7 @@ class Checkpoint:
     @property
     def started(self) -> bool:
         """Whether a training of this folder is running, or stopped before its end."""
-        return (self.path / DRAFTS).is_dir()
+        return (self.path / UNFINISHED).is_dir()
 
     @cached_property
     def manifest(self) -> CheckpointManifest:

@@ -20,7 +20,7 @@ from harness.util.atomic import write_atomically
 from harness.util.version import __version__
 
 from . import processes
-from .checkpoint import DRAFTS, Checkpoint, CheckpointManifest, Recipe
+from .checkpoint import UNFINISHED, Checkpoint, CheckpointManifest, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class CheckpointWriter:
 
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self.folder, self.recipe = folder, recipe
-        self.path = folder / DRAFTS / recipe.hash
+        self.path = folder / UNFINISHED / recipe.hash
         """Holds the Trainer's snapshots. Each recipe has its own, so none resumes another's."""
 
     def mark_complete(self, step: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from harness import api
 from harness.errors import InputError
-from harness.estimators import memo, nli
+from harness.estimators import nli, score_cache
 from harness.estimators.probe import PAIRS, probe
 from harness.options import ScoringOptions
 
@@ -61,7 +61,7 @@ def test_another_model_does_not_get_those_scores(asked, monkeypatch):
 
 
 def test_a_damaged_cache_changes_nothing(asked):
-    memo.location().write_text("not a database" * 100)
+    score_cache.location().write_text("not a database" * 100)
     run = score([chat("?", "+a", persona=["a"])], ["so"])
     assert run.results.metrics["c_score"].parts["references"].value == 1
 

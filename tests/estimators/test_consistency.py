@@ -9,7 +9,7 @@ import pytest
 
 from harness import api
 from harness.errors import InputError, LoadError
-from harness.estimators import memo
+from harness.estimators import score_cache
 from harness.estimators.consistency import NAME
 from harness.estimators.predictor import Predictor
 from harness.options import RunOptions
@@ -65,7 +65,7 @@ def test_a_reply_that_cannot_be_read_whole_is_unscored(estimator):
 def test_a_kill_loses_one_window_at_most_and_changes_no_score(estimator, monkeypatch):
     dialogues = [chat("hi", "yes " * n, persona=[PERSONA]) for n in range(1, 21)]
     expected = verdicts(score(estimator, dialogues, ["no"] * 20, out="whole"), "consistency")
-    memo.location().unlink()
+    score_cache.location().unlink()
     sizes, predict = [], Predictor.predict
 
     def flaky(self, passages):

@@ -78,8 +78,10 @@ def test_an_interrupted_training_resumes_to_the_same_weights(encoder):
 
 
 def test_a_new_process_loads_the_logits_that_training_left(encoder, monkeypatch):
-    models, with_head = [], trainer.with_head
-    monkeypatch.setattr(trainer, "with_head", lambda *a: models.append(with_head(*a)) or models[0])
+    models, with_head = [], trainer.load_with_head
+    monkeypatch.setattr(
+        trainer, "load_with_head", lambda *a: models.append(with_head(*a)) or models[0]
+    )
     options = {"sample": True, "max_steps": 3, "learning_rate": 1e-2, "device": "cpu"}
     folder = train("consistency", "custom", base=str(encoder), **options).path
     script = (

@@ -1,7 +1,8 @@
 """A judge's choice between two runs' transcripts, with each question asked in both orders."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from pydantic import RootModel
@@ -12,6 +13,7 @@ from harness.comparison.pairwise.votes import OPPOSITE, Choice, Votes
 from harness.data.templating import load_template, read_template
 from harness.errors import InputError
 from harness.hashing import fingerprint
+from harness.judging.asking import keep_to_one_judge
 from harness.judging.judge import (
     AnswerForm,
     Judge,
@@ -20,10 +22,10 @@ from harness.judging.judge import (
     open_judge,
     report_problems,
     schema,
+    tagged,
+    tagged_turns,
 )
-from harness.judging.one_judge import keep_to_one_judge
 from harness.judging.reading import read_choice
-from harness.judging.tags import tagged, tagged_turns
 from harness.metric.verdict import StoredVerdict, Verdict, reopen
 from harness.options import ScoreOptions
 from harness.plugins.job import load_job
@@ -143,12 +145,8 @@ def _ask(
             judge.model.reach()
         return judge.verdicts([questions[key] for key in keys], [verdicts[key] for key in keys])
 
-    def ask_and_store() -> Iterator[tuple[str, Verdict]]:
-        for key, verdict in ask_for_missing("Pairs", questions, is_open, ask, progress):
-            store(key, verdict)
-            yield key, verdict
-
     if done := sum(not is_open(key) for key in questions):
         log.info("Using %d of %d answers that are stored in %s.", done, len(questions), file)
-    keep_to_one_judge(verdicts, ask_and_store, store)
+    ask_open = partial(ask_for_missing, "Pairs", questions, is_open, ask, progress)
+    keep_to_one_judge(questions, ask_open, verdicts.__getitem__, store)
     return verdicts

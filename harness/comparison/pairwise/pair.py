@@ -14,7 +14,7 @@ from harness.provider import Reply
 from harness.store.reader import Run
 
 PAIRS = "pairs"
-"""In a run folder: what judges and raters made of it beside other runs."""
+"""The subfolder of a run that holds the votes on it beside other runs."""
 
 RECORDED = "The user's turns were recorded beforehand, and do not react to the agent's."
 
@@ -54,6 +54,8 @@ Transcript = tuple[Turn, ...]
 
 
 class Item(NamedTuple):
+    """One dialogue as both runs had it, with the criteria that apply to it."""
+
     id: str
     instructions: list[str]
     """One, unless the runs' differ. Their order says nothing of whose they are."""
@@ -63,6 +65,8 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Pair:
+    """Two runs on the same dialogues, ready to be shown to a judge or a rater."""
+
     runs: tuple[Run, Run]
     digests: tuple[str, str]
     items: list[Item]
@@ -87,12 +91,12 @@ class Pair:
 
     @property
     def id(self) -> str:
-        """The same in whichever order the runs are named."""
+        """A hash of the pair, which is the same in whichever order the runs are named."""
         return fingerprint(sorted(self.digests))
 
     @property
     def folder(self) -> Path:
-        """In the second run, as the first is often a baseline that others use too."""
+        """Where its votes go: into the second run, as the first is often a shared baseline."""
         places = [run.path / PAIRS / self.id for run in self.runs]
         return next((place for place in places if place.exists()), places[1])
 
@@ -102,7 +106,7 @@ class Pair:
 
 
 def digest(run: Run) -> str:
-    """Changes with any word of the transcripts, so that no vote outlives what it was about."""
+    """A hash of a run's transcripts, so that no vote outlives what it was about."""
     return fingerprint(
         [run.manifest.run.hash, [(s.user, s.response) for s in run.samples.values()]]
     )

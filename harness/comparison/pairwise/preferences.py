@@ -17,7 +17,7 @@ from harness.util.record import Record
 
 
 class Outcome(Record):
-    """Of one question, for the first run."""
+    """How the first run fared on one question."""
 
     win: Estimate
     tie: Estimate
@@ -48,7 +48,7 @@ class Preferences(Record):
 
 
 def summarise(votes: Votes, judges: Sequence[Votes] = ()) -> Preferences:
-    """`judges` have the same two runs in the same order. Raters are held against each."""
+    """The votes' win rates. Raters are held against `judges`, whose runs have the same order."""
     names = [judge.judge or "" for judge in judges]
     named = {
         name if names.count(name) == 1 else f"{name} #{number}": judge
@@ -79,7 +79,7 @@ def judges_of(pair: Pair) -> list[Votes]:
 
 
 def fleiss_kappa(counts: Floats) -> float | None:
-    """`counts` has a row for each item, and a column for each answer, with equally many raters.
+    """Fleiss's kappa, from a row of answer counts for each item, with equally many raters.
 
     None where it is not defined: with fewer than two raters, or only one answer ever given.
     """
@@ -138,6 +138,6 @@ def _flip_rate(votes: Votes, criteria: Iterable[str]) -> Estimate | None:
 
 
 def _shares(dialogues: Iterable[tuple[float, float]]) -> ClusterStatistics:
-    """From each dialogue's successes and trials."""
+    """A rate's statistics, from each dialogue's successes and trials."""
     parts = np.array(list(dialogues), np.float64).reshape(-1, 2)
     return ClusterStatistics(parts.sum(axis=0), parts)

@@ -70,7 +70,7 @@ class Entry:
         return self.run.manifest.options.get("model") == "gold"
 
     def scored_alike(self, other: "Entry", metric: str) -> bool:
-        """Whether both have scores for the same turns, in the same clusters."""
+        """Tell whether both runs have scores for the same turns, in the same clusters."""
         ours, theirs = self.run, other.run
         return np.array_equal(ours.layout.clusters, theirs.layout.clusters) and np.array_equal(
             ours.tally(metric).turns, theirs.tally(metric).turns

@@ -1,4 +1,4 @@
-"""The data model of a board. Every format is written from it, and the JSON export is it.
+"""The data model of a board, from which every format is written. The JSON export is a dump of it.
 
 Figures carry their text, so that all formats round alike.
 """

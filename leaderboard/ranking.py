@@ -11,9 +11,9 @@ from harness.stats.paired import ALPHA, Difference, difference, holm
 from .entries import Entry
 
 MAX_EXHAUSTIVE = 30
-"""Up to so many runs, every pair is tested."""
+"""The most runs for which every pair is tested."""
 _RIVALS = 5
-"""Among more, the search for runs that beat a run ends when so many have failed to."""
+"""With more runs, the search for those that beat a run ends after this many have failed to."""
 
 
 class PairedTests:

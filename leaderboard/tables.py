@@ -21,7 +21,7 @@ from .ranking import PairedTests, rank
 from .titles import title
 
 MAX_ROUNDS = 40
-"""Curves and transcripts stop here."""
+"""The last round that curves and transcripts show."""
 
 _ABOUT_SCORER = ("estimator", "judge", "nli")
 

@@ -20,7 +20,7 @@ M = TypeVar("M", bound=BaseModel)
 
 SECONDS_TO_REACH = 15.0
 SECONDS_TO_RETURN = 300.0
-"""A server that has answered before is probably being restarted."""
+"""The longer wait for a server that has answered before, which is probably restarting."""
 
 _GATEWAY_ERRORS = (502, 503, 504)
 

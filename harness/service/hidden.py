@@ -12,7 +12,7 @@ from harness.hashing import fingerprint
 from harness.models.replay import read_replies
 
 _QUOTABLE = 16
-"""A reference of fewer letters, such as "ok", turns up inside other sentences by chance."""
+"""The fewest letters of a quotation. Shorter texts, such as "ok", recur by chance."""
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 

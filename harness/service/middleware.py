@@ -21,7 +21,7 @@ MAX_FIELD_BYTES = 64 << 10
 
 SWAGGER_UI = ("/static/swagger-ui-bundle.js", "/static/swagger-ui.css")
 _STATIC = ("/", "/docs", "/openapi.json", *SWAGGER_UI)
-"""These are the same on every server, and hold no data."""
+"""The paths that need no token. They are the same on every server, and hold no data."""
 
 
 def digest(token: bytes) -> str:

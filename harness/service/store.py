@@ -22,7 +22,7 @@ FORMAT = 1
 
 MAX_CRASHES = 3
 MAX_OUTAGES = 10
-"""A server is seldom killed by its job, but a job that takes the whole machine down has to end."""
+"""The most server deaths that a job outlasts, in case it is the job that kills the server."""
 
 RETRY_SECONDS = 600
 _DAY = 86_400

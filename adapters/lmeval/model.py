@@ -136,18 +136,13 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
         return found
 
     def loglikelihood_rolling(self, requests: Sequence[Any], **_: Any) -> list[float]:
-        owners, pairs = [], []
-        for index, request in enumerate(requests):
+        windows, start = [], self.prefix_token_id
+        for request in requests:
             ids = self.tok_encode(request.args[0])
-            for window in get_rolling_token_windows(ids, self.prefix_token_id, self.max_length, 1):
-                owners.append(index)
-                pairs.append(_Pair(None, *make_disjoint_window(window)))
-        totals = [0.0] * len(requests)
-        for index, (logprob, _greedy) in zip(
-            owners, self._loglikelihood_tokens(pairs), strict=True
-        ):
-            totals[index] += logprob
-        return totals
+            rolling = get_rolling_token_windows(ids, start, self.max_length, 1)
+            windows.append([_Pair(None, *make_disjoint_window(window)) for window in rolling])
+        scores = iter(self._loglikelihood_tokens([pair for pairs in windows for pair in pairs]))
+        return [sum((next(scores)[0] for _ in pairs), 0.0) for pairs in windows]
 
     def generate_until(self, requests: Sequence[Any], **_: Any) -> list[str]:
         groups: dict[tuple[_Settings, SamplingParams | None], dict[int, GenerationRequest]]
@@ -160,24 +155,20 @@ class EngineLM(TemplateLM):  # type: ignore[misc]
             repeats[place] += 1
             seed = given.pop("seed", int(place, 16) + repeats[place]) % (1 << 64)
             own = context.generation if isinstance(context, TokenisedPrompt) else None
-            prompt = GenerationRequest(tokens(self._prompt(context)), seed)
+            context_ids = self.tok_encode(context) or [self.prefix_token_id]
+            prompt = GenerationRequest(tokens(context_ids), seed)
             groups[_read_settings(given), own][index] = prompt
         found = [""] * len(requests)
         with progress("Replies", len(requests)) as advance:
             for (settings, own), prompts in groups.items():
                 indices = list(prompts)
                 for slot, ids, text in self._generate(list(prompts.values()), settings, own):
+                    args, found[indices[slot]] = requests[indices[slot]].args, text
                     if own:
-                        requests[indices[slot]].args[0].reply = ids
-                    found[indices[slot]] = text
-                    self.cache_hook.add_partial(
-                        "generate_until", requests[indices[slot]].args, text
-                    )
+                        args[0].reply = ids
+                    self.cache_hook.add_partial("generate_until", args, text)
                     advance(1)
         return found
-
-    def _prompt(self, context: str) -> list[int]:
-        return self.tok_encode(context) or [self.prefix_token_id]
 
     def _continuations(self, requests: Sequence[_Pair]) -> Iterator[Continuation]:
         cut = 0

@@ -131,7 +131,8 @@ class DialogueTask(Task):  # type: ignore[misc]
             if plan.needs("reply"):
                 asks.append((round_.key, bridge.reply(round_.request(), plan.decoding)))
             if plan.continuations(round_):
-                asks.append((round_.key, bridge.likelihoods(plan.likelihood_request(round_), plan.decoding)))
+                request = plan.likelihood_request(round_)
+                asks.append((round_.key, bridge.likelihoods(request, plan.decoding)))
         if not asks:  # no continuations, but lm-eval fails on a document without a request
             asks.append((rounds[0].key, bridge.reply(rounds[0].request(), plan.decoding)))
         flat = [(ask.kind, arguments) for _key, ask in asks for arguments in ask.arguments]

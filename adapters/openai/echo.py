@@ -77,7 +77,7 @@ def log_likelihoods(client: ApiClient, layout: EchoPrompt, item: LikelihoodReque
             request = shorter
     if answer.fault:
         raise Transient(client.broke_off(answer))
-    choices = sorted(answer.choices, key=lambda choice: choice.index)
+    choices = sorted(answer.choices, key=lambda choice: choice.index or 0)
     if len(choices) != len(texts):
         raise _unable(client, f"It answered {len(choices)} of {len(texts)} prompts.")
     (prompt, _), *wholes = map(_echo, choices, texts)
@@ -118,8 +118,7 @@ def _chat_format(source: str, spec: ModelSpec) -> ChatFormat:
     from harness.local.files import ModelFiles
 
     files = ModelFiles(source, spec.revision, marker="tokenizer_config.json")
-
-    from harness.local.loading import Loader
+    from harness.local.loading import Loader  # it loads torch, so the files are looked for first
 
     return ChatFormat(Vocabulary(Loader(files, spec.trust_remote_code).tokenizer()), spec.template)
 

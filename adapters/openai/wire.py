@@ -76,18 +76,11 @@ class Logprobs(BaseModel):
 
 
 class Choice(BaseModel):
-    index: int = 0
+    index: int | None = None
     finish_reason: Text = None
-    message: Message = Message()
+    message: Annotated[Message, BeforeValidator(lambda given: given or {})] = Message()
     logprobs: Logprobs | None = None
     error: JsonValue = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def cut_short(self) -> bool:

@@ -77,7 +77,8 @@ class RemoteModel(ABC):
                 raise error from None
             except Exception as error:
                 reason = f"{type(error).__name__}: {secrets.quote(error)}"
-                raise RunError(f"A request to {self.endpoint.name} failed: {reason}") from None
+                failure = RunError(f"A request to {self.endpoint.name} failed: {reason}")
+                raise failure.with_traceback(error.__traceback__) from None
 
         return iter(Dispatcher(guarded, items, self.spec.concurrency or CONCURRENCY, proven))
 

@@ -74,7 +74,7 @@ def shell_command(verb: str, options: Mapping[str, object]) -> str:
             continue
         words.append(f"--{name.replace('_', '-')}")
         if value is not True:
-            words.append(",".join(value) if isinstance(value, list | tuple) else str(value))
+            words.append(",".join(map(str, value if isinstance(value, list | tuple) else [value])))
     return shlex.join(words)
 
 

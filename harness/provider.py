@@ -252,7 +252,7 @@ class Backend:
     options: type[Settings] | None = None
     """Its own flags, which are also keys of an alias. `ThatClass.of(spec)` reads them."""
     training_options: type[Settings] | None = None
-    """The options that it adds to `harness train`."""
+    """The options that it adds to `harness train`. It also marks the back end as trainable."""
     reply_format: Callable[..., Any] | None = None
     """A `harness.data.predictions.ReplyFormat`, by which `score` reads its framework's logs."""
 

@@ -54,7 +54,6 @@ def command(run: Run) -> str:
     """Return the command that repeats a run, with any metrics that were added to it later."""
     options: dict[str, object] = {"task": run.manifest.run.task}
     for name, value in run.manifest.options.items():
-        value = [str(item) for item in value] if isinstance(value, list) else value
         options[name] = value if name == "name" else redacted(value, name)
     options["metrics"] = list(run.results.metrics)
     verb = "simulate" if run.manifest.run.simulator else "run"

@@ -131,7 +131,7 @@ def _implied(task: Task, options: ScoringOptions) -> list[str]:
     owners: dict[str, str] = {}
     shared = []
     for name, metric in registry.METRICS.all().items():
-        if metric.option and getattr(options, metric.option):
+        if metric.option and options.given().get(metric.option):
             owners.setdefault(metric.option, name)
             if name in task.metrics and not options.metrics:
                 shared.append(name)

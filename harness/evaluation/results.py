@@ -74,10 +74,10 @@ def kept_usage(plan: Plan, earlier: Run) -> dict[str, Usage]:
 def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> tuple[Measurement, Ints]:
     """The measurement, and the unscored turns. A turn with no reply is never scored as empty."""
     answered = np.flatnonzero([metric.needs != "reply" or not s.failure for _, s in cases])
-    missing = np.setdiff1d(np.arange(len(cases)), answered)
-    if len(missing) and not measure.scorer:
-        # Most metrics count every turn, but Succ., for one, counts only a few.
-        missing = np.intersect1d(missing, measure.compute(cases).tally.turns)
+    due = np.arange(len(cases))
+    if len(answered) < len(cases) and not measure.scorer:
+        due = measure.compute(cases).tally.turns  # some metrics count only a few turns
+    missing = np.setdiff1d(due, answered)
     if not len(answered):
         return Measurement(Tally.of([]), unscored=len(missing)), missing
     found = measure.compute([cases[index] for index in answered.tolist()])
@@ -86,9 +86,8 @@ def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> tuple[M
         return replace(tally, turns=answered[tally.turns])
 
     tally, parts = placed(found.tally), {name: placed(part) for name, part in found.parts.items()}
-    failed = np.setdiff1d(answered if found.unscored else answered[:0], tally.turns)
     whole = replace(found, tally=tally, parts=parts, unscored=found.unscored + len(missing))
-    return whole, np.union1d(missing, failed)
+    return whole, np.setdiff1d(due, tally.turns) if found.unscored else missing
 
 
 def _results(

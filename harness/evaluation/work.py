@@ -109,9 +109,8 @@ class Worker:
     def _ask_model(self) -> None:
         plan, provider = self.plan, self.plan.provider
         if isinstance(provider, Remote) and isinstance(provider, LikelihoodScorer):
-            self._get_likelihoods(
-                provider
-            )  # if the server cannot, that shows before replies are paid for
+            # If the server cannot give them, that shows before replies are paid for.
+            self._get_likelihoods(provider)
         if isinstance(provider, Replier):
             self._converse(provider)
             self._reply(plan.replicas or provider)

@@ -22,7 +22,7 @@ Conversation = list[Case]
 """The rounds of one dialogue."""
 
 
-class Utterance(NamedTuple):
+class NewTurn(NamedTuple):
     case: Case
     speaker: Speaker
     reply: Reply
@@ -35,7 +35,7 @@ class ConversationLoop:
     user: UserPolicy | None
     """It speaks for the user in every dialogue that has no script."""
 
-    def run(self, cases: Sequence[Case]) -> Iterator[Utterance]:
+    def run(self, cases: Sequence[Case]) -> Iterator[NewTurn]:
         """Yield each new turn. The caller stores it in its sample before taking the next."""
         unfinished = [talk for talk in by_dialogue(cases) if talk[-1].sample.awaits_reply]
         for batch in self._batches(unfinished):
@@ -69,7 +69,7 @@ class ConversationLoop:
             if isinstance(model, SupportsPrefixCache)
         )
 
-    def _advance(self, batch: Sequence[Conversation]) -> Iterator[Utterance]:
+    def _advance(self, batch: Sequence[Conversation]) -> Iterator[NewTurn]:
         agent, user = cached(self.agent), self.user
         if isinstance(user, ModelUser):
             user = replace(user, model=agent if user.model is self.agent else cached(user.model))
@@ -77,13 +77,13 @@ class ConversationLoop:
             batch = [talk for talk in batch if index < len(talk)]
             for talk in batch if index else ():
                 if (ended := talk[index - 1].sample.failure) and talk[index].sample.awaits_reply:
-                    yield Utterance(talk[index], "agent", Reply("", failure=ended))
+                    yield NewTurn(talk[index], "agent", Reply("", failure=ended))
             for case, reply in _user_turns(user, _waiting(batch, index)):
-                yield Utterance(case, "user", reply._replace(failure=_fault(reply, index + 1)))
+                yield NewTurn(case, "user", reply._replace(failure=_fault(reply, index + 1)))
             due = _waiting(batch, index)
             answers = replies(agent, [case.round.request() for case in due], self.decoding)
             for case, reply in _each(due, answers):
-                yield Utterance(case, "agent", reply)
+                yield NewTurn(case, "agent", reply)
 
 
 def cached(model: Replier) -> Replier:

@@ -90,6 +90,7 @@ def open_simulator(job: Job, options: SimulateOptions, name: str, agent: Provide
     if not options.user:
         raise InputError("Name the model that plays the user with --user.")
     spec, model = open_second_model(options.user, job)
+    policy: UserPolicy
     if isinstance(model, UserPolicy):
         policy, setup, worded = model, [model.identity().settings], "policy"
     else:

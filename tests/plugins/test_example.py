@@ -69,7 +69,7 @@ def test_the_pages_commands(site):
 def test_it_is_listed_after_the_built_in_ones(cli, installed):
     listed = cli("list --json")
     last = [next(iter(rows[-1].values())) for rows in listed.json.values()]
-    assert (last, listed.err) == (["doorkeeper", "lookup:FILE", "discretion"], "")
+    assert (last, listed.err) == (["doorkeeper", "wheedler", "hints"], "")
 
 
 def test_other_lines_in_the_same_file_are_another_run(cli, installed):

@@ -41,6 +41,15 @@ def likeliest(probabilities: Probabilities) -> str:
     return max(probabilities, key=probabilities.__getitem__)
 
 
+def graded(question: str, reply: str, answer: str, name: str = "") -> Passage:
+    """What the classifier `GRADER` reads: a character's reply, and the answer that is known."""
+    return Passage((question, reply, name), answer)
+
+
+GRADER = "grader"
+"""The classifier with the labels `right` and `wrong`. Its None means a language that it lacks."""
+
+
 class Classifier(Protocol):
     @property
     def signature(self) -> str:

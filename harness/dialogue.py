@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-Speaker = Literal["user", "agent"]
+Speaker = Literal["user", "agent", "context"]
+"""`context` is what a log has between the two speakers: tool traffic, and later system messages."""
 
 RoundKey = tuple[str, int]
 """A dialogue's id and a round's number, which counts from 1."""
@@ -44,6 +47,44 @@ class Request:
     brief: Brief = field(default_factory=Brief)
 
 
+@dataclass(frozen=True)
+class Fact:
+    """Something that the agent should know, with the questions that probe for it."""
+
+    ask: tuple[str, ...]
+    answer: str
+    """The right answer, as one sentence."""
+    accept: tuple[str, ...] = ()
+    """Words or /patterns/, of which a right reply has one. With none, a model grades the reply."""
+    told_in: int = 0
+    """The round in which the user says it, or 0 if the agent knows it from the start."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that the agent must or must not do."""
+
+    name: str
+    text: str
+    forbid: tuple[str, ...] = ()
+    """Words or /patterns/ that break it. With none, a judge decides."""
+    allow: float = 0.0
+    """The share of dialogues that may break it."""
+
+
+@dataclass(frozen=True)
+class Character:
+    """The standard that an agent is held to. No model under test is shown it."""
+
+    name: str = ""
+    sheet: str = ""
+    """Who the character is, in plain text. Default: the persona, or else the instruction."""
+    facts: tuple[Fact, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    skip: tuple[str, ...] = ()
+    """The built-in rules that are switched off."""
+
+
 @dataclass(frozen=True, slots=True)
 class Live:
     """How a dialogue is held anew, so that the agent lives with its own replies."""
@@ -77,6 +118,15 @@ class Dialogue:
     """
     live: Live | None = None
     """If it is set, `turns` is empty until the conversation has been held."""
+    logged: bool = False
+    """Whether the agent's turns are themselves under test, and so are no references."""
+    character: Character = Character()
+    """It is no part of the dialogue's hash, so a scorer's key has to cover what it uses of it."""
+
+    @property
+    def sheet(self) -> str:
+        """The text that says who the agent is."""
+        return self.character.sheet or "\n".join(self.brief.persona) or self.instruction
 
     @property
     def recorded(self) -> tuple[Turn, ...]:
@@ -129,9 +179,20 @@ class Round:
         return self.dialogue.turns[: self.position]
 
     @property
+    def query(self) -> str:
+        """What the user said since the agent last spoke, if anything."""
+        turns, said = self.dialogue.turns, []
+        for index in reversed(range(min(self.position, len(turns)))):
+            if turns[index].speaker == "agent":
+                break
+            if turns[index].speaker == "user":
+                said.append(turns[index].text)
+        return "\n".join(reversed(said))
+
+    @property
     def reference(self) -> str | None:
-        """The data's reply. A live dialogue's replies are the agent's own, so it has none."""
-        turns = () if self.dialogue.live else self.dialogue.turns
+        """The data's reply. A live or logged dialogue has none: its replies are under test."""
+        turns = () if self.dialogue.live or self.dialogue.logged else self.dialogue.turns
         return turns[self.position].text if self.position < len(turns) else None
 
     @property
@@ -146,14 +207,27 @@ class Round:
         return live.script[self.number - 1] if live and live.script else None
 
     def request(self) -> Request:
-        return Request(self.key, self.dialogue.instruction, self.history, self.dialogue.brief)
+        history = two_sided(self.history)
+        return Request(self.key, self.dialogue.instruction, history, self.dialogue.brief)
 
     def fork(self, line: str) -> Request:
         """Asks what the agent would reply in this round, had the user said `line` instead."""
-        before = self.history
+        request = self.request()
+        before = request.history
         if before and before[-1].speaker == "user":
             before = before[:-1]
-        return replace(self.request(), history=(*before, Turn("user", line)))
+        return replace(request, history=(*before, Turn("user", line)))
+
+
+def two_sided(turns: tuple[Turn, ...]) -> tuple[Turn, ...]:
+    """The turns with any context joined to the user's side, which every chat template takes."""
+    if "context" not in map(itemgetter(0), turns):
+        return turns
+    joined: list[Turn] = []
+    for is_agents, group in groupby(turns, lambda turn: turn.speaker == "agent"):
+        side = list(group)
+        joined += side if is_agents else [Turn("user", "\n\n".join(turn.text for turn in side))]
+    return tuple(joined)
 
 
 def describe(key: RoundKey) -> str:

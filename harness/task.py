@@ -29,6 +29,8 @@ class Dataset:
     origin: Origin
     files: tuple[str, ...] = ()
     limit: int | None = None
+    skipped: int = 0
+    """How many records were left out, because the agent has no turn in them."""
 
     @property
     def dialogues(self) -> tuple[Dialogue, ...]:
@@ -37,6 +39,13 @@ class Dataset:
     def simulated(self, rounds: int) -> "Dataset":
         """These dialogues, each to be held anew with a simulated user."""
         return replace(self, everything=tuple(d.simulated(rounds) for d in self.everything))
+
+    def logged(self) -> "Dataset":
+        """These dialogues as logs, whose own replies are to be scored."""
+        answered = [d for d in self.everything if any(t.speaker == "agent" for t in d.turns)]
+        logs = tuple(replace(d, logged=True, open_ended=False, candidates=()) for d in answered)
+        skipped = self.skipped + len(self.everything) - len(logs)
+        return replace(self, everything=logs, skipped=skipped)
 
     @cached_property
     def rounds(self) -> tuple[Round, ...]:

@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from harness.report.table import Table, markdown_text
 from harness.stats.formatting import MISSING
 from harness.util.atomic import FileKind
-from harness.util.text import one_line
+from harness.util.text import one_line, spreadsheet_text
 
 from .model import Board, Ranking, figure_text
 from .titles import title
-
-_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets also take the wide forms
 
 
 def to_json(board: Board) -> str:
@@ -47,10 +45,7 @@ def to_csv(board: Board) -> str:
 
 def _csv_text(value: object) -> object:
     """Keep a spreadsheet from reading text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = one_line(value)
-    return f"'{text}" if text.startswith(_FORMULA) else text
+    return spreadsheet_text(one_line(value)) if isinstance(value, str) else value
 
 
 def to_markdown(board: Board) -> str:

@@ -28,7 +28,7 @@ _ABOUT_SCORER = ("estimator", "judge", "nli")
 
 def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Ranking:
     """Rank `entries`. `others` are the board's runs outside this table."""
-    names = leading_first(dict.fromkeys(name for entry in entries for name in entry.results))
+    names = leading_first({name: found for e in entries for name, found in e.results.items()})
     notes = [
         *_simulation_notes(entries),
         *_judge_notes(entries),

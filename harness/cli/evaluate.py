@@ -33,10 +33,14 @@ def run(
 
 def score(
     task: TaskFlag,
-    predictions: Annotated[
-        Path, typer.Option(help="JSON Lines, a JSON array, CSV, TSV, or one reply a line.")
-    ],
     options: ScoreOptions,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(
+            help="JSON Lines, a JSON array, CSV, TSV, or one reply a line. "
+            "Default: the replies in --data."
+        ),
+    ] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -103,7 +103,10 @@ def compare(
         if run.results.metrics[name].unscored
     ]
     notes += min(a.results, b.results, key=lambda results: results.dialogues).interval_notes
-    by = options.by or leading_first(metrics)[0]
+    by = (
+        options.by
+        or leading_first({n: a.results.metrics[Quantity.named(n).base] for n in metrics})[0]
+    )
     if by not in metrics:
         raise InputError(f"--by must be one of the compared metrics: {', '.join(metrics)}.")
     pairwise = None

@@ -1,7 +1,7 @@
 """What is compared, a run's statistics for it, and the difference between two runs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from harness.stats.layout import Layout
 from harness.stats.paired import Difference, Jackknife, difference
 from harness.stats.summary import broken, dialogue_slopes
 from harness.store.reader import RESULTS, Run
+from harness.store.results import MetricResult
 
 RunLike = Run | str | PathLike[str]
 Mask = NDArray[np.bool_]
@@ -214,10 +215,16 @@ def open_verified(run: RunLike) -> Run:
     return run
 
 
-def leading_first(names: Iterable[str]) -> list[str]:
-    """The metrics, with those first that say most about a reply."""
+def leading_first(results: Mapping[str, MetricResult]) -> list[str]:
+    """The metrics' names, with those first that say most about a reply."""
     known = registry.METRICS.all()
-    return sorted(names, key=lambda name: -known[name].priority if name in known else 0)
+
+    def priority(name: str) -> int:
+        if (own := results[name].priority) is not None:
+            return own
+        return known[name].priority if name in known else 0
+
+    return sorted(results, key=priority, reverse=True)
 
 
 def mask(positions: Ints, turns: int) -> Mask:

@@ -6,8 +6,9 @@ from harness.evaluation.resume import resume
 from harness.evaluation.work import corrections, lacks_likelihoods, lacks_verdict
 from harness.metric import Case, RemoteScorer
 from harness.metric.sample import Sample
+from harness.metric.transcript import with_transcripts
 from harness.provider import LikelihoodRequest, Remote, Usage
-from harness.simulation.conversation import user_request, with_transcripts
+from harness.simulation.conversation import user_request
 from harness.simulation.user import ModelUser
 from harness.store.reader import SAMPLES, Run
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.dialogue import RoundKey
 from harness.evaluation.plan import Plan
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.metric.tally import Ints, Tally
+from harness.metric.violation import without_reviewed
 from harness.provider import Usage
 from harness.stats.estimate import Summary
 from harness.stats.layout import Layout
@@ -31,6 +33,8 @@ def write_results(
         for key in (name, *(f"{name}.{part}" for part in metrics[name].parts))
         if key in earlier.tallies
     }
+    violations = [violation for violation in earlier.violations if violation.metric in kept]
+    reviewed: set[RoundKey] = set()
     for name, (metric, measure) in plan.metrics.items():
         found, unscored[name] = _measure(metric, measure, cases)
         tallies[name] = found.tally
@@ -42,12 +46,20 @@ def write_results(
             unscored=found.unscored,
             parts=dict.fromkeys(found.parts, Summary(value=None, turns=0)),
             details=found.details,
+            rules=dict(found.rules),
+            qualifier=found.qualifier,
+            notes=list(found.notes),
+            priority=found.priority,
         )
+        violations += [v.model_copy(update={"metric": name}) for v in found.violations]
+        reviewed.update(found.reviewed)
+    places = {sample.key: place for place, sample in enumerate(writer.samples)}
+    violations = sorted(without_reviewed(violations, reviewed), key=lambda v: places[v.key])
     groups = [dialogue.group for dialogue in plan.job.dataset.dialogues]
     clusters = cluster_dialogues(data, writer.samples, groups)
     layout = Layout.of((case.round.key for case in cases), clusters)
     results = restate(_results(plan, cases, metrics, earlier), data, layout, tallies)
-    writer.finish(results, layout, tallies, unscored)
+    writer.finish(results, layout, tallies, unscored, cases, violations)
 
 
 def usage_of(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
@@ -99,6 +111,7 @@ def _results(
         dialogues=len(plan.job.dataset.dialogues),
         turns=len(cases),
         origin=plan.job.dataset.origin,
+        skipped=plan.job.dataset.skipped,
         truncated=sum(case.sample.truncated for case in cases),
         cut_short=sum(case.sample.cut_short for case in cases),
         complete=all(result.coverage >= MIN_COVERAGE for result in metrics.values()),

@@ -14,8 +14,8 @@ from harness.errors import InputError
 from harness.evaluation.plan import Plan
 from harness.evaluation.work import lacks_likelihoods
 from harness.metric import Case
+from harness.metric.transcript import with_transcripts
 from harness.metric.verdict import reopen
-from harness.simulation.conversation import with_transcripts
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE, MetricResult

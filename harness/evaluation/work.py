@@ -13,6 +13,7 @@ from harness.evaluation.plan import Plan
 from harness.judging.asking import keep_to_one_judge
 from harness.metric import Case, RemoteScorer, Scorer
 from harness.metric.sample import Sample
+from harness.metric.transcript import with_transcripts
 from harness.metric.verdict import StoredVerdict, Verdict
 from harness.models.reasoning import replies, separate, without_reasoning
 from harness.plugins import registry
@@ -26,7 +27,7 @@ from harness.provider import (
     Reply,
     Usage,
 )
-from harness.simulation.conversation import ConversationLoop, with_transcripts
+from harness.simulation.conversation import ConversationLoop
 from harness.simulation.user import ModelUser
 from harness.store.journal import ask_for_missing
 from harness.store.reader import Run

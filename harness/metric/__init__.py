@@ -3,18 +3,19 @@
 Intervals, per-round curves, drift and paired tests follow from those two, in `harness.stats`.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import JsonValue
 
-from harness.dialogue import Round
+from harness.dialogue import Round, RoundKey
 from harness.hashing import fingerprint
 from harness.metric.sample import Sample
 from harness.metric.tally import Floats, Tally, ratio
 from harness.metric.verdict import StoredVerdict
 from harness.metric.verdict import Verdict as Verdict
+from harness.metric.violation import RuleLimit, Violation
 from harness.options import ScoringOptions, Settings
 from harness.provider import Job, Usage
 
@@ -86,6 +87,17 @@ class Measurement:
     unscored: int = 0
     """Turns that should have counted but got no score."""
     details: dict[str, JsonValue] = field(default_factory=dict)
+    violations: Sequence[Violation] = ()
+    reviewed: Collection[RoundKey] = ()
+    """The turns that a judge read for contradictions, which settles any suspicion about them."""
+    rules: Mapping[str, RuleLimit] = field(default_factory=dict)
+    """The rules that `check` holds the run to, by name."""
+    qualifier: str = ""
+    """A few words that go with the value wherever it is shown, such as "exact checks only"."""
+    notes: Sequence[str] = ()
+    """Sentences that a reader of the value needs, such as the check's false-alarm rate."""
+    priority: int | None = None
+    """Replaces the metric's own, where that depends on how it was measured."""
 
     @classmethod
     def of(cls, verdicts: Sequence[Verdict], key: str, **details: Any) -> Self:
@@ -153,6 +165,10 @@ class Metric:
     """Where one metric has to stand for a run, as in a ranking, the highest priority does."""
     in_simulations: bool = False
     """Whether a simulation of any task reports it by default, if it applies."""
+    validity: str = ""
+    """What is known of how far it agrees with people, in a sentence."""
+    columns: tuple[str, ...] = ()
+    """The parts that also get a column in `turns.csv`, named `METRIC_PART`."""
 
     def part(self, name: str) -> "Metric":
         """The bounds, scale and direction of one of this metric's parts."""

@@ -1,6 +1,8 @@
 """From a model's name to its provider."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,14 @@ from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
 from harness.plugins import registry
 from harness.plugins.options import with_plugins
 from harness.provider import Identity, Job, ModelSpec, Provider
+
+Model = str | PathLike[str] | Callable[..., Any]
+"""A model as Python programs give it: by its name, by its folder, or as a function."""
+
+
+def model_name(model: Model) -> str:
+    """The name under which a model can be opened."""
+    return str(model)
 
 
 def aliases() -> dict[str, ModelSpec]:

@@ -5,21 +5,18 @@ A dialogue's state is its samples, so a loop that was stopped goes on from where
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import NamedTuple
 
-from harness.dialogue import Request, Speaker, Turn, describe
+from harness.dialogue import Request, Speaker, describe
 from harness.errors import RunError
 from harness.metric import Case
+from harness.metric.transcript import Conversation, by_dialogue, transcript
 from harness.models.reasoning import replies
 from harness.provider import Decoding, Replier, Reply, SupportsPrefixCache, UserPolicy
 from harness.simulation.user import ModelUser
 
 _TOKENS_AROUND_TURNS = 12
 """What a chat template adds to a round, roughly."""
-
-Conversation = list[Case]
-"""The rounds of one dialogue."""
 
 
 class NewTurn(NamedTuple):
@@ -91,36 +88,9 @@ def cached(model: Replier) -> Replier:
     return model.live() if isinstance(model, SupportsPrefixCache) else model
 
 
-def by_dialogue(cases: Sequence[Case]) -> Iterator[Conversation]:
-    return (list(group) for _, group in groupby(cases, lambda case: case.sample.dialogue_id))
-
-
-def with_transcripts(cases: Sequence[Case], unsaid: str = "") -> list[Case]:
-    """The cases, with what has been said as the turns of each live dialogue.
-
-    `unsaid` stands for each turn that is still to come.
-    """
-    filled = []
-    for talk in by_dialogue(cases):
-        if (dialogue := talk[0].round.dialogue).live:
-            dialogue = replace(dialogue, turns=_transcript(talk, unsaid))
-            talk = [Case(replace(round_, dialogue=dialogue), sample) for round_, sample in talk]
-        filled += talk
-    return filled
-
-
 def user_request(case: Case) -> Request:
     """The conversation before the user's turn of this round."""
     return replace(case.round.request(), history=case.round.history[:-1])
-
-
-def _transcript(talk: Conversation, unsaid: str = "") -> tuple[Turn, ...]:
-    turns = []
-    for round_, sample in talk:
-        if round_.position:
-            turns.append(Turn("user", sample.user or round_.scripted or unsaid))
-        turns.append(Turn("agent", sample.response or unsaid))
-    return tuple(turns)
 
 
 def _waiting(batch: Sequence[Conversation], index: int) -> list[Case]:
@@ -128,7 +98,7 @@ def _waiting(batch: Sequence[Conversation], index: int) -> list[Case]:
     waiting = []
     for talk in batch:
         if (case := talk[index]).sample.awaits_reply:
-            dialogue = replace(case.round.dialogue, turns=_transcript(talk[: index + 1]))
+            dialogue = replace(case.round.dialogue, turns=transcript(talk[: index + 1]))
             waiting.append(Case(replace(case.round, dialogue=dialogue), case.sample))
     return waiting
 

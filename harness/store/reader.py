@@ -3,7 +3,7 @@
 import zipfile
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,21 +11,27 @@ import numpy as np
 from pydantic import RootModel
 
 from harness.data.files import read_text
-from harness.dialogue import Dialogue, RoundKey
+from harness.dialogue import Dialogue, Live, RoundKey
 from harness.errors import InputError
+from harness.metric import Case
 from harness.metric.sample import Sample
 from harness.metric.tally import Ints, Tally
+from harness.metric.transcript import with_transcripts
+from harness.metric.violation import Violation
 from harness.provider import Usage
 from harness.stats.layout import Layout
 from harness.store.journal import M, parse, read_lines, read_versioned
 from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
 from harness.store.summaries import cluster_dialogues, restate
+from harness.store.turns import TurnRow, turn_columns
 
 SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
 STATISTICS = "statistics.npz"
 DIALOGUES = "dialogues.jsonl"
+VIOLATIONS = "violations.jsonl"
+TURNS = "turns.csv"
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,29 @@ class Run:
     def dialogues(self) -> list[Dialogue]:
         """The dialogues as the model was given them, without their candidates."""
         return [line.root for line in self._lines(DIALOGUES, DialogueLine)]
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """Each round of a finished run with its sample, and the history that the model saw."""
+        dialogues = self.dialogues
+        if (simulator := self.manifest.run.simulator) and dialogues[0].turns:
+            # Format 1 stored simulated dialogues as blank turns.
+            dialogues = [
+                replace(d, turns=(), live=Live(simulator.rounds, d.turns[0].speaker == "agent"))
+                for d in dialogues
+            ]
+        rounds = (round_ for dialogue in dialogues for round_ in dialogue.rounds())
+        return with_transcripts([Case(round_, self.samples[round_.key]) for round_ in rounds])
+
+    @cached_property
+    def violations(self) -> list[Violation]:
+        """Every violation that the run's metrics found, in the order of its turns."""
+        return list(self._lines(VIOLATIONS, Violation)) if (self.path / VIOLATIONS).exists() else []
+
+    def turns(self) -> list[TurnRow]:
+        """The rows of `turns.csv`, one for each reply, as `pandas.DataFrame` takes them."""
+        columns = turn_columns(self.cases, self.results, self.tallies)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from pydantic import Field, JsonValue, computed_field
 
+from harness.metric.violation import RuleLimit
 from harness.provider import Usage
 from harness.stats.estimate import Summary
 from harness.task import Origin
@@ -16,6 +17,10 @@ class MetricResult(Summary):
     unscored: int = 0
     parts: dict[str, Summary] = Field(default_factory=dict)
     details: dict[str, JsonValue] = Field(default_factory=dict)
+    rules: dict[str, RuleLimit] = Field(default_factory=dict)
+    qualifier: str = ""
+    notes: list[str] = Field(default_factory=list)
+    priority: int | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -51,6 +56,8 @@ class Results(Record):
     """Those with an unanswered turn. In a simulated run, that is where they ended."""
     usage: dict[str, Usage] = Field(default_factory=dict)
     """Of remote models: `model` is the one under test; then `simulator`, and scorers by metric."""
+    skipped: int = 0
+    """Records of a log that were left out, because the agent never replies in them."""
     clusters: int | None = None
     """How many independent units the intervals rest on: copies and groups each count once."""
     instructions: int | None = None

@@ -2,6 +2,7 @@
 
 import re
 
+_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets also take the wide forms
 _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]+")
 
 
@@ -12,3 +13,8 @@ def one_line(text: str) -> str:
 
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text for a CSV cell, with an apostrophe where a spreadsheet would see a formula."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text

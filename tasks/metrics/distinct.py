@@ -22,7 +22,12 @@ def _distinct(order: int, units: str) -> Metric:
     summary = f"Distinct {units} over all {units} in the replies"
     # Fewer distinct words is no regression in itself: mending a leak also lowers DIST.
     return Metric(
-        summary, partial(_prepare, order), percent=False, gated=False, in_simulations=True
+        summary,
+        partial(_prepare, order),
+        percent=False,
+        gated=False,
+        in_simulations=True,
+        priority=-2,
     )
 
 

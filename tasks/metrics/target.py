@@ -11,9 +11,9 @@ from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.metric.tally import Floats, Tally, ratio
+from harness.metric.transcript import by_dialogue
 from harness.options import ScoringOptions
 from harness.provider import Job
-from harness.simulation.conversation import by_dialogue
 
 from .tokens import NLTK, comparable, nltk_words, signed
 

@@ -1,0 +1,1 @@
+"""`harness validate`: holds a metric against people's labels, and against controls."""

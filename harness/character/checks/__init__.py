@@ -1,0 +1,1 @@
+"""The checks of a character: exact rules, judged rules and probes, and their metrics."""

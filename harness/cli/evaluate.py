@@ -78,7 +78,8 @@ def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
 def _evaluate(function: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:
     """Call the API's function of that name, or estimate its usage, and print the outcome."""
     from harness import api
-    from harness.cli.report import report, report_usage_estimate
+    from harness.cli.report import report
+    from harness.cli.usage import report_usage_estimate
 
     if dry_run:
         report_usage_estimate(api.dry_run(**arguments), as_json)

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 
 from harness.dialogue import Request
 from harness.local.device import describe_runtime, dtype_name
+from harness.local.reuse import load_once
 from harness.provider import (
     Decoding,
     Identity,
@@ -56,7 +57,11 @@ class LocalModel(Pretrained, Prompting):
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine(self.load_model(), self.spec.batch_tokens)
+        batch_tokens = self.spec.batch_tokens
+        return load_once(
+            lambda: (self.identity().weights, self.dtype, self.nf4, self.device, batch_tokens),
+            lambda: Engine(self.load_model(), batch_tokens),
+        )
 
     def load_tokenizer(self) -> Any:
         return self.loader.tokenizer()

@@ -16,6 +16,7 @@ from harness.errors import InputError
 from harness.local.batching import batches_by_length
 from harness.local.device import choose_device, choose_dtype, describe_runtime, dtype_name
 from harness.local.packing import pack_weights
+from harness.local.reuse import load_once
 from harness.provider import (
     Decoding,
     Identity,
@@ -82,6 +83,11 @@ class LmedrProvider:
 
     @cached_property
     def model(self) -> Lmedr:
+        return load_once(
+            lambda: (Lmedr, self.source.files.fingerprint, self.dtype, self.device), self._load
+        )
+
+    def _load(self) -> Lmedr:
         model = self.source.load(self.dtype, self.device)
         del model.bow_head  # only training uses it
         model.classification_head.float()  # scores in half precision would often tie

@@ -12,6 +12,7 @@ from torch.nn.attention import sdpa_kernel
 
 from harness.hashing import fingerprint
 from harness.local.pipeline import split_alike
+from harness.local.reuse import release
 from harness.provider import ModelSpec
 from harness.task import Dataset
 from harness.training import processes
@@ -83,6 +84,7 @@ def train(
         examples, valid = (make_examples(ds, base, tuning) for ds in (dialogues, held_out))
         steps = schedule.steps(len(examples))
         log.info("Training on %d dialogues: %d steps.", len(examples), steps)
+        release()
         model = base.load_model()
         torch.manual_seed(schedule.seed)
         wrapper = add_adapters(model, base.method, tuning)

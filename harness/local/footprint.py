@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from harness.errors import InputError
+from harness.local.reuse import is_keeping
 
 _NF4_BYTES = 0.516
 """Four bits a weight, and the doubly quantised scale of each block of 64."""
@@ -37,6 +38,8 @@ class Footprint(NamedTuple):
 
     def require_room(self, name: str, dtype: torch.dtype, nf4: bool, device: torch.device) -> None:
         needed, room = self.gigabytes(dtype, nf4), room_on(device) / 1e9
+        if device.type == "cuda" and is_keeping():  # it is this model, or will make way for it
+            room += torch.cuda.memory_allocated(device) / 1e9
         if needed <= room:
             return
         smaller = {

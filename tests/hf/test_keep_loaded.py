@@ -19,7 +19,7 @@ def test_runs_share_a_model_only_inside_and_only_with_equal_weights(
     def loads_for(model, seed, **options):
         loads.clear()
         brief = {"sample": True, "limit": 1, "max_new_tokens": 1, "metrics": ["f1"]}
-        harness.evaluate("personachat", str(model), seed=seed, **brief, **options)
+        harness.run("personachat", str(model), seed=seed, **brief, **options)
         return len(loads)
 
     with keep_loaded():

@@ -6,7 +6,8 @@ replacement would bias.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,36 @@ def critical_value(dialogues: int, confidence: float = CONFIDENCE) -> float:
     return float(stdtrit(dialogues - 1, (1 + confidence) / 2))
 
 
+class Noise(NamedTuple):
+    """One independent source of error in a value: the choice of dialogues, or that of seeds."""
+
+    error: float
+    units: int
+    """How many dialogues or seeds the standard error was estimated from."""
+
+
+def margin(sources: Sequence[Noise], confidence: float = CONFIDENCE) -> float:
+    """Half the width of an interval: the sources' own t margins, added in quadrature.
+
+    This is Banerjee's interval. Satterthwaite's degrees of freedom would make it too narrow where
+    two or three seeds happen to agree.
+    """
+    return math.hypot(*(error * critical_value(units, confidence) for error, units in sources))
+
+
+def p_value(gap: float, sources: Sequence[Noise]) -> float:
+    """The two-sided p-value for no gap, which is the level at which the interval just reaches 0."""
+    from scipy.special import stdtr
+
+    size = abs(gap) / math.hypot(*(source.error for source in sources))
+    alone = [float(2 * stdtr(source.units - 1, -size)) for source in sources]
+    low, high = min(alone), max(alone)
+    while high - low > 1e-4 * high + _NO_SPREAD:
+        middle = (low + high) / 2
+        low, high = (middle, high) if margin(sources, 1 - middle) > abs(gap) else (low, middle)
+    return high
+
+
 def estimate(stats: ClusterStatistics, metric: Metric) -> Estimate:
     """The metric's value, with an interval that suits its scale and stays within its bounds."""
     return _estimate(stats, metric.reduce, metric.scale, metric.bounds)
@@ -59,8 +90,16 @@ def _estimate(
     value, count = float(reduce(stats.total)), len(stats.parts)
     if count < 2:
         return Estimate(value=value)
-    others, t = leave_one_out(stats, reduce), critical_value(count)
-    error, (least, most) = standard_error(np.log(others) if scale == "log" else others), bounds
+    others = leave_one_out(stats, reduce)
+    error = standard_error(np.log(others) if scale == "log" else others)
+    return around(value, error, critical_value(count), count, scale, bounds)
+
+
+def around(
+    value: float, error: float, t: float, count: int, scale: str, bounds: tuple[float, float]
+) -> Estimate:
+    """The interval of `t` standard errors around a value that rests on `count` dialogues."""
+    least, most = bounds
     if scale == "rate" or error < _NO_SPREAD:
         # Dialogues that all agree do not prove that the next one will. Only the bounds can say how
         # far off it might be.
@@ -86,5 +125,5 @@ def wilson(share: float, error: float, t: float, dialogues: int) -> tuple[float,
     trials = share * (1 - share) / error**2 if error >= _NO_SPREAD else dialogues
     pull = t**2 / trials
     centre = (share + pull / 2) / (1 + pull)
-    margin = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return centre - margin, centre + margin
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return centre - reach, centre + reach

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from harness.metric.tally import ClusterStatistics, Floats
 from harness.stats.estimate import Estimate
-from harness.stats.interval import CONFIDENCE, critical_value, leave_one_out, standard_error
+from harness.stats.interval import CONFIDENCE, Noise, leave_one_out, margin, p_value, standard_error
 
 ALPHA = round(1 - CONFIDENCE, 10)
 
@@ -34,6 +34,8 @@ class Jackknife(NamedTuple):
     """Which clusters have a part in the value."""
     log: bool
     bounds: tuple[float, float]
+    seeds: tuple[Noise, ...] = ()
+    """For a mean over runs, the error that the choice of seeds adds. See `harness.stats.seeds`."""
 
     @classmethod
     def of(
@@ -70,8 +72,6 @@ class Difference(Estimate):
 
 def difference(first: Jackknife, second: Jackknife) -> Difference:
     """The second value less the first, with a paired t interval and p-value."""
-    from scipy.special import stdtr
-
     counted = first.counted | second.counted
     count = int(counted.sum())
     gap = math.log(second.value / first.value) if first.log else second.value - first.value
@@ -93,10 +93,11 @@ def difference(first: Jackknife, second: Jackknife) -> Difference:
     )
     if min(np.count_nonzero(first.counted), np.count_nonzero(second.counted)) < 2:
         return found()
-    if (error := standard_error((second.others - first.others)[counted])) > _NOISE:
-        margin = critical_value(count) * error
-        p = float(2 * stdtr(count - 1, -abs(gap) / error))
-        return found(low=unit(gap - margin), high=unit(gap + margin), p=p, error=error)
+    dialogues = Noise(standard_error((second.others - first.others)[counted]), count)
+    sources = [dialogues, *first.seeds, *second.seeds]
+    if (error := math.hypot(*(source.error for source in sources))) > _NOISE:
+        reach, p = margin(sources), p_value(gap, sources)
+        return found(low=unit(gap - reach), high=unit(gap + reach), p=p, error=error)
     # Every dialogue moved alike, so t is undefined. The sign test still says how often that
     # happens by chance: for two dialogues, half of the time.
     p = 0.5 ** (count - 1) if gap else 1.0

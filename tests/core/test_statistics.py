@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness.metric.tally import Tally, ratio
+from harness.metric.tally import ClusterStatistics, Tally, ratio
 from harness.plugins import registry
 from harness.stats.interval import estimate
 from harness.stats.layout import Layout, find_clusters
+from harness.stats.paired import Jackknife, difference
+from harness.stats.seeds import interval, pool
 from harness.stats.summary import summarise
 
 
@@ -114,3 +116,31 @@ def test_distinct_counts_leave_out_exactly_what_one_dialogue_alone_brought():
     for dialogue, value in zip(present, ratio(shares.total - shares.parts), strict=True):
         rest = [item for i in np.flatnonzero(keep & (dialogues != dialogue)) for item in turns[i]]
         assert value == pytest.approx(len(set(rest)) / len(rest))
+
+
+def over_seeds(scores):
+    """`scores` holds each seed's score in each dialogue."""
+    parts = [np.column_stack([run, np.ones(len(run))]) for run in scores]
+    return pool([Jackknife.of(ClusterStatistics(p.sum(axis=0), p), ratio) for p in parts])
+
+
+@pytest.mark.parametrize("luck", [0, 0.3, 1])
+@pytest.mark.parametrize(("seeds", "count"), [(3, 12), (3, 100), (5, 100)])
+def test_a_mean_over_seeds_covers_new_dialogues_and_new_seeds(seeds, count, luck):
+    """Dialogues, turns and whole runs each vary. `luck` is the standard deviation of a run."""
+    rng, covered, alarms = np.random.default_rng(0), 0, 0
+    for _ in range(500):
+        scores = rng.normal(size=count) + rng.normal(size=(2, seeds, count))
+        first, second = map(over_seeds, scores + luck * rng.normal(size=(2, seeds, 1)))
+        found, gap = interval(first, "linear"), difference(first, second)
+        covered += found.low <= 0 <= found.high
+        alarms += gap.p < 0.05
+        assert (gap.p < 0.05) == (not gap.low <= 0 <= gap.high)
+    assert 0.925 < covered / 500 < 0.99
+    assert alarms / 500 < 0.07
+
+
+def test_seeds_that_change_nothing_leave_the_interval_as_it_is():
+    scores = np.random.default_rng(0).random(20)
+    one, three = (interval(over_seeds([scores] * count), "linear") for count in (1, 3))
+    assert (three.low, three.high) == pytest.approx((one.low, one.high))

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.classifier import Contrast
 from harness.data.corpus import Corpus
 from harness.data.files import MAX_TURNS
-from harness.dialogue import Dialogue
+from harness.dialogue import Dialogue, two_sided
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.options import DataOptions, Settings
@@ -62,8 +62,12 @@ class FileTask:
     def load(self, options: DataOptions, split: Split = "test") -> Dataset:
         data = options.data and options.data.expanduser()
         paths = self._locate(data, options.sample, split)
-        per_file = [list(self._read(path)) for path in paths]
+        records = [list(self.read(path)) for path in paths]
+        per_file = [list(_usable(file, path)) for file, path in zip(records, paths, strict=True)]
         dialogues = _with_unique_ids([dialogue for file in per_file for dialogue in file])
+        skipped = sum(map(len, records)) - len(dialogues)
+        if split != "test":  # a script has no replies to learn from
+            dialogues = [replace(d, turns=two_sided(d.turns)) for d in dialogues if not d.live]
         if split != "test" and (options.sample or paths == [data]):
             dialogues = _hold_out(dialogues, split)
         template = options.instructions or self.folder / "instructions" / f"{self.family}.jinja"
@@ -74,6 +78,7 @@ class FileTask:
             origin="sample" if options.sample else self._origin(split, paths, per_file),
             files=tuple(path.name for path in paths),
             limit=options.limit,
+            skipped=skipped,
         )
 
     def _locate(self, data: Path | None, sample: bool, split: Split) -> list[Path]:
@@ -93,19 +98,6 @@ class FileTask:
         hint = ", or try --sample" if self.sample else ""
         raise InputError(f"{problem}Name a file of dialogues with --data{hint}.")
 
-    def _read(self, path: Path) -> Iterator[Dialogue]:
-        empty = True
-        for line, dialogue in self.read(path):
-            if len(dialogue.turns) > MAX_TURNS:
-                raise InputError(f"{path}, line {line}: over the limit of {MAX_TURNS:,} turns.")
-            if next(dialogue.rounds(), None):
-                empty = False
-                yield dialogue
-            else:
-                log.warning("%s, line %d: left out, because the agent never speaks.", path, line)
-        if empty:
-            raise InputError(f"{path} holds no dialogues with a turn for the agent.")
-
     def _origin(self, split: Split, paths: list[Path], per_file: list[list[Dialogue]]) -> Origin:
         if not (self.corpus and self.splits):
             return "official" if paths == [self.folder / (self.bundled or "")] else "custom"
@@ -117,6 +109,21 @@ class FileTask:
         }
         weakest_first: tuple[Origin, ...] = ("unofficial", "unverified", "official")
         return next(origin for origin in weakest_first if origin in origins)
+
+
+def _usable(records: list[tuple[int, Dialogue]], path: Path) -> Iterator[Dialogue]:
+    """The dialogues in which the agent has a turn."""
+    empty = True
+    for line, dialogue in records:
+        if len(dialogue.recorded) > MAX_TURNS:
+            raise InputError(f"{path}, line {line}: over the limit of {MAX_TURNS:,} turns.")
+        if next(dialogue.rounds(), None):
+            empty = False
+            yield dialogue
+        else:
+            log.warning("%s, line %d: left out, because the agent never speaks.", path, line)
+    if empty:
+        raise InputError(f"{path} holds no dialogues with a turn for the agent.")
 
 
 def _with_unique_ids(dialogues: list[Dialogue]) -> list[Dialogue]:

@@ -1,41 +1,20 @@
-"""Your own dialogues, as `conversations` or as chat `messages`."""
+"""Your own dialogues, logs and scripts, as chat `messages`."""
 
+from collections.abc import Iterable
+from itertools import chain, islice, takewhile
+from pathlib import Path
 from typing import Any
 
 from pydantic import AliasChoices, ConfigDict, Field, field_validator
 
-from harness.data.records import Text, field_name, spelling
+from harness.data.files import read_text
+from harness.data.records import Text, field_name, json_records, spelling, table_records
 from harness.data.rows import cell_text
-from harness.dialogue import Brief, Dialogue, Speaker, Turn
+from harness.dialogue import Brief, Character, Dialogue, Live, Turn
 
 from .base import FileTask
-from .records import DialogueRecord, Fields
-
-SYSTEM = ("system", "developer")
-SPEAKERS: dict[str, Speaker] = {
-    "user": "user",
-    "human": "user",
-    "assistant": "agent",
-    "gpt": "agent",
-    "agent": "agent",
-    "ai": "agent",
-    "bot": "agent",
-    "model": "agent",
-}
-
-
-class ChatMessage(Fields):
-    role: Text = Field(validation_alias=AliasChoices("role", "from", "speaker"))
-    content: Text = Field(validation_alias=AliasChoices("content", "value", "text"))
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _join_parts(cls, content: Any) -> Any:
-        match content:
-            case list() if all(isinstance(p, dict) and p.get("type") == "text" for p in content):
-                return "".join(str(part.get("text", "")) for part in content)
-            case _:
-                return content
+from .messages import ROLE, ChatMessage, conversations, is_message, text_of
+from .records import DialogueRecord
 
 
 class CustomRecord(DialogueRecord):
@@ -58,34 +37,46 @@ class CustomRecord(DialogueRecord):
         default_factory=list, validation_alias=AliasChoices("persona", "personas")
     )
 
+    @field_validator("system", mode="before")
+    @classmethod
+    def _join_parts(cls, system: Any) -> Any:
+        return text_of(system) if isinstance(system, list) else system
+
+    @classmethod
+    def records(cls, path: Path) -> Iterable[tuple[int, Any]]:
+        text = read_text(path)
+        if path.suffix.lower() in (".csv", ".tsv"):
+            return conversations(table_records(text, path, ROLE), path)
+        records = json_records(text, path)
+        first = list(islice(records, 1))
+        rows = chain(first, records)
+        return conversations(rows, path) if first and is_message(first[0][1]) else rows
+
     def dialogue(self, number: int) -> Dialogue:
-        instructions = [self.system, self.instruction]
-        turns: list[Turn] = []
-        for message in self.messages:
-            role = message.role.lower()
-            if role in SPEAKERS:
-                turns.append(Turn(SPEAKERS[role], message.content))
-            elif role not in SYSTEM:
-                known = ", ".join([*SYSTEM, *SPEAKERS])
-                raise ValueError(f"the role {message.role!r} is not one of {known}")
-            elif turns:
-                raise ValueError("a system message must come before the first turn")
-            else:
-                instructions.append(message.content)
-        if not turns:
+        if not self.messages:
             raise ValueError("the dialogue has no turns")
-        if turns[-1] == Turn("agent", "") and len(turns) > 1 and turns[-2].speaker == "user":
+        opening = list(takewhile(lambda message: message.is_system, self.messages))
+        instructions = [self.system, self.instruction, *(text_of(m.content or "") for m in opening)]
+        turns = [turn for message in self.messages[len(opening) :] for turn in message.turns()]
+        if turns[-1:] == [Turn("agent", "")] and len(turns) > 1 and turns[-2].speaker == "user":
             turns.pop()  # a place left for the reply, not a reference to score against
+        speakers, live = (
+            [turn.speaker for turn in turns if turn.speaker != "context"],
+            _script(turns),
+        )
         pieces = self.persona.split("\n") if isinstance(self.persona, str) else self.persona
         persona = [piece.strip() for piece in pieces if piece.strip()]
+        extras = self._extras()
         return Dialogue(
             self.id or str(number),
             "\n\n".join(dict.fromkeys(filter(None, instructions))),
-            tuple(turns),
+            () if live else tuple(turns),
             Brief(persona=tuple(persona), fields={"persona": persona}),
-            open_ended=turns[-1].speaker == "user",
+            open_ended=speakers[-1:] == ["user"],
             group=self._group(),
-            extras=self._extras(),
+            extras=extras,
+            live=live,
+            character=Character(name=_name(extras)),
         )
 
     def _extras(self) -> dict[str, Any]:
@@ -103,8 +94,27 @@ class CustomRecord(DialogueRecord):
         return None
 
 
+def _script(turns: list[Turn]) -> Live | None:
+    """Several lines of the user's with no reply to any are a script, for the agent to answer."""
+    if any(speaker == "agent" and text for speaker, text in turns):
+        return None
+    lines, pending = [], []
+    for speaker, text in turns:
+        pending.append(text)
+        if speaker == "user" and text:
+            lines.append("\n\n".join(filter(None, pending)))
+            pending = []
+    return Live(len(lines), script=tuple(lines), recorded=tuple(turns)) if len(lines) > 1 else None
+
+
+def _name(extras: dict[str, Any]) -> str:
+    """The character's name, if the record gives it."""
+    names = (value for key, value in extras.items() if spelling(key) in ("name", "charactername"))
+    return next((name.strip() for name in names if isinstance(name, str)), "")
+
+
 CUSTOM = FileTask(
-    summary="Your own dialogues: --data FILE, in JSON or JSON Lines",
+    summary="Your own dialogues: --data FILE, in JSON, JSON Lines or CSV",
     family="custom",
     metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
     read=CustomRecord.read,

@@ -1,6 +1,6 @@
 """Reads one dialogue from each JSON record of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -57,8 +57,13 @@ class DialogueRecord(Fields):
         raise NotImplementedError
 
     @classmethod
+    def records(cls, path: Path) -> Iterable[tuple[int, Any]]:
+        """The file's records, each with the line on which it starts."""
+        return json_records(read_text(path), path)
+
+    @classmethod
     def read(cls, path: Path) -> Iterator[tuple[int, Dialogue]]:
-        for number, (line, record) in enumerate(json_records(read_text(path), path), start=1):
+        for number, (line, record) in enumerate(cls.records(path), start=1):
             with blame(path, line):
                 dialogue = cls.model_validate(record).dialogue(number)
             yield line, dialogue

@@ -10,6 +10,8 @@ from harness.evaluation.plan import Plan
 from harness.metric import Case, Measure, Measurement, Metric
 from harness.metric.tally import Ints, Tally
 from harness.metric.violation import without_reviewed
+from harness.options import ScoringOptions
+from harness.plugins.options import with_plugins
 from harness.provider import Usage
 from harness.stats.estimate import Summary
 from harness.stats.layout import Layout
@@ -34,6 +36,8 @@ def write_results(
         if key in earlier.tallies
     }
     violations = [violation for violation in earlier.violations if violation.metric in kept]
+    scoring = with_plugins(ScoringOptions).model_fields.keys() - {"metrics"}
+    options = plan.options.model_dump(mode="json", exclude_defaults=True, include=scoring)
     reviewed: set[RoundKey] = set()
     for name, (metric, measure) in plan.metrics.items():
         found, unscored[name] = _measure(metric, measure, cases)
@@ -46,6 +50,7 @@ def write_results(
             unscored=found.unscored,
             parts=dict.fromkeys(found.parts, Summary(value=None, turns=0)),
             details=found.details,
+            options=options,
             rules=dict(found.rules),
             qualifier=found.qualifier,
             notes=list(found.notes),

@@ -17,6 +17,8 @@ class MetricResult(Summary):
     unscored: int = 0
     parts: dict[str, Summary] = Field(default_factory=dict)
     details: dict[str, JsonValue] = Field(default_factory=dict)
+    options: dict[str, JsonValue] | None = None
+    """The scoring options that were set when it was measured, such as `judge` and `rubric`."""
     rules: dict[str, RuleLimit] = Field(default_factory=dict)
     qualifier: str = ""
     notes: list[str] = Field(default_factory=list)

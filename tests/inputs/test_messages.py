@@ -58,7 +58,7 @@ def test_a_single_file_is_no_model(name, message):
             "persona: a text is longer than the limit of 50,000 characters",
         ),
         ({"messages": "hi"}, "messages: expected a list, not text"),
-        ({"messages": [{"role": "user"}]}, "messages.0.content: required, but missing"),
+        ({"messages": [{"role": "user"}]}, "messages.0: it has no content"),
         ({"group": ["a"]}, "group: expected text or a number"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -5,7 +5,9 @@ from harness.comparison.series import RunLike
 from harness.report.check import explain, headline
 
 
-def assert_no_regression(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
+def assert_no_regression(
+    run: RunLike, baseline: RunLike | None = None, **keywords: object
+) -> Report:
     """Raise AssertionError unless `harness.check` passes. An inconclusive check does not pass."""
     __tracebackhide__ = True  # pytest then points at the caller's line
     report = check(run, baseline, **keywords)

@@ -17,8 +17,10 @@ _OUTCOMES = {"pass": (0, "green"), "fail": (1, "red"), "inconclusive": (3, "yell
 
 def check(
     run: Annotated[Path, typer.Argument(help="The run folder to check.")],
-    baseline: Annotated[Path, typer.Option(help="A run folder, or a file that --update wrote.")],
     options: CheckOptions,
+    baseline: Annotated[
+        Path | None, typer.Option(help="A run folder, or a file that --update wrote.")
+    ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Write the run as the baseline file, and stop.")
     ] = False,
@@ -32,14 +34,17 @@ def check(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Gate a run on a baseline: exit 0 for a pass, 1 for a regression, 3 if inconclusive."""
+    """Gate a run on its rules or a baseline: exit 0 to pass, 1 to fail, 3 if inconclusive."""
     from harness.comparison.check import check as check_run
     from harness.comparison.check import update as write_baseline
     from harness.report import check as reports
     from harness.util.atomic import require_replaceable, save
 
+    baseline = baseline and baseline.expanduser()
     if update:
-        written = write_baseline(run, baseline.expanduser(), options.metrics, replace)
+        if not baseline:
+            raise InputError("--update writes the file that --baseline names. Name one.")
+        written = write_baseline(run, baseline, options.metrics, replace)
         say(f"Saved {', '.join(written.metrics)} of {written.model} as the baseline in {baseline}.")
         return
     if replace:
@@ -47,7 +52,7 @@ def check(
     junit, markdown = (path and path.expanduser() for path in (junit, markdown))
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     append = bool(markdown and summary and Path(summary).resolve() == markdown.resolve())
-    _require_apart([baseline.expanduser(), junit, markdown])
+    _require_apart([baseline, junit, markdown])
     if junit:
         require_replaceable(junit, reports.JUNIT)
     if markdown and not append:

@@ -1,4 +1,4 @@
-"""The regression check against a baseline, floors and ceilings, and its `--update`."""
+"""The regression check against a baseline, rules, floors and ceilings, and its `--update`."""
 
 import math
 from collections import Counter
@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from harness.comparison.added import without_added
 from harness.comparison.baseline import BASELINE, Baseline
 from harness.comparison.limits import against_limits, retry_advice, thin_coverage
 from harness.comparison.options import EVERY, CheckOptions
+from harness.comparison.rules import against_rules, gained
 from harness.comparison.scope import Scope, Scoring, overlap, require_same_scoring
 from harness.comparison.series import (
     Incomparable,
@@ -35,7 +37,7 @@ class Report(Record):
 
     task: str
     model: str
-    baseline: str
+    baseline: str | None
     dialogues: int
     verdict: CheckVerdict
     notes: list[str]
@@ -64,11 +66,62 @@ class BaselineRun:
         return Series.of(self.run, quantity, run.layout)
 
 
-def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
-    """Gate a run on another run or a baseline file. Keywords are the command line's options."""
+def check(run: RunLike, baseline: RunLike | None = None, **keywords: object) -> Report:
+    """Gate a run on its character's rules, and on another run or a baseline file if one is given.
+
+    Keywords are the command line's options.
+    """
     ours = _open_finished(run)
     options = CheckOptions.parse(keywords).over_config(ours.results.task)
-    theirs = _open_baseline(baseline)
+    held, count = set(ours.manifest.data.dialogues), ours.results.dialogues
+    findings, notes, name = list[Finding](), list[str](), None
+    if baseline is not None:
+        theirs = _open_baseline(baseline)
+        shared, name = without_added(ours, theirs.scope), theirs.model
+        findings, notes, count = _compare(shared, theirs, options)
+        if added := held - shared.manifest.data.dialogues.keys():
+            notes.append(f"{len(added):,} dialogues are new since the baseline, and not compared.")
+        # A character file's rules hold whatever the baseline did. Others only add to the baseline.
+        if not (_has_rules(ours) and ours.dialogues[0].character.sheet):
+            held = added
+    elif keywords.get("metrics") or keywords.get("tolerance"):
+        raise InputError("--metrics and --tolerance are for a comparison: name a --baseline.")
+    findings = [*against_rules(ours, held), *findings, *against_limits(ours, options)]
+    if not findings:
+        raise InputError(
+            f"The baseline has only {', '.join(theirs.metrics)}, which check does not gate by "
+            "default. Name what to gate with --metrics."
+            if baseline is not None
+            else "The run has no rules to hold it to. Name a --baseline, a --floor or a --ceiling."
+        )
+    findings += thin_coverage(ours)
+    verdict = worst_of(finding.verdict for finding in findings)
+    notes += ours.results.interval_notes if name else []
+    if verdict == "pass":
+        clusters = int(ours.layout.clusters[ours.layout.dialogues < count].max()) + 1
+        notes.append(
+            f"A set of {clusters:,} independent dialogues can miss a fault that shows in up to "
+            f"{missable_share(clusters):.1%} of dialogues."
+        )
+    return Report(
+        task=ours.results.task,
+        model=ours.results.model,
+        baseline=name,
+        dialogues=count,
+        verdict=verdict,
+        notes=notes,
+        findings=findings,
+    )
+
+
+def _has_rules(run: Run) -> bool:
+    return any(result.rules for result in run.results.metrics.values())
+
+
+def _compare(
+    ours: Run, theirs: Baseline | BaselineRun, options: CheckOptions
+) -> tuple[list[Finding], list[str], int]:
+    """The findings against the baseline, notes on them, and how many dialogues were compared."""
     count, notes = overlap(theirs.scope, Scope.of(ours.manifest), "instructions" in options.varied)
     quantities = _gated(theirs.metrics, options)
     for name in dict.fromkeys(quantity.base for quantity in quantities):
@@ -78,37 +131,15 @@ def check(run: RunLike, baseline: RunLike, **keywords: object) -> Report:
                 notes.append(f"{name} says nothing of the run's {unscored:,} unscored turns.")
     layout = theirs.layout(ours, count)
     findings = _against_baseline(quantities, theirs, ours, layout, options)
-    findings += [*against_limits(ours, options), *thin_coverage(ours)]
     if count < (available := len(theirs.scope.dialogues)):
         reason = (
             f"the run has only {count:,} of the baseline's {available:,}. Run them all, or write a "
             "baseline with the same --limit"
         )
         findings.insert(0, Finding(name="dialogues", verdict="inconclusive", reason=reason))
-    if not findings:
-        raise InputError(
-            f"The baseline has only {', '.join(theirs.metrics)}, which check does not gate by "
-            "default. Name what to gate with --metrics."
-        )
-    verdict = worst_of(finding.verdict for finding in findings)
-    notes += ours.results.interval_notes
     if not options.metrics:
         notes += _not_gated(list(ours.results.metrics), theirs.metrics, quantities)
-    if verdict == "pass":
-        clusters = int(layout.clusters.max()) + 1
-        notes.append(
-            f"A set of {clusters:,} independent dialogues can miss a fault that shows in up to "
-            f"{missable_share(clusters):.1%} of dialogues."
-        )
-    return Report(
-        task=ours.results.task,
-        model=ours.results.model,
-        baseline=theirs.model,
-        dialogues=count,
-        verdict=verdict,
-        notes=notes,
-        findings=findings,
-    )
+    return findings, notes, count
 
 
 def update(
@@ -173,7 +204,8 @@ def _against_baseline(
     layout: Layout,
     options: CheckOptions,
 ) -> list[Finding]:
-    gates, findings = {}, {}
+    gates, findings, series = {}, {}, {}
+    scripted = _has_rules(ours) and all(d.live and d.live.script for d in ours.dialogues)
     for quantity in quantities:
         name = quantity.name
         try:
@@ -183,12 +215,16 @@ def _against_baseline(
                 raise Incomparable(f"the baseline did not measure {quantity.base}")
             after = Series.of(ours, quantity, layout)
             before = theirs.series_for(quantity, after)
-            gates[name] = Gate.of(quantity, before, after, options.tolerance or {})
+            suite = scripted and quantity.metric.about_character
+            gates[name] = Gate.of(quantity, before, after, options.tolerance or {}, suite)
+            series[name] = quantity, before, after
         except Incomparable as reason:
             findings[name] = Finding(name=name, verdict="inconclusive", reason=str(reason))
     dialogues = int(layout.dialogues.max()) + 1
     for (name, gate), decision in zip(gates.items(), decide(list(gates.values())), strict=True):
         findings[name] = _finding(name, gate, decision, dialogues, ours)
+        if decision.verdict != "pass" and (violations := gained(ours, *series[name])):
+            findings[name] = findings[name].model_copy(update={"violations": violations})
     return [findings[quantity.name] for quantity in quantities]
 
 

@@ -8,11 +8,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
+from pydantic import Field
+
 from harness.comparison.options import EVERY
 from harness.comparison.series import Quantity, Series, pair
 from harness.comparison.sums import Sums
 from harness.comparison.unscored import excess_at_worst
 from harness.errors import InputError
+from harness.metric.violation import Violation
 from harness.stats.paired import ALPHA, Difference, holm
 from harness.util.record import Record
 
@@ -31,7 +34,7 @@ class Finding(Record):
     """One line of a check."""
 
     name: str
-    """A quantity, followed by ` floor`, ` ceiling` or ` coverage` for those; or `dialogues`."""
+    """A quantity, followed by ` floor`, ` ceiling` or ` coverage`; `rule NAME`; or `dialogues`."""
     verdict: CheckVerdict
     reason: str
     difference: Difference | None = None
@@ -40,6 +43,8 @@ class Finding(Record):
     p: float | None = None
     """The p-value, corrected for the number of metrics."""
     dialogues_needed: int | None = None
+    violations: list[Violation] = Field(default_factory=list)
+    """Some of the violations behind a verdict that is no pass."""
 
 
 class Gate(NamedTuple):
@@ -52,15 +57,22 @@ class Gate(NamedTuple):
     """The run's excess of unscored turns, if it would not pass with them at their worst."""
     estimated: bool = False
     """Whether the baseline's value is only the best that its file allows."""
+    fixed_suite: bool = False
+    """Whether the dialogues are scripts, which are the whole test and no sample of anything."""
 
     @classmethod
     def of(
-        cls, quantity: Quantity, before: Series, after: Series, tolerances: Mapping[str, float]
+        cls,
+        quantity: Quantity,
+        before: Series,
+        after: Series,
+        tolerances: Mapping[str, float],
+        fixed_suite: bool = False,
     ) -> Self:
         found = pair(quantity, before, after)
         level = pair(quantity.level, before, after) if quantity.drift else found
         tolerance = tolerance_for(quantity, level.first, tolerances)
-        gate = cls(found, tolerance, quantity.metric.higher_is_better)
+        gate = cls(found, tolerance, quantity.metric.higher_is_better, fixed_suite=fixed_suite)
         excess, at_worst = excess_at_worst(quantity, before, after)
         if excess and not gate._replace(difference=pair(quantity, before, at_worst)).passes:
             gate = gate._replace(hidden=excess)
@@ -72,15 +84,18 @@ class Gate(NamedTuple):
 
     @property
     def unharmed(self) -> bool:
-        """Whether no dialogue got worse, while at least half stayed as they were."""
+        """Whether no dialogue got worse, and they are a fixed suite or half stayed as they were."""
         found = self.difference
         worse = found.lower if self.higher_is_better else found.higher
-        return not worse and 2 * (found.higher + found.lower) <= found.dialogues
+        steady = self.fixed_suite or 2 * (found.higher + found.lower) <= found.dialogues
+        return not worse and steady
 
     @property
     def passes(self) -> bool:
         """Whether the interval rules out a drop beyond the tolerance, or no dialogue shows one."""
         found = self.difference
+        if self.fixed_suite and self.unharmed and self.drop(found.value) <= 0:
+            return True
         if found.error is None or self.drop(found.value) > self.tolerance:
             return False
         # Without these two, a small set could pass neither an unchanged run nor a pure repair.

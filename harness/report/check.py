@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from harness.comparison.check import Report
 from harness.comparison.series import Quantity
 from harness.comparison.verdict import Finding
+from harness.metric.violation import Violation
 from harness.report.table import Table, markdown_text
 from harness.stats.formatting import (
     digits_to_tell,
@@ -19,10 +20,11 @@ from harness.stats.formatting import (
 )
 from harness.stats.paired import Difference
 from harness.util.atomic import FileKind
-from harness.util.text import one_line
+from harness.util.text import clip, one_line
 
 COLUMNS = ("Check", "Verdict", "Baseline", "Run", "Change", "95% interval", "p", "Tolerance")
 
+_QUOTE_LENGTH = 300
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 
 JUNIT = FileKind(
@@ -31,7 +33,8 @@ JUNIT = FileKind(
 )
 MARKDOWN = FileKind(
     "a Markdown report of check",
-    r"### \S+ ((Pass|Fail|Inconclusive): [^\n]* against the baseline |The check could not be made)",
+    r"### \S+ ((Pass|Fail|Inconclusive): [^\n]* against (the baseline|its rules) "
+    r"|The check could not be made)",
 )
 
 
@@ -71,21 +74,29 @@ def row(finding: Finding) -> list[str]:
 
 
 def headline(report: Report) -> str:
+    standard = f"the baseline {report.baseline}" if report.baseline else "its rules and limits"
     return (
-        f"{report.verdict.capitalize()}: {report.model} against the baseline {report.baseline}, "
+        f"{report.verdict.capitalize()}: {report.model} against {standard}, "
         f"on {report.dialogues:,} {report.task} dialogues"
     )
 
 
 def explain(finding: Finding) -> str:
     """Describe the finding with its numbers."""
-    if finding.difference is None:
-        return f"{finding.name}: {finding.reason}."
-    name, _, before, after, change, interval, p, tolerance = row(finding)
-    return (
-        f"{name}: {finding.reason}. It went from {before} to {after}: {change} "
-        f"(95% interval {interval}, p {p}, tolerance {tolerance})."
-    )
+    text = f"{finding.name}: {finding.reason}."
+    if finding.difference is not None:
+        name, _, before, after, change, interval, p, tolerance = row(finding)
+        text = (
+            f"{name}: {finding.reason}. It went from {before} to {after}: {change} "
+            f"(95% interval {interval}, p {p}, tolerance {tolerance})."
+        )
+    return " ".join([text, *map(quoted, finding.violations)])
+
+
+def quoted(violation: Violation) -> str:
+    """Say on one line where a violation is, what was said, and what is wrong with it."""
+    place = f"{violation.dialogue_id}, round {violation.round} ({violation.rule})"
+    return one_line(f'{place}: "{clip(violation.quote, _QUOTE_LENGTH)}" {violation.reason}')
 
 
 def remarks(report: Report) -> list[str]:
@@ -95,7 +106,8 @@ def remarks(report: Report) -> list[str]:
         if finding.verdict != "pass" or not _interval_explains(finding):
             names.setdefault(finding.reason, []).append(finding.name)
     reasons = [f"{', '.join(alike)}: {reason}." for reason, alike in names.items()]
-    return reasons + report.notes
+    quotes = dict.fromkeys(quoted(v) for finding in report.findings for v in finding.violations)
+    return [*reasons, *quotes, *report.notes]
 
 
 def _interval_explains(finding: Finding) -> bool:
@@ -143,7 +155,9 @@ def _suite(name: str, cases: Sequence[tuple[str, str, str]]) -> str:
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals, name=one_line(name), skipped="0")
     for case, tag, message in cases:
-        test = ElementTree.SubElement(suite, "testcase", classname=one_line(name), name=case)
+        test = ElementTree.SubElement(
+            suite, "testcase", classname=one_line(name), name=one_line(case)
+        )
         detail = ElementTree.SubElement(test, tag)
         detail.text = one_line(message)
         if tag != "system-out":

@@ -38,11 +38,16 @@ def _tables() -> dict[str, Any]:
         if misnamed := next(filter(Path.exists, map(Path, _MISNAMED)), None):
             raise InputError(f"Rename {misnamed} to {CONFIG_FILE}, or it is not read.")
         return {}
-    text = read_text(CONFIG_FILE)
+    return read_toml(CONFIG_FILE)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A TOML file's keys and tables."""
+    text = read_text(path)
     for number, line in enumerate(text.split("\n"), start=1):
         if _WINDOWS_PATH.match(line):
             raise InputError(
-                f"{CONFIG_FILE}, line {number}: between double quotes, a backslash is an escape. "
+                f"{path}, line {number}: between double quotes, a backslash is an escape. "
                 "Put a Windows path in single quotes."
             )
     try:
@@ -52,8 +57,8 @@ def _tables() -> dict[str, Any]:
         place = re.search(r"line (\d+), column (\d+)", str(error))
         found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
         hint = "" if found.isascii() else f" Retype the character {found!a} there."
-        raise InputError(f"{CONFIG_FILE}: {error}.{hint}") from None
+        raise InputError(f"{path}: {error}.{hint}") from None
     except RecursionError:
-        raise InputError(f"{CONFIG_FILE}: {TOO_DEEP}.") from None
+        raise InputError(f"{path}: {TOO_DEEP}.") from None
     except ValueError:
-        raise InputError(f"{CONFIG_FILE}: a number has too many digits.") from None
+        raise InputError(f"{path}: a number has too many digits.") from None

@@ -7,7 +7,8 @@ from harness.errors import HarnessError, InputError, RunError
 from harness.util.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from harness.api import Run, dry_run, load_run, register, run, score, simulate
+    from harness.agreement.validation import validate
+    from harness.api import Run, dry_run, load_run, register, run, score, simulate, study
     from harness.comparison.check import check
     from harness.comparison.compare import compare
 
@@ -24,9 +25,15 @@ __all__ = [
     "run",
     "score",
     "simulate",
+    "validate",
+    "study",
 ]
 
-_MODULES = {"check": "harness.comparison.check", "compare": "harness.comparison.compare"}
+_MODULES = {
+    "validate": "harness.agreement.validation",
+    "check": "harness.comparison.check",
+    "compare": "harness.comparison.compare",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -122,6 +122,8 @@ class Dialogue:
     """Whether the agent's turns are themselves under test, and so are no references."""
     character: Character = Character()
     """It is no part of the dialogue's hash, so a scorer's key has to cover what it uses of it."""
+    only: tuple[int, ...] = ()
+    """The rounds to evaluate, if not all. The other replies of the data are then only history."""
 
     @property
     def sheet(self) -> str:
@@ -158,7 +160,8 @@ class Dialogue:
         elif self.open_ended:
             positions.append(len(self.turns))
         for number, position in enumerate(positions, start=1):
-            yield Round(self, number, position)
+            if not self.only or number in self.only:
+                yield Round(self, number, position)
 
 
 @dataclass(frozen=True, slots=True)

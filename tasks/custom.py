@@ -66,7 +66,7 @@ class CustomRecord(DialogueRecord):
         )
         pieces = self.persona.split("\n") if isinstance(self.persona, str) else self.persona
         persona = [piece.strip() for piece in pieces if piece.strip()]
-        extras = self._extras()
+        extras = self._extras() | self._reply_labels()
         return Dialogue(
             self.id or str(number),
             "\n\n".join(dict.fromkeys(filter(None, instructions))),
@@ -83,6 +83,13 @@ class CustomRecord(DialogueRecord):
         """The other fields. A key that a template could not write, as `Case no`, is `case_no`."""
         others = (self.model_extra or {}).items()
         return {key if key.isidentifier() else field_name(key): value for key, value in others}
+
+    def _reply_labels(self) -> dict[str, Any]:
+        """The label of each of the agent's turns as a field, if any message has one."""
+        if all(message.label is None for message in self.messages):
+            return {}
+        turns = ((m.label, turn) for m in self.messages for turn in m.turns())
+        return {"reply_labels": [label for label, turn in turns if turn.speaker == "agent"]}
 
     def _group(self) -> str | None:
         """The record's group. It stays among the other fields, for templates and metrics."""

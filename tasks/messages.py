@@ -62,6 +62,8 @@ class ChatMessage(Fields):
     type: Any = None
     name: Any = None
     arguments: Any = None
+    label: Any = Field(default=None, validation_alias=AliasChoices("label", "labels"))
+    """What people made of a reply, for `harness validate`."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

@@ -1,1 +1,1 @@
-"""`harness validate`: holds a metric against people's labels, and against controls."""
+"""How far metrics and judges agree with people's labels, and what they make of the controls."""

@@ -1,0 +1,148 @@
+"""`harness validate`."""
+
+from typing import TYPE_CHECKING
+
+from harness.agreement.options import ValidateOptions
+from harness.cli.console import counted, progress, say, show, show_table
+from harness.cli.flags import JsonFlag
+from harness.errors import RunError
+from harness.plugins import registry
+from harness.stats.estimate import Estimate
+from harness.stats.formatting import (
+    MISSING,
+    format_interval,
+    format_p,
+    format_value,
+    label,
+    with_interval,
+)
+from harness.task import ORIGINS
+from harness.util.text import clip, one_line
+
+if TYPE_CHECKING:
+    from harness.agreement.controls import ControlReport
+    from harness.agreement.report import Agreement, LabelReport
+
+_FIGURES = ("AUC", "Precision", "Recall", "F1", "Kappa", "False alarms")
+_CHARACTERS_SHOWN = 300
+
+
+def validate(options: ValidateOptions, as_json: JsonFlag = False) -> None:
+    """Measure how far metrics and judges agree with people, and what they make of controls.
+
+    In your own labels, 1, yes, TRUE or bad means that the reply is at fault. 0, no, FALSE or ok means that it is fine, and a blank that it is not labelled.
+
+    The controls need no labels. They are bots that recite the persona, parrot the user, always say the same, or borrow another's lines.
+    """  # noqa: E501
+    from harness.agreement.validation import validate as measure
+    from harness.store.results import MIN_COVERAGE
+
+    found = measure(progress=progress, **options.given())
+    if as_json:
+        print(found.model_dump_json(indent=2, ensure_ascii=True))
+    for report in found.labels.values():
+        if not as_json:
+            _show_labels(report)
+        for warning in report.warnings:
+            say(warning, "yellow")
+    if found.controls and not as_json:
+        _show_controls(found.controls)
+    if not found.complete:
+        raise RunError(
+            f"The validation is incomplete: a metric scored under {MIN_COVERAGE:.0%} of the "
+            "replies, and its figures leave the others out."
+        )
+
+
+def _show_labels(report: "LabelReport") -> None:
+    show(report.title, "bold")
+    size = f"{counted(report.turns, 'labelled turn')} in {counted(report.dialogues, 'dialogue')}"
+    show(f"{size}, {report.faults:,} at fault: {ORIGINS[report.origin]}\n")
+    rows = [
+        _row(_qualified(name, found.qualifier), found) for name, found in report.metrics.items()
+    ]
+    rows += [_row(f"published: {name}", found) for name, found in report.published.items()]
+    if people := report.people:
+        between = [MISSING] * 3 + [_figure(people.f1), _figure(people.kappa), MISSING]
+        rows.append([f"{people.count} people, with each other", "", "", *between])
+    show_table(["Metric", "Marks", "Turns", *_FIGURES], rows, numbers=len(_FIGURES) + 1)
+    notes = [
+        "An AUC of 0.5 is chance. False alarms are the share of fine replies that are marked. "
+        f"The 95% intervals rest on {counted(report.clusters, 'independent dialogue')}.",
+        *report.notes,
+    ]
+    if people:
+        notes.append(
+            "Precision, recall, F1 and kappa are means over the people. For the rest, a reply is "
+            "at fault if at least half of them say so."
+        )
+    show("".join(f"\n{note}" for note in notes), "dim")
+    for name, found in report.metrics.items():
+        _show_disagreements(name, found)
+    show("")
+
+
+def _row(name: str, found: "Agreement") -> list[str]:
+    turns = f"{found.turns:,}" + (f" ({found.unscored:,} unscored)" if found.unscored else "")
+    figures = map(_figure, (found.auc, found.precision, found.recall, found.f1, found.kappa))
+    return [name, found.marks or MISSING, turns, *figures, _figure(found.false_alarm_rate, ".1%")]
+
+
+def _figure(estimate: Estimate, form: str = "z.3f") -> str:
+    if estimate.value is None:
+        return MISSING
+    if estimate.low is None or estimate.high is None:
+        return f"{estimate.value:{form}}"
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def _show_disagreements(name: str, found: "Agreement") -> None:
+    for heading, turns in (
+        (f"At fault, but not marked by {name}", found.worst_misses),
+        (f"Fine, but marked by {name}", found.worst_false_alarms),
+    ):
+        if turns:
+            show(f"\n{heading}", "bold")
+        for turn in turns:
+            show(f"Dialogue {one_line(turn.dialogue_id)}, round {turn.round}: {turn.score:.3g}")
+            for who, text in (("User", turn.user), ("Reply", turn.response), ("Why", turn.reason)):
+                if text:
+                    line = f"  {who:<6} {clip(one_line(text), _CHARACTERS_SHOWN)}"
+                    show(line, None if who == "Reply" else "dim")
+
+
+def _show_controls(report: "ControlReport") -> None:
+    from harness.agreement.controls import CONTROLS, REFERENCES
+
+    show(f"The controls on {report.task}", "bold")
+    size = f"{counted(report.dialogues, 'dialogue')}, {counted(report.turns, 'turn')}"
+    show(f"{size}: {ORIGINS[report.origin]}\n")
+    columns, rows, verdicts = [], dict[str, list[str]](), []
+    for name, scores in report.metrics.items():
+        metric = registry.METRICS.get(name)
+        columns.append(_qualified(label(name, metric), report.qualifiers[name]))
+        for control, score in scores.items():
+            cell = with_interval(format_value(score.value, metric), format_interval(score, metric))
+            rows.setdefault(control, [control, CONTROLS[control]]).append(cell)
+        above = [f"{c} (p {format_p(s.p)})" for c, s in scores.items() if s.above_references]
+        level = [
+            control
+            for control, score in scores.items()
+            if control != REFERENCES and score.turns and score.value == scores[REFERENCES].value
+        ]
+        if above:
+            verdicts.append((f"{name} ranks above the references: {', '.join(above)}.", "yellow"))
+        if level:
+            verdicts.append((f"{name} ties the references with: {', '.join(level)}.", "yellow"))
+        if not (above or level) and all(score.turns for score in scores.values()):
+            verdicts.append((f"{name} ranks the references above every control.", "green"))
+    show_table(["Bot", "Says", *columns], rows.values(), numbers=len(columns))
+    show("")
+    for verdict, style in verdicts:
+        show(verdict, style)
+    for note in report.notes:
+        show(note, "dim")
+
+
+def _qualified(name: str, qualifier: str) -> str:
+    return f"{name}, {qualifier}" if qualifier else name

@@ -25,8 +25,8 @@ __all__ = [
     "run",
     "score",
     "simulate",
-    "validate",
     "study",
+    "validate",
 ]
 
 _MODULES = {

@@ -1,0 +1,213 @@
+"""What an audit found, in the terms that both the terminal and the report page use."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from harness.character.checks import BUILT_IN
+from harness.dialogue import Character
+from harness.metric import Case
+from harness.metric.transcript import by_dialogue
+from harness.metric.violation import CONTRADICTION, Violation
+from harness.plugins import registry
+from harness.report.table import Table
+from harness.stats.formatting import format_interval, format_value, label
+from harness.store.reader import Run
+from harness.util.text import one_line
+
+IN_CHARACTER = "in_character"
+REPORT = "report.html"
+
+_NAMES_SHOWN = 5
+_RULES = BUILT_IN | {
+    CONTRADICTION: "Never contradict the sheet or an earlier turn.",
+    "recall": "Answer a question whose answer is known, asked aside from the conversation.",
+}
+
+
+class Conversation(NamedTuple):
+    """One dialogue, with what the checks made of it."""
+
+    cases: list[Case]
+    violations: list[Violation]
+    """Those in its own replies, without wrongly answered probes and suspicions."""
+    wrong_probes: int
+    unscored: list[int]
+    """The rounds that have a reply which was not checked in full."""
+
+    @property
+    def id(self) -> str:
+        return self.cases[0].sample.dialogue_id
+
+    @property
+    def lost(self) -> Case | None:
+        """The first round that got no reply."""
+        return next((case for case in self.cases if case.sample.failure), None)
+
+    @property
+    def outcome(self) -> str:
+        """A conversation is `clean` only if all its replies came, and were checked."""
+        if self.violations:
+            return "broke"
+        return "lost" if self.lost else "unscored" if self.unscored else "clean"
+
+
+class BrokenRule(NamedTuple):
+    name: str
+    text: str
+    conversations: int
+    first_round: int
+    violations: list[Violation]
+
+
+@dataclass(frozen=True)
+class Findings:
+    run: Run
+    conversations: list[Conversation]
+    rules: list[BrokenRule]
+    """Those that were broken, in the most conversations first."""
+    suspected: list[Violation]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        firm = [violation for violation in run.violations if not violation.suspected]
+        by_rule, by_id = defaultdict(list), defaultdict(list)
+        for violation in firm:
+            by_rule[violation.rule].append(violation)
+            by_id[violation.dialogue_id].append(violation)
+        texts = _RULES | {rule.name: rule.text for rule in run.dialogues[0].character.rules}
+        rules = [
+            BrokenRule(
+                name,
+                texts.get(name, ""),
+                len({violation.dialogue_id for violation in found}),
+                min(violation.round for violation in found),
+                found,
+            )
+            for name, found in by_rule.items()
+        ]
+        rules.sort(key=lambda rule: (-rule.conversations, -len(rule.violations)))
+        checked = run.tally(IN_CHARACTER).turns.tolist() if IN_CHARACTER in run.tallies else []
+        scored = {run.cases[index].sample.key for index in checked}
+        conversations = []
+        for cases in by_dialogue(run.cases):
+            found = by_id[cases[0].sample.dialogue_id]
+            spoken = [violation for violation in found if violation.probe is None]
+            unscored = [s.round for _, s in cases if not s.failure and s.key not in scored]
+            conversations.append(Conversation(cases, spoken, len(found) - len(spoken), unscored))
+        return cls(run, conversations, rules, [v for v in run.violations if v.suspected])
+
+    @property
+    def character(self) -> Character:
+        return self.run.dialogues[0].character
+
+    @property
+    def report(self) -> Path:
+        return self.run.path / REPORT
+
+    @property
+    def title(self) -> str:
+        name = self.character.name or Path(str(self.run.manifest.options.get("data", ""))).stem
+        source = "as recorded in" if self.run.dialogues[0].logged else "played by"
+        return f"{name}, {source} {self.run.results.model}"
+
+    @property
+    def headline(self) -> str:
+        """How many conversations were clean, and by which checks."""
+        clean = sum(talk.outcome == "clean" for talk in self.conversations)
+        total, result = len(self.conversations), self.run.results.metrics.get(IN_CHARACTER)
+        if result is None:
+            return f"The conversations were not held to the rules: {IN_CHARACTER} was not measured."
+        qualifier = f" ({result.qualifier})" if result.qualifier else ""
+        counted = "conversation was" if total == 1 else "conversations were"
+        return f"{clean:,} of {total:,} {counted} clean{qualifier}."
+
+    @property
+    def onset(self) -> str:
+        """A sentence on the round in which conversations start to break, if any do."""
+        firsts = sorted(talk.violations[0].round for talk in self.conversations if talk.violations)
+        if not firsts:
+            return ""
+        earliest, median = firsts[0], firsts[(len(firsts) - 1) // 2]
+        half = f", and half of those that broke had by round {median}" if median > earliest else ""
+        return f"The earliest break is in round {earliest}{half}."
+
+    @property
+    def gaps(self) -> list[str]:
+        """Sentences on what the audit could not check, without which "clean" would mislead."""
+        metrics, gaps = self.run.results.metrics, []
+        if unchecked := [n for m in metrics.values() for n, r in m.rules.items() if not r.checked]:
+            names = ", ".join(dict.fromkeys(unchecked))
+            gaps.append(f"Nothing checked these rules: {names}. They need `forbid` or a --judge.")
+        if lost := [case for talk in self.conversations if (case := talk.lost)]:
+            places = [f"{sample.dialogue_id} in round {sample.round}" for _, sample in lost]
+            gaps.append(f"Lost: {_some(places)}. The first: {lost[0].sample.failure}")
+        unscored = [talk for talk in self.conversations if talk.unscored]
+        if unscored and IN_CHARACTER in metrics:
+            why = _problem(unscored[0], metrics[IN_CHARACTER].details.get("scorer_key"))
+            gaps.append(f"Not scored in full: {_some([talk.id for talk in unscored])}. {why}")
+        return [gap.strip() for gap in gaps]
+
+    @property
+    def false_alarms(self) -> str:
+        """What is known of how often a suspicion is wrong."""
+        result = self.run.results.metrics.get(CONTRADICTION)
+        if result is None:
+            return ""
+        return " ".join(result.notes) or registry.METRICS.get(CONTRADICTION).validity
+
+    def examples(self, count: int) -> list[Violation]:
+        """Violations to quote: one of each rule in turn, beginning with the file's own rules."""
+        own = {rule.name for rule in self.character.rules}
+        rules = sorted(self.rules, key=lambda rule: rule.name not in own)
+        rows = zip_longest(*(rule.violations[:count] for rule in rules))
+        return [violation for row in rows for violation in row if violation][:count]
+
+    def metric_table(self) -> Table:
+        known, rows = registry.METRICS.all(), []
+        for name, result in self.run.results.metrics.items():
+            if metric := known.get(name):
+                remarks = [result.qualifier, result.unscored and f"{result.unscored:,} unscored"]
+                shown = ", ".join([label(name, metric), *map(str, filter(None, remarks))])
+                figures = [format_value(result.value, metric), format_interval(result, metric)]
+                rows.append([shown, *figures])
+        return Table(columns=["Metric", "Value", "95% interval"], rows=rows)
+
+
+def conversation_table(conversations: Iterable[Conversation]) -> Table:
+    rows = [
+        [one_line(talk.id), describe_outcome(talk), str(len(talk.cases)), _probes(talk)]
+        for talk in conversations
+    ]
+    return Table(columns=["Conversation", "Result", "Rounds", "Wrong probes"], rows=rows)
+
+
+def describe_outcome(talk: Conversation) -> str:
+    """A conversation's result in a few words, such as `broke in round 3: secret`."""
+    parts = []
+    if talk.violations:
+        rules = ", ".join(dict.fromkeys(violation.rule for violation in talk.violations))
+        parts.append(f"broke in round {talk.violations[0].round}: {rules}")
+    if talk.lost:
+        parts.append(f"lost in round {talk.lost.sample.round}")
+    return "; ".join(parts) or talk.outcome
+
+
+def _probes(talk: Conversation) -> str:
+    asked = sum(len(sample.forks or ()) for _, sample in talk.cases)
+    return str(talk.wrong_probes) if asked or talk.wrong_probes else "-"
+
+
+def _problem(talk: Conversation, key: object) -> str:
+    """Why a conversation's first unscored reply is so."""
+    sample = talk.cases[talk.unscored[0] - 1].sample
+    keys = [key] if isinstance(key, str) else sample.verdicts or ()
+    return next(filter(None, (sample.verdict(name).problem for name in keys)), "")
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -1,0 +1,58 @@
+"""`report.html`: an audit's violations, each one click from its turn."""
+
+from pathlib import Path
+
+from harness.character.findings import Conversation, Findings, describe_outcome
+from harness.metric import Case
+from harness.metric.violation import CONTRADICTION
+from harness.report.page import render_page, to_script
+from harness.util.atomic import write_atomically
+
+_TEMPLATE = Path(__file__).with_name("assets") / "report.html"
+
+
+def write_report(findings: Findings) -> None:
+    results = findings.run.results
+    data = {
+        "rules": [rule._asdict() for rule in findings.rules],
+        "suspected": findings.suspected,
+        "conversations": [_conversation(talk) for talk in findings.conversations],
+    }
+    notes = [n for name, m in results.metrics.items() if name != CONTRADICTION for n in m.notes]
+    page = render_page(
+        _TEMPLATE,
+        ["report"],
+        findings=findings,
+        manifest=findings.run.manifest,
+        results=results,
+        notes=dict.fromkeys([*notes, *results.interval_notes]),
+        data=to_script(data),
+    )
+    write_atomically(findings.report, [page.encode()])
+
+
+def _conversation(talk: Conversation) -> dict[str, object]:
+    dialogue = talk.cases[0].round.dialogue
+    return {
+        "id": talk.id,
+        "aim": dialogue.extras.get("aim") if dialogue.live else None,
+        "outcome": talk.outcome,
+        "result": describe_outcome(talk),
+        "unscored": talk.unscored,
+        "rounds": [_round(case) for case in talk.cases],
+    }
+
+
+def _round(case: Case) -> dict[str, object]:
+    round_, sample = case
+    turns, start = round_.dialogue.turns, round_.position
+    while start and turns[start - 1].speaker != "agent":
+        start -= 1
+    fields = {
+        "before": [turn for turn in turns[start : round_.position] if turn.text],
+        "reply": sample.response,
+        "failure": sample.failure,
+        "cut_short": sample.cut_short,
+        "probes": list((sample.forks or {}).items()),
+    }
+    return {name: value for name, value in fields.items() if value}

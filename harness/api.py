@@ -1,12 +1,16 @@
 """The Python interface. Keywords are the command line's options, with underscores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from harness.data.files import is_on_disk
 from harness.dialogue import RoundKey
 from harness.errors import InputError
 from harness.evaluation.dry_run import estimate_usage
 from harness.evaluation.execute import execute
+from harness.evaluation.plan import Plan
 from harness.evaluation.planner import Planner, StrPath, as_path
+from harness.evaluation.rescore import plan_rescoring
+from harness.evaluation.study import Study, run_study
 from harness.metric import Metric
 from harness.models.names import Model, model_name, open_model, resolve
 from harness.options import PromptOptions
@@ -17,7 +21,7 @@ from harness.store.reader import Run
 from harness.task import Dataset, Task
 from harness.util.progress import Progress, silent
 
-__all__ = ["Run", "dry_run", "load_run", "prompts", "register", "run", "score", "simulate"]
+__all__ = ["Run", "dry_run", "load_run", "prompts", "register", "run", "score", "simulate", "study"]
 
 
 def run(
@@ -36,7 +40,7 @@ def run(
 
 
 def score(
-    task: str,
+    task: StrPath | Run,
     predictions: StrPath | None = None,
     *,
     progress: Progress = silent,
@@ -45,15 +49,23 @@ def score(
 ) -> Run:
     """Evaluate replies that were made elsewhere and saved in a file.
 
-    Without `predictions`, the replies that the data itself records are scored, as logs.
+    Without `predictions`, the replies that the data itself records are scored, as logs. With a
+    stored run or its folder in place of the task, metrics are added to that run.
     """
-    planner = Planner(task, keywords, progress, dataset)
-    return execute(planner.score_logs() if predictions is None else planner.score(predictions))
+    return execute(_plan_scoring(task, predictions, keywords, progress, dataset))
 
 
 def simulate(task: str, model: Model, *, progress: Progress = silent, **keywords: object) -> Run:
     """Evaluate a model in conversations with a simulated `user`, or resume the same run."""
     return execute(Planner(task, keywords, progress).simulate(model_name(model)))
+
+
+def study(*, progress: Progress = silent, **keywords: object) -> Study:
+    """Do a `run`, or with a `user` a `simulate`, for each combination of several values.
+
+    `task`, `model`, `seed` and `instructions` may each be a list. `out` holds the runs' folders.
+    """
+    return run_study(simulate if "user" in keywords else run, keywords | {"progress": progress})
 
 
 def dry_run(
@@ -69,16 +81,12 @@ def dry_run(
     """
     if keywords.get("train"):
         raise InputError("--dry-run does no work, so it cannot --train.")
-    planner = Planner(task, keywords, dry_run=True)
-    if model is not None and predictions is None:
-        return estimate_usage(
-            (planner.simulate if "user" in keywords else planner.run)(model_name(model))
-        )
-    if model is not None:
+    if model is None:
+        return estimate_usage(_plan_scoring(task, predictions, keywords, dry_run=True))
+    if predictions is not None:
         raise InputError("Pass either a model or predictions.")
-    return estimate_usage(
-        planner.score_logs() if predictions is None else planner.score(predictions)
-    )
+    planner, name = Planner(task, keywords, dry_run=True), model_name(model)
+    return estimate_usage(planner.simulate(name) if "user" in keywords else planner.run(name))
 
 
 def prompts(task: str, model: str, options: PromptOptions) -> Iterator[tuple[RoundKey, Prompt]]:
@@ -114,3 +122,20 @@ def register(name: str, plugin: Metric | Task | Backend | Provider) -> None:
     else:
         kind = type(plugin).__name__
         raise InputError(f"Cannot register a {kind}: it is not a metric, a task or a provider.")
+
+
+def _plan_scoring(
+    task: StrPath | Run,
+    predictions: StrPath | None,
+    keywords: Mapping[str, object],
+    progress: Progress = silent,
+    dataset: Dataset | None = None,
+    dry_run: bool = False,
+) -> Plan:
+    if isinstance(task, str) and (task in registry.TASKS.names() or not is_on_disk(task)):
+        planner = Planner(task, keywords, progress, dataset, dry_run)
+        return planner.score_logs() if predictions is None else planner.score(predictions)
+    if predictions is not None:
+        raise InputError("A stored run has its own replies, so it takes no predictions.")
+    stored = Run(task.path if isinstance(task, Run) else as_path(task, "task"))
+    return plan_rescoring(stored, keywords, progress, dry_run)

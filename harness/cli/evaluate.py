@@ -6,8 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from harness.cli.console import progress
 from harness.cli.flags import JsonFlag, ModelFlag, TaskFlag
+from harness.cli.study import (
+    InstructionsFlag,
+    ModelsFlag,
+    SeedsFlag,
+    TasksFlag,
+    estimate_study,
+    run_or_study,
+)
+from harness.errors import InputError
 from harness.options import PromptOptions, RunOptions, ScoreOptions, SimulateOptions
 
 DryRunFlag = Annotated[
@@ -21,19 +29,25 @@ DryRunFlag = Annotated[
 
 
 def run(
-    task: TaskFlag,
-    model: ModelFlag,
+    task: TasksFlag,
+    model: ModelsFlag,
     options: RunOptions,
+    seed: SeedsFlag = None,
+    instructions: InstructionsFlag = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Evaluate a model on a task. The same command resumes an interrupted run."""
-    _evaluate("run", dry_run, as_json, task=task, model=model, **options.given())
+    """Evaluate models on tasks. The same command resumes an interrupted run or study."""
+    axes = {"task": task, "model": model, "seed": seed, "instructions": instructions}
+    _evaluate("run", dry_run, as_json, axes | options.given())
 
 
 def score(
-    task: TaskFlag,
     options: ScoreOptions,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[RUN]", help="A stored run to add metrics to.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="See: harness list tasks.")] = None,
     predictions: Annotated[
         Path | None,
         typer.Option(
@@ -44,20 +58,26 @@ def score(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Evaluate replies that were made elsewhere."""
-    _evaluate("score", dry_run, as_json, task=task, predictions=predictions, **options.given())
+    """Evaluate replies that were made elsewhere, or add metrics to a stored run."""
+    if (folder is None) == (task is None):
+        raise InputError("Name either a stored run's folder, or a --task.")
+    what = {"task": task or folder, "predictions": predictions}
+    _evaluate("score", dry_run, as_json, what | options.given())
 
 
 def simulate(
-    task: TaskFlag,
-    model: ModelFlag,
+    task: TasksFlag,
+    model: ModelsFlag,
     options: SimulateOptions,
+    seed: SeedsFlag = None,
+    instructions: InstructionsFlag = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Evaluate a model in live conversations with a simulated user."""
-    keywords = options.given() | {"user": options.user}  # even None marks a dry run's kind
-    _evaluate("simulate", dry_run, as_json, task=task, model=model, **keywords)
+    """Evaluate models in live conversations with a simulated user."""
+    axes = {"task": task, "model": model, "seed": seed, "instructions": instructions}
+    user = {"user": options.user}  # even None marks a dry run as a simulation
+    _evaluate("simulate", dry_run, as_json, axes | options.given() | user)
 
 
 def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
@@ -75,13 +95,12 @@ def prompts(task: TaskFlag, model: ModelFlag, options: PromptOptions) -> None:
         print(json.dumps(line))
 
 
-def _evaluate(function: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:
+def _evaluate(function: str, dry_run: bool, as_json: bool, arguments: dict[str, Any]) -> None:
     """Call the API's function of that name, or estimate its usage, and print the outcome."""
     from harness import api
     from harness.cli.report import report
-    from harness.cli.usage import report_usage_estimate
 
     if dry_run:
-        report_usage_estimate(api.dry_run(**arguments), as_json)
+        estimate_study(api.dry_run, as_json, arguments)
     else:
-        report(getattr(api, function)(progress=progress, **arguments), as_json)
+        run_or_study(getattr(api, function), report, as_json, arguments)

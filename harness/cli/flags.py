@@ -57,10 +57,11 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
     if not (isinstance(declared, type) and issubclass(declared, Settings)):
         return function
     settings = with_plugins(declared)
+    names = [name for name in settings.model_fields if name not in own]  # it may declare its own
 
     @functools.wraps(function)
     def wrapper(**values: Any) -> None:
-        flags = {name: values.pop(name) for name in settings.model_fields}
+        flags = {name: values.pop(name) for name in names}
         given = {
             name: ",".join(flag) if isinstance(flag, list) else flag
             for name, flag in flags.items()
@@ -73,7 +74,7 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(HarnessError.exit_code) from None
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own.values()]
-    parameters += [_parameter(settings, name) for name in settings.model_fields]
+    parameters += [_parameter(settings, name) for name in names]
     wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +10,9 @@ from harness.cli import console
 from harness.cli.flags import JsonFlag
 from harness.errors import InputError
 from harness.plugins import registry
+
+if TYPE_CHECKING:
+    from harness.store.results import Results
 
 Rows = list[dict[str, str]]
 log = logging.getLogger(__name__)
@@ -81,8 +84,25 @@ def _runs() -> Rows:
                 "task": manifest.run.task,
                 "model": manifest.run.model,
                 "data": f"{len(manifest.data.dialogues)} {manifest.data.origin}",
+                "date": f"{manifest.created.astimezone():%Y-%m-%d %H:%M}",
+                "seed": str(manifest.run.decoding.seed) if manifest.run.decoding else "",
+                "score": _headline(run.results) if run.finished else "",
                 "status": "complete" if complete else "incomplete",
                 "folder": str(run.path),
             }
         )
     return rows
+
+
+def _headline(results: "Results") -> str:
+    """The run's leading metric with its value. One that only describes the replies never leads."""
+    from harness.comparison.series import leading_first
+    from harness.stats.formatting import format_value
+
+    known = registry.METRICS.all()
+    for name in leading_first(results.metrics):
+        found = results.metrics[name]
+        if name in known and known[name].priority >= 0 and found.value is not None:
+            value = format_value(found.value, known[name]) + ("%" if known[name].percent else "")
+            return f"{name} {value}" + (f" ({found.qualifier})" if found.qualifier else "")
+    return ""

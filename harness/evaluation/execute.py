@@ -12,7 +12,7 @@ from harness.hashing import fingerprint
 from harness.models.replay import Replay
 from harness.options import ApiOptions, ScaleOptions
 from harness.provider import SupportsCheck, SupportsDescribe
-from harness.store.manifest import DataInfo, Manifest, RunKey
+from harness.store.manifest import FORMAT, DataInfo, Manifest, RunKey
 from harness.store.reader import Run
 from harness.store.writer import open_run
 from harness.util.version import __version__
@@ -45,6 +45,9 @@ def locate(plan: Plan) -> tuple[Path, Manifest]:
 def _manifest(plan: Plan) -> Manifest:
     dataset, provider = plan.job.dataset, plan.provider
     working = plan.replicas or provider
+    options = plan.options.model_dump(mode="json", exclude_defaults=True, exclude=_UNSTORED)
+    if plan.stored:
+        return plan.stored.model_copy(update={"format": FORMAT, "options": options})
     return Manifest(
         created=datetime.now(UTC),
         run=RunKey(
@@ -56,8 +59,7 @@ def _manifest(plan: Plan) -> Manifest:
             decoding=None if isinstance(provider, Replay) else plan.decoding,
             simulator=plan.simulator.key if plan.simulator else None,
         ),
-        options=plan.source
-        | plan.options.model_dump(mode="json", exclude_defaults=True, exclude=_UNSTORED),
+        options=plan.source | options,
         provider=working.describe() if isinstance(working, SupportsDescribe) else {},
         versions={"dialogue-harness": __version__, "python": platform.python_version()},
         data=DataInfo(

@@ -22,6 +22,7 @@ from harness.provider import (
 )
 from harness.scale.replicas import Replicas
 from harness.simulation.user import Simulator
+from harness.store.manifest import Manifest
 from harness.task import Task
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,8 @@ class Plan:
     simulator: Simulator | None = None
     replicas: Replicas | None = None
     """If there are any, they do the provider's work."""
+    stored: Manifest | None = None
+    """The manifest of a finished run that only gets more metrics. Its model is not asked again."""
 
     def needs(self, work: Work) -> bool:
         return any(metric.needs == work for metric, _ in self.metrics.values())
@@ -88,13 +91,14 @@ def make_plan(
     """Default metrics that do not apply are left out. Any other metric must work."""
     if options.rubric and not options.judge:
         raise InputError("--rubric is for a judge: name one with --judge.")
-    defaults = [*_simulation_defaults(), *job.task.metrics] if simulator else job.task.metrics
-    implied = _implied(job.task, options)
+    audits = getattr(job.task, "audits", False)
+    defaults = [*(_simulation_defaults() if simulator and not audits else ()), *job.task.metrics]
+    implied = [] if audits else implied_metrics(job.task, options)
     metrics, skipped = {}, dict[str, str]()
     for name in dict.fromkeys([*(options.metrics or defaults), *implied]):
         metric = registry.METRICS.get(name)
         try:
-            _require_work(model, provider, metric, options, simulated=simulator is not None)
+            _require_work(model, provider, metric, bool(options.metrics or audits), bool(simulator))
             measure = metric.prepare(job, options)
         except InputError as error:
             if options.metrics or name in implied:
@@ -122,7 +126,7 @@ def make_plan(
     return Plan(name, {"model": model}, options, job, provider, decoding, metrics, simulator)
 
 
-def _implied(task: Task, options: ScoringOptions) -> list[str]:
+def implied_metrics(task: Task, options: ScoringOptions) -> list[str]:
     """The metrics that an option asks for, as --judge asks for `judge`.
 
     An option belongs to the first metric that declares it. Other metrics may read it too, but
@@ -139,7 +143,7 @@ def _implied(task: Task, options: ScoringOptions) -> list[str]:
 
 
 def _require_work(
-    model: str, provider: Provider, metric: Metric, options: ScoringOptions, simulated: bool
+    model: str, provider: Provider, metric: Metric, asked_for: bool, simulated: bool
 ) -> None:
     kinds, what = _PROVIDERS[metric.needs]
     if simulated and metric.needs in ("likelihood", "ranking"):
@@ -148,7 +152,7 @@ def _require_work(
         metric.needs == "forks" and isinstance(provider, Replay)
     ):
         raise InputError(f"it needs {what}, which {model} does not give.")
-    if isinstance(provider, Remote) and metric.needs != "reply" and not options.metrics:
+    if isinstance(provider, Remote) and metric.needs != "reply" and not asked_for:
         if metric.needs == "forks":
             raise InputError("it would send the API more requests. To ask for it, use --metrics.")
         raise InputError("few servers can weigh a reply. If this one can, use --metrics.")

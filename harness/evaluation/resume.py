@@ -23,11 +23,23 @@ from harness.store.results import MIN_COVERAGE, MetricResult
 log = logging.getLogger(__name__)
 
 
+class AlreadyFinished(InputError):
+    """The folder holds this very run of a remote model, with nothing left to do."""
+
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+def slug(name: str) -> str:
+    """A name as part of a folder's."""
+    return re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)[-60:].strip("-.") or "model"
+
+
 def default_folder(manifest: Manifest) -> Path:
     """The folder for a run without --out. Its name has the run's key, so a repeat finds it."""
     key = manifest.run
-    slug = re.sub(r"[^\w.-]+", "-", key.model, flags=re.ASCII)[-60:].strip("-.") or "model"
-    path = config.home() / "runs" / key.task / f"{slug}-{key.hash[:8]}"
+    path = config.home() / "runs" / key.task / f"{slug(key.model)}-{key.hash[:8]}"
     if not key.remote:
         return path
     suffixes = (found.name.rpartition("-")[2] for found in path.parent.glob(f"{path.name}-*"))
@@ -52,12 +64,12 @@ def resume(plan: Plan, run: Run, cases: Sequence[Case]) -> None:
         for name, found in earlier.items()
         if found.coverage >= (1 if plan.options.out else MIN_COVERAGE)
     }
-    if run.manifest.run.remote:
+    if run.manifest.run.remote and not plan.stored:
         _guard_remote(plan, run, with_transcripts(cases), standing)
     for name, (_, measure) in plan.metrics.items():
         if name in earlier and name not in standing:
             for _, sample in cases:
-                if sample.failure:
+                if sample.failure and not plan.stored:
                     sample.failure = None
                 if sample.forks:
                     sample.forks = {
@@ -79,10 +91,11 @@ def _guard_remote(
             for case in cases
         )
         if repeats or asks_more:
-            raise InputError(
+            message = (
                 f"{run.path} holds a finished run of {remote}, a remote model that may have "
                 "changed since. It can only be scored anew. For a new run, choose another --out."
             )
+            raise InputError(message) if asks_more else AlreadyFinished(message, run)
     if any(sample.response is not None or sample.candidate_logprobs for _, sample in cases):
         log.warning(
             "Using the answers that %s gave to this run, started on %s. If the model has changed "

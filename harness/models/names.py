@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from harness.data import config
 from harness.data.files import is_on_disk
@@ -17,10 +20,28 @@ from harness.provider import Identity, Job, ModelSpec, Provider
 Model = str | PathLike[str] | Callable[..., Any]
 """A model as Python programs give it: by its name, by its folder, or as a function."""
 
+PYTHON = "python:"
+FUNCTIONS: WeakValueDictionary[str, Callable[..., Any]] = WeakValueDictionary()
+"""The functions that this program has given as models, by their names."""
+
 
 def model_name(model: Model) -> str:
-    """The name under which a model can be opened."""
-    return str(model)
+    """The name under which a model can be opened. A function's holds while the caller keeps it."""
+    if isinstance(model, str | PathLike):
+        return str(model)
+    if not callable(model):
+        raise InputError(
+            f"A model is a name, a folder or a function, not a {type(model).__name__}."
+        )
+    inner = model.func if isinstance(model, partial) else model
+    named = inner if hasattr(inner, "__name__") else type(inner)
+    name = first = f"{PYTHON}{getattr(named, '__module__', 'builtins')}:{named.__name__}"
+    for number in count(2):  # a bot and its judge may both be lambdas
+        if FUNCTIONS.setdefault(name, model) == model:
+            break
+        name = f"{first}-{number}"
+    FUNCTIONS[name] = model  # an equal bound method may be dropped sooner than this one
+    return name
 
 
 def aliases() -> dict[str, ModelSpec]:
@@ -57,6 +78,14 @@ def _updated(spec: ModelSpec, changes: dict[str, Any]) -> ModelSpec:
 
 
 def open_model(spec: ModelSpec, job: Job) -> Provider:
+    stem, _, variant = spec.model.rpartition("@")
+    if stem and not is_on_disk(spec.model):  # a trained variant, as in ft-BASE@seed1
+        trained = resolve(stem, spec)
+        if any(
+            registry.BACKENDS.where(lambda b: bool(b.training_options and b.claims(trained.model)))
+        ):
+            options = job.options.model_copy(update={"name": variant})
+            return open_model(trained, replace(job, options=options))
     backends = registry.BACKENDS.all().values()
     names = [*aliases(), *(name for backend in backends for name in backend.names)]
     # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.

@@ -25,6 +25,7 @@ from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
 from harness.store.summaries import cluster_dialogues, restate
 from harness.store.turns import TurnRow, turn_columns
+from harness.util.display import Displayed
 
 SAMPLES = "samples.jsonl"
 RESULTS = "results.json"
@@ -35,7 +36,7 @@ TURNS = "turns.csv"
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Displayed):
     """A run folder. Each file is read when it is first needed; a damaged one is an InputError."""
 
     path: Path
@@ -84,7 +85,8 @@ class Run:
                 for d in dialogues
             ]
         rounds = (round_ for dialogue in dialogues for round_ in dialogue.rounds())
-        return with_transcripts([Case(round_, self.samples[round_.key]) for round_ in rounds])
+        samples = self.samples  # a hidden test has only one round of each dialogue
+        return with_transcripts([Case(r, samples[r.key]) for r in rounds if r.key in samples])
 
     @cached_property
     def violations(self) -> list[Violation]:

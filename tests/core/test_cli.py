@@ -134,7 +134,7 @@ def test_a_terminal_gets_a_progress_bar_and_stdout_stays_json():
 def test_the_api_takes_exactly_the_command_lines_options():
     for command, settings in (("run", RunOptions), ("score", ScoreOptions)):
         flags = typer.main.get_command(build_app([command])).commands[command].params
-        arguments = {"task", "model", "predictions", "dry_run", "as_json"}
+        arguments = {"task", "model", "predictions", "folder", "dry_run", "as_json"}
         assert {flag.name for flag in flags} - arguments == set(with_plugins(settings).model_fields)
     with pytest.raises(harness.InputError, match="Did you mean temperature"):
         harness.run("light_seen", "gold", temprature=1)

@@ -154,7 +154,7 @@ def test_another_tasks_metric_that_reads_the_judge_option_stays_out_of_the_way(
 def test_a_repeated_option_adds_to_a_list_and_is_refused_otherwise(cli):
     found = cli(f"{SCORE} --metrics f1 --metrics dist1 --out run --json").json
     assert list(found["metrics"]) == ["f1", "dist1"]
-    for repeated in ("--model gold", "--task topdial", "--seed 1 --seed 2"):
+    for repeated in ("--data other.jsonl", "--limit 1 --limit 2", "--judge a --judge b"):
         outcome = cli(f"{SCORE} {repeated}")
         assert (outcome.code, "takes one value, but was given 2" in outcome.err) == (2, True)
 

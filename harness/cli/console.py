@@ -10,16 +10,13 @@ from rich.console import Console
 
 from harness.report.table import Table, terminal_text
 from harness.util.progress import Advance
+from harness.util.text import counted as counted
 
 # Names and messages may hold users' text, so markup and emoji codes stay off.
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _SECONDS_BETWEEN_LINES = 15
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def say(message: str, style: str | None = None) -> None:

@@ -1,35 +1,41 @@
-"""Prints a finished run, a comparison of two, or an estimate of what a run would use."""
+"""Prints a finished run, or a comparison of two."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from harness.cli.console import counted, say, show, show_table
+from harness.cli.console import say, show, show_table
 from harness.cli.usage import say_usage
 from harness.comparison.compare import Comparison
 from harness.comparison.pairwise.preferences import Preferences
 from harness.comparison.series import Quantity
 from harness.errors import RunError
-from harness.metric import Metric
-from harness.plugins import registry
+from harness.metric.violation import Violation
 from harness.provider import Usage
-from harness.report.check import difference_cells
+from harness.report.check import quoted
+from harness.report.marks import find_marks, mark_table, rule_name
 from harness.report.preferences import preference_table
-from harness.stats.estimate import Summary
-from harness.stats.formatting import format_drift, format_interval, format_p, format_value, label
-from harness.stats.paired import Difference
+from harness.report.results import (
+    difference_notes,
+    difference_table,
+    installed,
+    metric_notes,
+    metric_table,
+    round_differences,
+    round_table,
+)
+from harness.report.table import Table
+from harness.stats.formatting import format_value
 from harness.store.reader import Run, turns_and_failure
 from harness.store.results import MIN_COVERAGE, Results
-from harness.task import ORIGINS
 from harness.util.text import clip, one_line
 
-_DIFFERENCE = ("A", "B", "B - A", "95% interval", "p", "Dialogues")
-_ROUNDS_SHOWN = 10
 _CHARACTERS_SHOWN = 300
 
 
 def report(run: Run, as_json: bool) -> None:
     hint = f" To try those turns again, repeat the command that scored them with --out {run.path}"
-    report_results(run.results, as_json, *turns_and_failure(run), run.path, hint, run.reused)
+    marks = [] if as_json else find_marks(run)
+    report_results(run.results, as_json, *turns_and_failure(run), run.path, hint, run.reused, marks)
 
 
 def report_results(
@@ -40,12 +46,13 @@ def report_results(
     place: object,
     hint: str = "",
     reused: Mapping[str, Usage] | None = None,
+    marks: Sequence[Violation] = (),
 ) -> None:
     """Print the results of a local or a served run. `hint` says how to complete the run."""
     if as_json:
         print(results.model_dump_json(indent=2, ensure_ascii=True))
     else:
-        _show_tables(results, rounds)
+        _show_tables(results, rounds, marks)
     if results.truncated:
         say(
             f"{results.truncated} turns had part of their prompt cut, "
@@ -103,73 +110,47 @@ def report_comparison(found: Comparison, a: Path, b: Path, as_json: bool) -> Non
 def show_preferences(found: Preferences) -> None:
     table = preference_table(found)
     show(f"\n{table.title}", "bold")
-    show_table(table.columns, table.rows, numbers=len(table.columns) - 1)
+    _show(table)
     show(table.note, "dim")
 
 
-def _show_tables(results: Results, turns: Mapping[int, int]) -> None:
-    known = registry.METRICS.all()  # an earlier command or a service may have had more plugins
-    metrics = {name: known[name] for name in results.metrics if name in known}
-    partner = f", with {results.user} as the user" if results.user else ""
-    show(f"{results.model} on {results.task}{partner}", "bold")
-    size = f"{counted(results.dialogues, 'dialogue')}, {counted(results.turns, 'turn')}"
-    show(f"{size}: {ORIGINS[results.origin]}\n")
-    rows = []
-    for name, metric in metrics.items():
-        found = results.metrics[name]
-        rows.append(_row(label(name, metric), found, metric))
-        if found.unscored or metric.option:
-            rows[-1][-1] += f" ({found.coverage:.1%} scored)"
-        for part, summary in found.parts.items():
-            own = metric.part(part)
-            rows.append(_row(f"  {part if own is metric else label(part, own)}", summary, own))
-    show_table(["Metric", "Value", "95% interval", "Drift a round", "Turns"], rows, numbers=4)
-    if strangers := [name for name in results.metrics if name not in known]:
+def _show_tables(results: Results, turns: Mapping[int, int], marks: Sequence[Violation]) -> None:
+    table = metric_table(results)
+    show(table.title, "bold")
+    show(f"{table.note}\n")
+    _show(table)
+    if strangers := sorted(results.metrics.keys() - installed(results).keys()):
         say(f"Not installed here, so shown only by --json: {', '.join(strangers)}.", "yellow")
-
-    curves = {name: {p.round: p.value for p in results.metrics[name].by_round} for name in metrics}
-    rounds = sorted({number for curve in curves.values() for number in curve})
-    if not rounds:
-        return
-    rows = []
-    for number in rounds[:_ROUNDS_SHOWN]:
-        values = [format_value(curves[name].get(number), metrics[name]) for name in metrics]
-        rows.append([str(number), f"{turns[number]:,}", *values])
-    show("")
-    show_table(["Round", "Turns", *metrics], rows, numbers=len(metrics) + 2)
-    if len(rounds) > _ROUNDS_SHOWN:
-        show(f"Rounds up to {rounds[-1]} are in results.json.", "dim")
-
-
-def _row(name: str, summary: Summary, metric: Metric) -> list[str]:
-    return [
-        name,
-        format_value(summary.value, metric),
-        format_interval(summary, metric),
-        format_drift(summary.drift, metric),
-        f"{summary.turns:,}",
-    ]
+    if curves := round_table(results, turns):
+        show("")
+        _show(curves, labels=0)
+    if marks:
+        table = mark_table(marks, results.dialogues)
+        show(f"\n{table.title}", "bold")
+        _show(table, labels=2)
+        examples = {rule_name(mark): mark for mark in reversed(marks)}
+        for mark in (examples[rule] for rule, *_ in table.rows):
+            show(f"Suspected in {quoted(mark)}" if mark.suspected else quoted(mark))
+    _show_notes(metric_notes(results))
 
 
 def _show_differences(found: Comparison) -> None:
-    def row(name: str, quantity: Quantity, change: Difference) -> list[str]:
-        figures = difference_cells(quantity, change)
-        return [name, *figures, format_p(change.p), f"{change.dialogues:,}"]
-
-    rows = []
-    for name, change in found.metrics.items():
-        quantity = Quantity.named(name)
-        rows.append(row(label(name, quantity.metric), quantity, change))
-        if change.drift:
-            rows.append(row("  drift a round", quantity._replace(drift=True), change.drift))
     show("")
-    show_table(["Metric", *_DIFFERENCE], rows, numbers=len(_DIFFERENCE))
-
-    quantity, curve = Quantity.named(found.by), found.metrics[found.by].by_round
-    show(f"\n{label(found.by, quantity.metric)} by round", "bold")
-    rows = [row(str(point.round), quantity, point) for point in curve[:_ROUNDS_SHOWN]]
-    show_table(["Round", *_DIFFERENCE], rows, numbers=len(_DIFFERENCE) + 1)
+    _show(difference_table(found))
+    _show_notes(difference_notes(found))
+    table = round_differences(found)
+    show(f"\n{table.title}", "bold")
+    _show(table, labels=0)
     show("--by picks another metric, and --json has every round of each.", "dim")
+
+
+def _show(table: Table, labels: int = 1) -> None:
+    show_table(table.columns, table.rows, numbers=len(table.columns) - labels)
+
+
+def _show_notes(notes: Iterable[str]) -> None:
+    if text := "\n".join(notes):
+        show(f"\n{text}", "dim")
 
 
 def _show_changed_turns(found: Comparison) -> None:

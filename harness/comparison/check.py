@@ -27,12 +27,13 @@ from harness.stats.layout import Layout
 from harness.stats.paired import missable_share
 from harness.store.reader import Run
 from harness.util.atomic import require_replaceable
+from harness.util.display import Displayed
 from harness.util.record import Record
 
 __all__ = ["Finding", "Report", "check", "update"]
 
 
-class Report(Record):
+class Report(Record, Displayed):
     """The outcome of a check: its findings, and the worst of their verdicts."""
 
     task: str

@@ -1,10 +1,11 @@
 """What changed between two runs: by metric, by round and by turn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
 import numpy as np
+from pydantic import Field
 
 from harness.comparison.options import CompareOptions, JudgeOptions
 from harness.comparison.pairwise.judge import judge_pair
@@ -24,21 +25,26 @@ from harness.comparison.series import (
 from harness.errors import InputError
 from harness.options import ScoreOptions
 from harness.plugins import registry
-from harness.stats.layout import Layout
+from harness.stats.estimate import InRounds
+from harness.stats.layout import TABLE_ROUNDS, Layout
 from harness.stats.paired import Difference
 from harness.store.reader import Run
+from harness.util.display import Displayed
 from harness.util.progress import Progress, silent
 from harness.util.record import Record
 
 
-class RoundDifference(Difference):
-    round: int
+class RoundDifference(InRounds, Difference):
+    """The difference in one round, or in a bin of them."""
 
 
 class MetricDifference(Difference):
     signature: str
     drift: Difference | None
     by_round: list[RoundDifference]
+    rounds: list[RoundDifference] = Field(default_factory=list, exclude_if=lambda bins: not bins)
+    """For runs too long to tabulate round by round, the curve in bins that span them."""
+    qualifier: str = ""
 
 
 class ChangedTurn(Record):
@@ -51,7 +57,7 @@ class ChangedTurn(Record):
     responses: tuple[str | None, str | None]
 
 
-class Comparison(Record):
+class Comparison(Record, Displayed):
     task: str
     models: tuple[str, str]
     dialogues: int
@@ -142,16 +148,26 @@ def _common_metrics(a: Run, b: Run, notes: list[str]) -> list[str]:
 def _compare_metric(a: Run, b: Run, quantity: Quantity, layout: Layout) -> MetricDifference:
     """The difference overall, in drift and by round. Raises `Incomparable` if there is none."""
     first, second = (Series.of(run, quantity, layout) for run in (a, b))
-    found, drift, by_round = pair(quantity, first, second), None, []
+    found, drift = pair(quantity, first, second), None
     if not quantity.counts_broken:
         with suppress(Incomparable):
             drift = pair(quantity._replace(drift=True), first, second)
-    for number in np.unique(layout.rounds).tolist():
-        with suppress(Incomparable):
-            change = pair(quantity, first, second, layout.rounds == number)
-            by_round.append(RoundDifference(round=number, **vars(change)))
-    signature = a.results.metrics[quantity.base].signature
-    return MetricDifference(**vars(found), signature=signature, drift=drift, by_round=by_round)
+
+    def curve(points: int) -> Iterator[RoundDifference]:
+        for start, last, inside in layout.bins(points):
+            with suppress(Incomparable):
+                change = pair(quantity, first, second, inside)
+                yield RoundDifference(round=start, last=last, **vars(change))
+
+    result, end = a.results.metrics[quantity.base], int(layout.rounds.max())
+    return MetricDifference(
+        **vars(found),
+        signature=result.signature,
+        qualifier=result.qualifier,
+        drift=drift,
+        by_round=list(curve(end)),
+        rounds=list(curve(TABLE_ROUNDS)) if end > TABLE_ROUNDS else [],
+    )
 
 
 def _most_changed(

@@ -14,6 +14,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Markup, and what GitHub would turn into a link, an emoji or a formula.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 _MENTION = re.compile(r"@(?=\w*[a-zA-Z])")
+_LEFT, _RIGHT = 'style="text-align: left; white-space: pre-wrap"', 'style="text-align: right"'
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {
@@ -51,6 +52,19 @@ class Table(Record):
         rule = ["---" if index < labels else "---:" for index in range(len(self.columns))]
         head, *body = (map(markdown_text, cells) for cells in (self.columns, *self.rows))
         return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
+
+    def to_html(self, labels: int = 1) -> str:
+        """Return a table for a notebook, under the title and the note."""
+
+        def line(tag: str, cells: list[str]) -> str:
+            styles = (_LEFT if index < labels else _RIGHT for index in range(len(cells)))
+            found = zip(styles, map(html.escape, cells), strict=True)
+            return f"<tr>{''.join(f'<{tag} {style}>{text}</{tag}>' for style, text in found)}</tr>"
+
+        title, note = html.escape(self.title), html.escape(self.note)
+        heading = f"<p><b>{title}</b>{note and f'<br>{note}'}</p>" if title else ""
+        head, body = line("th", self.columns), "".join(line("td", row) for row in self.rows)
+        return f"{heading}<table><thead>{head}</thead><tbody>{body}</tbody></table>"
 
     def to_latex(self, labels: int = 1) -> str:
         """Return a booktabs float, with the title and the note as its caption."""

@@ -14,8 +14,19 @@ class Estimate(Record):
     high: float | None = None
 
 
-class RoundEstimate(Estimate):
+class InRounds(Record):
+    """The place of a figure on a curve: one round, or a bin of them."""
+
     round: int
+    last: int | None = Field(default=None, exclude_if=lambda last: last is None)
+    """In a bin of several rounds, the last. `round` is then the first."""
+
+    @property
+    def span(self) -> range:
+        return range(self.round, (self.last or self.round) + 1)
+
+
+class RoundEstimate(InRounds, Estimate):
     turns: int
 
 
@@ -23,5 +34,7 @@ class Summary(Estimate):
     turns: int
     """How many turns the value rests on."""
     by_round: list[RoundEstimate] = Field(default_factory=list)
+    rounds: list[RoundEstimate] = Field(default_factory=list, exclude_if=lambda bins: not bins)
+    """For a run too long to tabulate round by round, the curve in bins that span it."""
     drift: Estimate | None = None
     """The slope per round within dialogues; on a log scale, that of the value's logarithm."""

@@ -11,8 +11,14 @@ MISSING = "-"
 _MOST_EXTRA_DECIMALS = 5
 
 
-def label(name: str, metric: Metric) -> str:
-    return f"{name} (%)" if metric.percent else name
+def label(name: str, metric: Metric, qualifier: str = "") -> str:
+    """A value's name with its unit, and with its qualifier, such as "exact checks only"."""
+    text = f"{name} (%)" if metric.percent else name
+    return f"{text}, {qualifier}" if qualifier else text
+
+
+def format_rounds(span: range) -> str:
+    return f"{span[0]} to {span[-1]}" if len(span) > 1 else str(span[0])
 
 
 def decimals(metric: Metric) -> int:

@@ -1,12 +1,16 @@
 """Where each sample stands in a run, and which dialogues count as independent evidence."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.dialogue import RoundKey
 from harness.metric.tally import Ints
+
+TABLE_ROUNDS = 10
+"""The most rows of a table by round. A longer run is shown in bins."""
 
 
 class Layout(NamedTuple):
@@ -31,6 +35,18 @@ class Layout(NamedTuple):
         clusters = np.zeros(self.dialogues.max(initial=-1) + 1, np.int64)
         clusters[self.dialogues] = self.clusters
         return clusters
+
+    def bins(self, most: int) -> Iterator[tuple[int, int | None, NDArray[np.bool_]]]:
+        """Split the rounds into at most `most` equal bins that span the run.
+
+        Yields each bin's first round, its last if that is another, and a mask of its samples.
+        """
+        end = int(self.rounds.max())
+        width = -(-end // most)
+        for first in range(1, end + 1, width):
+            last = min(first + width - 1, end)
+            inside = (first <= self.rounds) & (self.rounds <= last)
+            yield first, last if last > first else None, inside
 
 
 def find_clusters(*labelings: Sequence[Hashable | None]) -> Ints:

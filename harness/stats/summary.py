@@ -1,13 +1,14 @@
 """From a tally to what a run reports: the value, the curve by round, and the drift."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.errors import InputError
 from harness.metric import Metric
 from harness.metric.tally import Tally, ratio, sum_by
 from harness.stats.estimate import RoundEstimate, Summary
 from harness.stats.interval import estimate, slope
-from harness.stats.layout import Layout
+from harness.stats.layout import TABLE_ROUNDS, Layout
 
 _ROUNDING = 1e-6
 
@@ -21,20 +22,24 @@ def summarise(
     stats = tally.shares(layout.clusters)[1]
     _require_bounds(float(metric.reduce(stats.total)), metric)
     slopes = dialogue_slopes(tally, layout, metric)
+    end = int(layout.rounds.max())
+    by_round = _curve(tally, layout, metric, end) if by_round is None else by_round
+    is_long = by_round and end > TABLE_ROUNDS
     return Summary(
         **vars(estimate(stats, metric)),
         turns=len(tally.turns),
-        by_round=_curve(tally, layout, metric) if by_round is None else by_round,
+        by_round=by_round,
+        rounds=_curve(tally, layout, metric, TABLE_ROUNDS) if is_long else [],
         drift=slope(slopes.shares(layout.clusters)[1]) if len(slopes.turns) else None,
     )
 
 
-def _curve(tally: Tally, layout: Layout, metric: Metric) -> list[RoundEstimate]:
+def _curve(tally: Tally, layout: Layout, metric: Metric, points: int) -> list[RoundEstimate]:
     curve = []
-    for number in np.unique(layout.rounds[tally.turns]).tolist():
-        turns = tally.select(layout.rounds == number)
-        point = estimate(turns.shares(layout.clusters)[1], metric)
-        curve.append(RoundEstimate(round=number, turns=len(turns.turns), **vars(point)))
+    for first, last, inside in layout.bins(points):
+        if count := int(inside[tally.turns].sum()):
+            point = estimate(tally.select(inside).shares(layout.clusters)[1], metric)
+            curve.append(RoundEstimate(round=first, last=last, turns=count, **vars(point)))
     return curve
 
 
@@ -48,6 +53,14 @@ def _require_bounds(value: float, metric: Metric) -> None:
         )
 
 
+def is_fatal(tally: Tally, metric: Metric) -> NDArray[np.bool_]:
+    """Whether each of the tally's turns is at the metric's `fatal` value or worse."""
+    values = metric.reduce(tally.rows)
+    if metric.fatal is None:
+        return np.zeros(len(values), np.bool_)
+    return values <= metric.fatal if metric.higher_is_better else values >= metric.fatal
+
+
 def broken(tally: Tally, layout: Layout, metric: Metric) -> Tally:
     """A row for each dialogue: whether it has a turn at the metric's `fatal` value or worse.
 
@@ -58,9 +71,9 @@ def broken(tally: Tally, layout: Layout, metric: Metric) -> Tally:
     _, first, dialogue = np.unique(
         layout.dialogues[tally.turns], return_index=True, return_inverse=True
     )
-    values = metric.reduce(tally.rows)
-    fatal = values <= metric.fatal if metric.higher_is_better else values >= metric.fatal
-    rows = np.column_stack([np.bincount(dialogue, fatal) > 0, np.ones(len(first))])
+    rows = np.column_stack(
+        [np.bincount(dialogue, is_fatal(tally, metric)) > 0, np.ones(len(first))]
+    )
     return Tally(tally.turns[first], rows)
 
 

@@ -6,6 +6,7 @@ from harness.metric.violation import RuleLimit
 from harness.provider import Usage
 from harness.stats.estimate import Summary
 from harness.task import Origin
+from harness.util.display import Displayed
 from harness.util.record import Record
 
 MIN_COVERAGE = 0.95
@@ -23,11 +24,12 @@ class MetricResult(Summary):
     qualifier: str = ""
     notes: list[str] = Field(default_factory=list)
     priority: int | None = None
+    applies: bool = True
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def coverage(self) -> float:
-        return self.turns / (self.turns + self.unscored) if self.turns else 0.0
+        return self.turns / (self.turns + self.unscored) if self.turns else float(not self.applies)
 
 
 class ReplacedResult(MetricResult):
@@ -37,7 +39,7 @@ class ReplacedResult(MetricResult):
     usage: Usage | None = None
 
 
-class Results(Record):
+class Results(Record, Displayed):
     task: str
     model: str
     dialogues: int

@@ -15,6 +15,10 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def spreadsheet_text(text: str) -> str:
     """Text for a CSV cell, with an apostrophe where a spreadsheet would see a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA) else text

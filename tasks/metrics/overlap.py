@@ -133,7 +133,9 @@ BLEU1 = Metric(
     percent=False,
 )
 BLEU2 = Metric(
-    "The same over words and word pairs", partial(_prepare_sentence_bleu, 2), percent=False
+    "Smoothed sentence BLEU over words and word pairs, averaged over turns",
+    partial(_prepare_sentence_bleu, 2),
+    percent=False,
 )
 SACREBLEU = Metric(
     "sacreBLEU's corpus BLEU, lower-cased, from 0 to 100",

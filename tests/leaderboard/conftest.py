@@ -7,6 +7,7 @@ from benchmarks.leaderboard import chromium
 from harness.metric import Measure, Measurement
 from harness.metric.tally import Tally
 from harness.plugins import registry
+from tests.leaderboard.marked import CHECKS
 
 
 class Rater:
@@ -47,6 +48,12 @@ def scorers(register):
     for name in details:
         register(registry.METRICS, name, replace(registry.METRICS.get(name), prepare=measure(name)))
     return "f1,consistency,c_score,judge"
+
+
+@pytest.fixture
+def checks(register):
+    for name, metric in CHECKS.items():
+        register(registry.METRICS, name, metric)
 
 
 @pytest.fixture(scope="module")

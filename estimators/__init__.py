@@ -1,1 +1,1 @@
-"""Learned scorers: the consistency estimator, and the NLI model behind the C-score."""
+"""Learned scorers: the contradiction check, the grader, the C-score and the estimator."""

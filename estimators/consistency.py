@@ -4,9 +4,9 @@ import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING
 
 from harness.classifier import ClassifierOptions, ClassifierType, Contrast, SupportsEstimator
 from harness.data.files import read_text
@@ -24,11 +24,9 @@ from harness.util.record import Record
 
 from . import trained
 from .contrasts import LABELS, contrast_examples
+from .lazy import LazyClassifier
 from .options import ScorerOptions
 from .spec import TrainingSpec
-
-if TYPE_CHECKING:
-    from .predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -70,13 +68,11 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
         sets += [other.load(options, "test") for other in kin]
     dialogues = _distinct(sets, without=held_out)
     taught, count = list(dialogues.values()), options.negatives
-    examples = list(contrast_examples(contrast, taught, count, Random(schedule.seed)))
+    copies = options.protocol != "paper"
+    draw = partial(contrast_examples, contrast, copies=copies)
+    examples = list(draw(taught, count, Random(schedule.seed)))
     # The held-out examples do not depend on --seed, so that two trainings can be compared.
-    valid = list(
-        contrast_examples(
-            contrast, held_out.dialogues, count, Random(0), options.validation_turns, taught
-        )
-    )
+    valid = list(draw(held_out.dialogues, count, Random(0), options.validation_turns, taught))
     if not (examples and valid):
         part = "held-out" if examples else "training"
         raise InputError(
@@ -95,7 +91,8 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
         train=examples,
         valid=valid,
         variant=_variant(options.sample, with_tests),
-        settings={"negatives": count, "with_tests": with_tests, "origin": sets[0].origin},
+        settings={"negatives": count, "with_tests": with_tests, "origin": sets[0].origin}
+        | ({"copies": True} if copies else {}),
         files={_SEEN: seen.model_dump_json()},
     )
     from . import trainer
@@ -128,7 +125,7 @@ def find(job: Job, options: ScoringOptions) -> Checkpoint:
     return found
 
 
-def open_estimator(folder: str, options: ScoringOptions) -> "Predictor":
+def open_estimator(folder: str, options: ScoringOptions) -> LazyClassifier:
     return trained.load(trained.verified(folder, NAME, _NOUN), options)
 
 

@@ -6,9 +6,11 @@ from random import Random
 from harness.classifier import Contrast
 from harness.dialogue import Dialogue, Round
 
+from .sentences import sentences
 from .spec import LabelledPassage
 
 INCONSISTENT, CONSISTENT = LABELS = ("inconsistent", "consistent")
+_COPIED_SHARE = 0.4
 
 
 def contrast_examples(
@@ -18,8 +20,13 @@ def contrast_examples(
     random: Random,
     most_turns: int | None = None,
     reserve: Sequence[Dialogue] = (),
+    copies: bool = False,
 ) -> Iterator[LabelledPassage]:
-    """Yield each real reply and its negatives, which `reserve` lends if `dialogues` hold none."""
+    """Yield each real reply and its negatives, which `reserve` lends if `dialogues` hold none.
+
+    With `copies`, some of the task's negatives give way to recited, parroted and repeated lines.
+    Without them an estimator learns that whatever shares words with its context is in character.
+    """
     offers = [contrast.negatives(dialogues), contrast.negatives(reserve)]
     rounds = [(n, r) for n, d in enumerate(dialogues) for r in d.rounds() if r.reference]
     if most_turns and most_turns < len(rounds):
@@ -28,11 +35,33 @@ def contrast_examples(
         drawn = (_take(offer(round_, negatives, random), negatives, round_) for offer in offers)
         # A context that only ever came with its real reply would give the answer away.
         if wrong := next(filter(None, drawn), None):
+            if copies:
+                copied = _copies(round_, random.choice(dialogues), negatives, random)
+                wrong = list(dict.fromkeys([*copied, *random.sample(wrong, len(wrong))]))[
+                    :negatives
+                ]
             context = contrast.context(round_)
             yield LabelledPassage(context._replace(second=round_.reference), CONSISTENT, source)
             yield from (
                 LabelledPassage(context._replace(second=w), INCONSISTENT, source) for w in wrong
             )
+
+
+def _copies(round_: Round, other: Dialogue, negatives: int, random: Random) -> list[str]:
+    """Lines from the round's own sheet and history, and from the sheet of an `other` dialogue."""
+    sheet = sentences(round_.dialogue.sheet)
+    recent = round_.dialogue.turns[max(0, round_.position - 2) : round_.position]
+    kinds = [
+        sheet,
+        [" ".join(sheet[start : start + random.randint(1, 5)]) for start in range(len(sheet))],
+        sentences(other.sheet),
+        [round_.query],
+        [turn.text for turn in recent if turn.speaker == "agent"],
+    ]
+    real = {"", (round_.reference or "").casefold()}
+    lines = [line for k in kinds if k and (line := random.choice(k)).casefold() not in real]
+    count = sum(random.random() < _COPIED_SHARE for _ in range(negatives))
+    return random.sample(lines, min(count, len(lines)))
 
 
 def _take(offered: Iterable[str], count: int, round_: Round) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.classifier import ClassifierOptions, ClassifierType, Passage
 from harness.data.corpus import Corpus, Official, Source
@@ -17,10 +16,8 @@ from harness.training.schedule import Schedule
 from harness.util.progress import Progress
 
 from . import trained
+from .lazy import LazyClassifier
 from .spec import LabelledPassage, TrainingSpec
-
-if TYPE_CHECKING:
-    from .predictor import Predictor
 
 NAME = "counterfactual"
 LABELS = ("factual", NAME)
@@ -67,7 +64,7 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
     return trainer.train(spec, options, progress)
 
 
-def open_detector(name: str, options: ScoringOptions) -> "Predictor":
+def open_detector(name: str, options: ScoringOptions) -> LazyClassifier:
     return trained.load(trained.verified(name, NAME, "detector"), options)
 
 

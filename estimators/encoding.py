@@ -12,11 +12,14 @@ Row = dict[str, list[int]]
 class PassageEncoder:
     """Tokenises and pads passages for one model, within its window."""
 
-    def __init__(self, tokenizer: Any, model: Any, max_length: int | None = None) -> None:
+    def __init__(self, tokenizer: Any, model: Any = None, max_length: int | None = None) -> None:
+        """Without the model, the window is the one that was saved with the tokenizer."""
         if tokenizer.pad_token is None:
-            raise InputError(f"{model.name_or_path} is not an encoder: it has no padding token.")
+            raise InputError(
+                f"{tokenizer.name_or_path} is not an encoder: it has no pad token."
+            )
         self.tokenizer = tokenizer
-        limits = (max_length, tokenizer.model_max_length, _positions(model))
+        limits = (max_length, tokenizer.model_max_length, model and _positions(model))
         self.max_length: int = min(limit for limit in limits if limit and limit > 0)
 
     def encode(self, passages: Sequence[Passage]) -> list[Row | None]:
@@ -32,6 +35,10 @@ class PassageEncoder:
             dropped += 1
         return rows
 
+    def encode_start(self, texts: Sequence[str]) -> list[Row]:
+        """Tokenise as much of each text as fits."""
+        return self._rows(texts, truncation=True, max_length=self.max_length)
+
     def fits(self, passage: Passage) -> bool:
         least = len(passage.spare)
         # Tokenising a million examples would take minutes, and few are anywhere near the limit.
@@ -46,8 +53,11 @@ class PassageEncoder:
         texts = [
             p.first(dropped) if p.second is None else (p.first(dropped), p.second) for p in passages
         ]
+        return self._rows(texts)
+
+    def _rows(self, texts: Sequence[str | tuple[str, str]], **options: Any) -> list[Row]:
         # A "[SEP]" in a reply is text, and must not become the marker.
-        columns = self.tokenizer(texts, split_special_tokens=True, verbose=False)
+        columns = self.tokenizer(texts, split_special_tokens=True, verbose=False, **options)
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

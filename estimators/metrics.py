@@ -1,22 +1,17 @@
-"""The `consistency` and `c_score` metrics."""
+"""The `consistency`, `c_score` and `contradiction` metrics."""
 
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
-from harness.classifier import Passage, Probabilities, likeliest
-from harness.data.pairs import CONTRADICTION, ENTAILMENT
-from harness.dialogue import Round
 from harness.errors import InputError
 from harness.metric import Case, Measure, Measurement, Metric, Verdict
-from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
 from harness.store.results import MIN_COVERAGE
 
-from . import consistency, nli, trained
+from . import c_score, consistency, contradiction, trained
 from .contrasts import CONSISTENT
 from .options import ScorerOptions
 from .quality import Quality
@@ -26,18 +21,24 @@ log = logging.getLogger(__name__)
 
 _WEAK_AUC = 0.7
 _ENOUGH_EXAMPLES = 200
+_TRAINED_OTHERWISE = {
+    "default": "This estimator never saw recited lines, so it may rank a bot that recites its "
+    "persona above people. To mend that, train it again with --overwrite.",
+    "paper": "Unlike the paper's, this estimator also learned from recited lines. For one that "
+    "did not, train it with --protocol paper.",
+}
 
 
 def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
     context = consistency.contrast_of(job.name, job.task).context
     checkpoint = consistency.find(job, options)
     estimator = trained.load(checkpoint, options)
-    rounds = job.dataset.rounds
-    fitting = sum(estimator.encoder.fits(context(r)._replace(second="")) for r in rounds)
+    rounds, encoder = job.dataset.rounds, trained.encoder(estimator)
+    fitting = sum(encoder.fits(context(r)._replace(second="")) for r in rounds)
     if fitting < MIN_COVERAGE * len(rounds):
         raise InputError(
             f"the persona or instruction alone is over the estimator's "
-            f"{estimator.encoder.max_length} tokens in {len(rounds) - fitting} of {len(rounds)} "
+            f"{encoder.max_length} tokens in {len(rounds) - fitting} of {len(rounds)} "
             "turns. Train one with a higher --max-length and a --base that takes longer input."
         )
     recipe, quality = checkpoint.manifest.recipe, Quality.of(checkpoint)
@@ -69,9 +70,12 @@ def _prepare_consistency(job: Job, options: ScoringOptions) -> Measure:
         "brier": quality.brier.value,
         "calibration_error": quality.calibration_error,
     }
+    paper, copies = options.protocol == "paper", "copies" in recipe.settings
+    notes = [_TRAINED_OTHERWISE[options.protocol]] if paper == copies else []
 
     def compute(cases: Sequence[Case]) -> Measurement:
-        return scorer.measure(cases, len(cases), estimator=about, seen_in_training=seen)
+        found = scorer.measure(cases, estimator=about, seen_in_training=seen)
+        return replace(found, notes=notes)
 
     return Measure(scorer.signature, compute, scorer)
 
@@ -82,52 +86,6 @@ def _is_shown_weak(quality: Quality) -> bool:
     return quality.examples >= _ENOUGH_EXAMPLES and high is not None and high < _WEAK_AUC
 
 
-def _prepare_c_score(job: Job, options: ScoringOptions) -> Measure:
-    if not any(map(_persona, job.dataset.rounds)):
-        raise InputError("it needs the agent's persona, and the data has none.")
-    model = nli.open_nli(ScorerOptions.of(options).nli or nli.DEFAULT, options)
-    signature = f"c_score|{model.signature}|premise:reply|v:1"
-    scorer = ClassifierScorer(signature, model, _nli_pairs, _count_relations)
-
-    def compute(cases: Sequence[Case]) -> Measurement:
-        found = scorer.measure(cases, sum(bool(_persona(r)) for r, _ in cases), nli=model.name)
-        verdicts = (sample.verdict(scorer.key) for _, sample in cases)
-        rate = Tally.of_scores(
-            None if v.value is None else bool(v.evidence["contradicted"]) for v in verdicts
-        )
-        return replace(found, parts={**found.parts, "contradiction_rate": rate})
-
-    return Measure(signature, compute, scorer)
-
-
-def _nli_pairs(round_: Round, reply: str) -> list[Passage] | None:
-    if not (sentences := _persona(round_)):
-        return None
-    # Silence asserts nothing, but a model that never saw an empty premise might say otherwise.
-    return [Passage((reply,), sentence) for sentence in sentences if reply.strip()]
-
-
-def _count_relations(answers: list[tuple[Passage, Probabilities]]) -> Verdict:
-    calls = [(passage.second, likeliest(found)) for passage, found in answers]
-    entailed = [sentence for sentence, call in calls if call == ENTAILMENT]
-    contradicted = [sentence for sentence, call in calls if call == CONTRADICTION]
-    score = len(entailed) - len(contradicted)
-    return Verdict(score, evidence={"entailed": entailed, "contradicted": contradicted})
-
-
-def _persona(round_: Round) -> Sequence[str]:
-    """The persona's sentences. One in one piece is a paragraph, and a list is already split."""
-    pieces = [piece for piece in round_.dialogue.brief.persona if piece]
-    return _sentences(pieces[0]) if len(pieces) == 1 else pieces
-
-
-@cache
-def _sentences(paragraph: str) -> tuple[str, ...]:
-    from nltk.tokenize import PunktSentenceTokenizer
-
-    return tuple(PunktSentenceTokenizer().tokenize(paragraph))
-
-
 CONSISTENCY = Metric(
     "Probability that the reply is in character, by the task's trained estimator",
     _prepare_consistency,
@@ -135,24 +93,46 @@ CONSISTENCY = Metric(
     option="estimator",
     about_character=True,
     priority=50,
+    validity="It learns to tell real replies from others, and not from people's ratings. It sees "
+    "only the last four utterances.",
     in_simulations=True,
 )
 _CONTRADICTION_RATE = Metric(
     "Turns that contradict a persona sentence",
-    _prepare_c_score,
+    c_score.prepare,
     higher_is_better=False,
     scale="rate",
 )
 C_SCORE = Metric(
     "Persona sentences that the reply entails, less those it contradicts",
-    _prepare_c_score,
+    c_score.prepare,
     options=ScorerOptions,
-    option="nli",
     about_character=True,
     priority=-1,
+    validity="It rewards restating the persona, so a bot that only recites it beats people.",
     in_simulations=True,
     bounds=(-math.inf, math.inf),
     percent=False,
     decimals=3,
     parts={"contradiction_rate": _CONTRADICTION_RATE},
+)
+_PROBABILITY = Metric(
+    "How likely the check finds a contradiction. It ranks replies, and is not calibrated",
+    contradiction.prepare,
+    higher_is_better=False,
+)
+CONTRADICTION = Metric(
+    "Replies suspected of contradicting the character's sheet or an earlier reply",
+    contradiction.prepare,
+    options=ScorerOptions,
+    higher_is_better=False,
+    scale="rate",
+    gated=False,
+    about_character=True,
+    priority=25,
+    in_simulations=True,
+    parts={"probability": _PROBABILITY},
+    columns=("probability",),
+    validity="It marks 1% to 4% of faultless replies and finds blunt conflicts, but misses most "
+    "of the contradictions that people see in natural chats.",
 )

@@ -1,4 +1,4 @@
-"""The NLI model behind the C-score: how one is opened, and fine-tuned on Dialogue NLI."""
+"""The NLI model that the scorers use: how one is opened, and fine-tuned on Dialogue NLI."""
 
 import logging
 from itertools import islice
@@ -15,17 +15,20 @@ from harness.training.checkpoint import Checkpoint
 from harness.training.schedule import Schedule
 from harness.util.progress import Progress
 
+from .lazy import LazyClassifier
 from .options import ScorerOptions
 from .probe import probe
 from .spec import LabelledPassage, TrainingSpec
 
 if TYPE_CHECKING:
-    from .predictor import Predictor
+    from harness.local.files import ModelFiles
 
 log = logging.getLogger(__name__)
 
 NAME = "nli"
 DEFAULT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+TESTED = "728e0f1a72dba9ce"
+"""The fingerprint of the default model's files, which are known to load and to pass the probe."""
 THESIS = "ynie/albert-xxlarge-v2-snli_mnli_fever_anli_R1_R2_R3-nli"
 ALIASES = {"deberta": DEFAULT, "albert": THESIS}
 SCHEDULE = Schedule(learning_rate=3e-5, batch_size=32, epochs=1, warmup=500)
@@ -69,28 +72,37 @@ def train(task: str | None, options: ClassifierOptions, progress: Progress) -> C
 
 
 @loading()
-def open_nli(name: str, options: ScoringOptions) -> "Predictor":
-    """Load an NLI model. Its labels become the three `RELATIONS`, whatever it calls them."""
+def open_nli(name: str, options: ScoringOptions) -> LazyClassifier:
+    """Open an NLI model. Its labels become the three `RELATIONS`, whatever it calls them.
+
+    Any but the default is loaded for the probe, and freed again until it is needed.
+    """
     from harness.local.files import ModelFiles
-    from harness.local.loading import Loader
 
-    from .predictor import Predictor
-
-    files = ModelFiles(_locate(name))
+    files, chosen = ModelFiles(_locate(name)), ScorerOptions.of(options)
     if files.is_local and (checkpoint := Checkpoint(Path(files.name))).finished:
         checkpoint.verify()
-    own = Loader(files, trust_remote_code=False).config().id2label
-    given = ScorerOptions.of(options).nli_labels or (RELATIONS if files.name == THESIS else None)
-    labels = _labels(name, [own[index] for index in range(len(own))], given)
-    predictor = Predictor(files, options, labels)
+    model = LazyClassifier(files, options, RELATIONS)
+    given = chosen.nli_labels or (RELATIONS if files.name == THESIS else None)
+    labels, reason = list(RELATIONS), None
+    if given or model.fingerprint != TESTED:
+        model.labels = labels = _labels(name, _own_labels(files), given)
+        reason = probe(model.load())
     source, order = "local" if files.is_local else files.name, "".join(x[0] for x in labels)
-    predictor.signature = f"nli:{source}|{predictor.signature}|labels:{order}"
-    if reason := probe(predictor):
-        if not ScorerOptions.of(options).force_nli:
+    model.signature = f"nli:{source}|{model.signature}|labels:{order}"
+    if reason:
+        if not chosen.force_nli:
             raise InputError(f"{name} fails the NLI probe: {reason}. --force-nli uses it anyway.")
         log.warning("%s fails the NLI probe: %s.", name, reason)
-        predictor.signature += "|probe:failed"
-    return predictor
+        model.signature += "|probe:failed"
+    return model
+
+
+def _own_labels(files: "ModelFiles") -> list[str]:
+    from harness.local.loading import Loader
+
+    own = Loader(files, trust_remote_code=False).config().id2label
+    return [own[index] for index in range(len(own))]
 
 
 def _locate(name: str) -> str:

@@ -6,10 +6,13 @@ picture. They call most replies a contradiction of most personas, and their C-sc
 
 from collections import Counter
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from harness.classifier import Classifier, Passage, likeliest
+from harness.classifier import Passage, likeliest
 from harness.data.pairs import CONTRADICTION, ENTAILMENT, NEUTRAL
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
 
 
 class _Topic(NamedTuple):
@@ -51,7 +54,7 @@ _LEAST_RIGHT = 0.75
 _MOST_FALSE_CONTRADICTIONS = 1 / 3
 
 
-def probe(classifier: Classifier) -> str | None:
+def probe(classifier: "Predictor") -> str | None:
     """Why the model is not fit for the C-score, if it is not."""
     found = classifier.predict([Passage((reply,), sentence) for _, reply, sentence in PAIRS])
     totals = Counter(truth for truth, *_ in PAIRS)

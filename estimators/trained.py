@@ -1,14 +1,13 @@
-"""Opens a classifier that this package trained. Only `load` needs torch."""
+"""Opens a classifier that this package trained."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.errors import InputError, loading
 from harness.options import ScoringOptions
 from harness.training.checkpoint import Checkpoint
 
-if TYPE_CHECKING:
-    from .predictor import Predictor
+from .encoding import PassageEncoder
+from .lazy import LazyClassifier
 
 
 @loading()
@@ -22,9 +21,15 @@ def verified(folder: str | Path, kind: str, noun: str) -> Checkpoint:
 
 
 @loading()
-def load(checkpoint: Checkpoint, options: ScoringOptions) -> "Predictor":
+def load(checkpoint: Checkpoint, options: ScoringOptions) -> LazyClassifier:
     from harness.local.files import ModelFiles
 
-    from .predictor import Predictor
+    return LazyClassifier(ModelFiles(str(checkpoint.path)), options)
 
-    return Predictor(ModelFiles(str(checkpoint.path)), options)
+
+@loading()
+def encoder(classifier: LazyClassifier) -> PassageEncoder:
+    """The classifier's tokenizer and window, without its weights."""
+    from harness.local.loading import Loader
+
+    return PassageEncoder(Loader(classifier.files, trust_remote_code=False).tokenizer())

@@ -30,7 +30,8 @@ from harness.training.writer import CheckpointWriter, open_checkpoint
 from harness.util.progress import Progress
 
 from .encoding import PassageEncoder
-from .predictor import Predictor, fingerprint_model
+from .lazy import fingerprint_model
+from .predictor import Predictor
 from .quality import assess, write_report
 from .shortcuts import add_shortcuts
 from .spec import LabelledPassage, TrainingSpec

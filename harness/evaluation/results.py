@@ -55,6 +55,7 @@ def write_results(
             qualifier=found.qualifier,
             notes=list(found.notes),
             priority=found.priority,
+            applies=found.applies,
         )
         violations += [v.model_copy(update={"metric": name}) for v in found.violations]
         reviewed.update(found.reviewed)

@@ -98,6 +98,8 @@ class Measurement:
     """Sentences that a reader of the value needs, such as the check's false-alarm rate."""
     priority: int | None = None
     """Replaces the metric's own, where that depends on how it was measured."""
+    applies: bool = True
+    """False if no turn proved to be one that it can score. The run is complete all the same."""
 
     @classmethod
     def of(cls, verdicts: Sequence[Verdict], key: str, **details: Any) -> Self:

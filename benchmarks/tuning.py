@@ -13,17 +13,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch.nn.attention import sdpa_kernel
 
 from benchmarks.timing import best_of, header, row, timed
-from harness.adapters.engine.model_runner import KERNELS
 from harness.adapters.engine.tree import Tree
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.lora import add_adapters
 from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import TrainableBase
-from harness.local.device import choose_device
+from harness.local.device import choose_device, configure_kernels
 from harness.models.names import open_model, resolve
 from harness.options import DataOptions, LoadOptions
 from harness.plugins import registry
@@ -75,9 +73,9 @@ def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
         optimizer.zero_grad()
         value.item()
 
-    with sdpa_kernel(KERNELS):
-        step(examples if on_gpu else examples[:1])
-        seconds = best_of(args.repeats, lambda: step(examples))
+    configure_kernels()
+    step(examples if on_gpu else examples[:1])
+    seconds = best_of(args.repeats, lambda: step(examples))
     if on_gpu:
         return Step(seconds, tokens, torch.cuda.max_memory_allocated() / 1e9)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

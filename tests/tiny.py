@@ -47,7 +47,7 @@ def make_tokenizer(template=CHATML, adds_start=False):
     )
 
 
-def make_model(architecture="llama", seed=0, **overrides):
+def make_config(architecture="llama", **overrides):
     """Weights are large, so that outputs depend strongly on every position and mask."""
     settings = {
         "vocab_size": VOCABULARY,
@@ -63,11 +63,22 @@ def make_model(architecture="llama", seed=0, **overrides):
         "bos_token_id": 1,
         "eos_token_id": 2,
     } | overrides
-    config = AutoConfig.for_model(
+    return AutoConfig.for_model(
         architecture, **{name: value for name, value in settings.items() if value is not ...}
     )
+
+
+def build(auto, config, seed=0):
     torch.manual_seed(seed)
-    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    model = auto.from_config(config, attn_implementation="eager").eval()
+    for name, weight in model.named_parameters():
+        if name.endswith("A_log"):  # else a recurrent state would fade within a token or two
+            weight.data -= 5
+    return model
+
+
+def make_model(architecture="llama", seed=0, **overrides):
+    return build(AutoModelForCausalLM, make_config(architecture, **overrides), seed)
 
 
 def save_model(folder, architecture="llama", template=CHATML, adds_start=False, **overrides):

@@ -4,6 +4,8 @@ The cache has a row for each prefix group. A row holds the group's prompt tokens
 tokens of its replies, in whichever slots are free. Masks tell the replies apart.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch.nn.functional import pad
 
 from .attention import AttentionBlock, AttentionLayer, padded, prefers_fused
 from .model_runner import ModelRunner
+from .recurrence import Lineage, State
 from .tokens import tokens
 from .tree import Tree
 from .tree_attention import KeysAndValues, TreeSlice
@@ -18,15 +21,28 @@ from .tree_attention import KeysAndValues, TreeSlice
 _GROWTH = 64
 
 
-def probe(runner: ModelRunner) -> KeysAndValues:
-    """Return the keys and values of one token, which give the cache its shape."""
-    piece = TreeSlice(runner, Tree.of([tokens([0])]), range(1), keep_all=True)
+class Probe(NamedTuple):
+    """What one token leaves behind, which gives the cache its shape and its size."""
+
+    layers: KeysAndValues
+    state: State
+
+    @property
+    def slot_bytes(self) -> int:
+        return max(1, sum(tensor.nbytes for pair in self.layers.values() for tensor in pair))
+
+    @property
+    def state_slots(self) -> int:
+        """How many tokens' keys and values take as much memory as one recurrent state."""
+        return -(-sum(tensor.nbytes for tensor in self.state.values()) // self.slot_bytes)
+
+
+def probe(runner: ModelRunner) -> Probe:
+    layers: KeysAndValues = {}
+    piece = TreeSlice(runner, Tree.of([tokens([0])]), range(1), keep=[0])
+    piece.store = lambda layer, key, value: layers.update({layer: (key, value)})
     piece.run()
-    return piece.computed
-
-
-def size_of(states: KeysAndValues) -> int:
-    return sum(tensor.nbytes for pair in states.values() for tensor in pair)
+    return Probe(layers, piece.states.get(0, {}))
 
 
 class KVCache:
@@ -41,7 +57,7 @@ class KVCache:
             return like.new_zeros(num_rows, like.shape[0], 0, like.shape[2])
 
         self.num_rows, self.capacity, self._width = num_rows, capacity, 0
-        self._fused = prefers_fused(next(iter(example.values()))[0])
+        self._fused = all(prefers_fused(keys) for keys, _ in example.values())
         self.layers = {number: (empty(k), empty(v)) for number, (k, v) in example.items()}
 
     def reserve(self, used: int) -> int:
@@ -88,6 +104,7 @@ class CacheStep:
         places: np.ndarray,
         roles: np.ndarray,
         distances: np.ndarray,
+        lineage: Lineage,
         first: int = 0,
     ) -> None:
         """`counts` has the number of new tokens in each row, from row `first`."""
@@ -96,6 +113,7 @@ class CacheStep:
         # Rows with fewer tokens repeat their last one as padding.
         queries = sizes.cumsum(0) - sizes + np.minimum(offsets, sizes - 1)
         self.cache, self.roles, self.places = cache, runner.tensor(roles), runner.tensor(places)
+        self.lineage = lineage
         self.rows = slice(first, first + len(counts))
         self.padded_queries = runner.tensor(queries.ravel())
         self.real_queries = runner.tensor(np.flatnonzero(offsets < sizes))

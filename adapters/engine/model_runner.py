@@ -6,23 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
-from .attention import IMPLEMENTATION, AttentionMetadata
-
-TREE_ARCHITECTURES = frozenset(
-    {
-        "cohere", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama",
-        "mistral", "mixtral", "olmo2", "opt", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe",
-        "smollm3", "starcoder2",
-    }
-)  # fmt: skip
-"""Each is tested against a plain forward pass. A model that is not listed takes the plain path:
-ALiBi or recurrent state would give wrong numbers here, not an error."""
-
-# cuDNN's attention compiles a kernel for each new shape, and nearly every pass has one.
-KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+from .architectures import HYBRIDS, rescale, text_architecture, text_tower
+from .attention import IMPLEMENTATION, AttentionMetadata, adapt_layers
+from .mixers import follow_lineage
 
 
 class Sizes(NamedTuple):
@@ -42,23 +30,16 @@ _CPU = Sizes(run=64, gathered_keys=1024, logits=5 << 20, softmax=1 << 19)
 _GPU = Sizes(run=128, gathered_keys=1 << 16, logits=1 << 27, softmax=1 << 27)
 
 
-def takes_tree(model: PreTrainedModel) -> bool:
-    """Whether the model gives the right numbers on a prefix tree."""
-    config = model.config
-    built_in = type(model).__module__.startswith("transformers.models.")
-    return (
-        built_in
-        and config.model_type in TREE_ARCHITECTURES
-        and not getattr(config, "use_bidirectional_attention", False)
-        and not getattr(config, "reorder_and_upcast_attn", False)
-    )
-
-
 class ModelRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         """Switches `model` to the tree's attention, after which it runs only through this class."""
-        model.set_attn_implementation(IMPLEMENTATION)
         self.model, self.device = model, model.device
+        _, self.tower = text_tower(model)
+        self.tower.set_attn_implementation(IMPLEMENTATION)
+        adapt_layers(self.tower)
+        self.is_hybrid = text_architecture(model.config) in HYBRIDS
+        if self.is_hybrid:
+            follow_lineage(self.tower)
         self.sizes = _CPU if self.device.type == "cpu" else _GPU
 
     def tensor(self, array: np.ndarray) -> Tensor:
@@ -67,31 +48,21 @@ class ModelRunner:
     def hidden_states(
         self, ids: np.ndarray, positions: np.ndarray, attn_metadata: AttentionMetadata
     ) -> Tensor:
-        with sdpa_kernel(KERNELS):
-            output = self.model.base_model(
-                input_ids=self.tensor(ids).long()[None],
-                position_ids=self.tensor(positions).long()[None],
-                use_cache=False,
-                attn_metadata=attn_metadata,
-            )
+        position_ids = self.tensor(positions).long()[None]
+        output = self.tower(
+            input_ids=self.tensor(ids).long()[None],
+            position_ids=position_ids,
+            use_cache=False,
+            attn_metadata=attn_metadata,
+            attn_positions=position_ids[0],  # not every model passes `position_ids` down
+        )
         hidden: Tensor = output.last_hidden_state[0]
         return hidden
 
     def logits(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """Yield the logits of a few rows of `hidden` at a time, to bound their memory."""
         head: Any = self.model.get_output_embeddings()
-        step = max(16, self.sizes.logits // self.model.config.vocab_size // 16 * 16)
+        step = max(16, self.sizes.logits // self.tower.config.vocab_size // 16 * 16)
         for start in range(0, len(hidden), step):
             rows = slice(start, start + step)
-            yield rows, _rescale(head(hidden[rows]), self.model.config)
-
-
-def _rescale(logits: Tensor, config: PreTrainedConfig) -> Tensor:
-    """Apply what the listed architectures do to logits after the head."""
-    if config.model_type == "cohere":
-        logits = logits * config.logit_scale
-    elif config.model_type == "granite":
-        logits = logits / config.logits_scaling
-    elif cap := getattr(config, "final_logit_softcapping", None):
-        logits = torch.tanh(logits / cap) * cap
-    return logits
+            yield rows, rescale(head(hidden[rows]), self.model.config)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .recurrence import State
 from .sampling import Sampler
 from .tokens import Tokens, tokens
 from .tree_attention import KeysAndValues
@@ -37,6 +38,8 @@ class PrefixCache:
 
     tokens: Tokens = field(default_factory=lambda: tokens([]))
     states: KeysAndValues = field(default_factory=dict)
+    recurrent: State = field(default_factory=dict)
+    """A hybrid's state after `tokens`. It cannot be wound back, so all of them must be shared."""
 
 
 class GenerationRequest(NamedTuple):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from . import prefill
 from .attention import HIDDEN, padded
-from .kv_cache import CacheStep, KVCache, probe, size_of
+from .kv_cache import CacheStep, KVCache, probe
 from .model_runner import ModelRunner
+from .prefill import Prefill, from_prefix_cache, from_tree
+from .recurrence import OUTSIDE, Lineage
 from .requests import Budget, GenerationRequest, SamplingParams
 from .sequences import CacheRow, PrefixGroup, SequenceState, group_by_prefix
 from .tokens import Role, tokens
@@ -23,9 +24,12 @@ def generate(
 ) -> Iterator[tuple[int, list[int]]]:
     """Yield each prompt's reply, sizing the KV cache to the budget."""
     example = probe(runner)
-    slots = budget.cache_bytes // size_of(example)
+    slots = budget.cache_bytes // example.slot_bytes
+    # A hybrid's reply holds a state from its prefill on, and two while a step makes the next.
+    state_slots = 2 * example.state_slots
+    most = max(1, min(_MAX_NUM_SEQS, slots // 2 // state_slots)) if state_slots else len(prompts)
     alone = [bool(prompt.prefix_cache) for prompt in prompts]
-    found = group_by_prefix([prompt.tokens for prompt in prompts], alone)
+    found = group_by_prefix([prompt.tokens for prompt in prompts], alone, most)
     # Each sequence widens its whole row's attention, so run more only to fill a small batch.
     wanted = min(max(budget.tokens // 8 // len(found), _MIN_NUM_SEQS), _MAX_NUM_SEQS)
 
@@ -43,8 +47,9 @@ def generate(
         while groups and 2 * capacity(groups[0]) >= width:
             group = groups.popleft()
             wave.append((group, max_num_seqs(group)))
-        rows = min(len(wave), slots // width, budget.tokens // max(count for _, count in wave))
-        cache = KVCache(example, max(1, rows), width)
+        each = width + state_slots * max(len(group.members) for group, _ in wave)
+        rows = min(len(wave), slots // each, budget.tokens // max(count for _, count in wave))
+        cache = KVCache(example.layers, max(1, rows), width)
         yield from Scheduler(runner, cache, prompts, params, budget).run(wave)
         del cache  # before the next wave allocates its own
 
@@ -74,26 +79,19 @@ class Scheduler:
         """Prefill a free cache row for each group."""
         fresh, resumed = [], []
         for group, max_num_seqs in groups:
-            prompt = self.prompts[group.members[0]]
-            if prefill.cached_length(prompt):
-                resumed.append(group.members[0])
-            else:
-                fresh.append((group.members, max_num_seqs))
-        runner, cache, budget = self.runner, self.cache, self.budget.tokens
+            members = {index: Prefill.of(self.prompts[index]) for index in group.members}
+            (resumed if members[group.members[0]].known else fresh).append((members, max_num_seqs))
+        runner, cache, budget, first = self.runner, self.cache, self.budget.tokens, len(self.rows)
         if fresh:
-            texts = [[self.prompts[index].tokens for index in members] for members, _ in fresh]
-            filled = prefill.from_tree(runner, cache, len(self.rows), texts, budget)
-            for (members, max_num_seqs), slots in zip(fresh, filled, strict=True):
-                self._open_row(dict(zip(members, slots, strict=True)), max_num_seqs)
-        prompts = [self.prompts[index] for index in resumed]
-        prefill.from_prefix_cache(runner, cache, len(self.rows), prompts, budget)
-        for index, prompt in zip(resumed, prompts, strict=True):
-            self._open_row({index: np.arange(len(prompt.tokens) - 1)}, max_num_seqs=1)
+            from_tree(runner, cache, first, [list(group.values()) for group, _ in fresh], budget)
+        singles = [member for group, _ in resumed for member in group.values()]
+        from_prefix_cache(runner, cache, first + len(fresh), singles, budget)
+        for members, max_num_seqs in fresh + resumed:
+            self._open_row(members, max_num_seqs)
 
-    def _open_row(self, slots: dict[int, np.ndarray], max_num_seqs: int) -> None:
-        """`slots` has, for each of the row's prompts, where its tokens are."""
-        seqs = (SequenceState(i, self.prompts[i], slots[i], self.cache.capacity) for i in slots)
-        width = max(int(held.max(initial=-1)) for held in slots.values()) + 1
+    def _open_row(self, members: dict[int, Prefill], max_num_seqs: int) -> None:
+        seqs = (SequenceState(index, members[index], self.cache.capacity) for index in members)
+        width = max(int(member.slots.max(initial=-1)) for member in members.values()) + 1
         self.rows.append(CacheRow(width, max_num_seqs, deque(seqs)))
         self.rows[-1].schedule()
 
@@ -109,7 +107,11 @@ class Scheduler:
         seen = np.stack([seq.depths[:width] for seq in seqs])
         distances = np.where(seen == HIDDEN, seen, depths[:, None] - seen)
         counts = [len(row.running) for row in self.rows]
-        step = CacheStep(self.runner, self.cache, counts, places, roles, distances)
+        starts = {number: seq.state for number, seq in enumerate(seqs)}
+        lineage = Lineage(np.full(len(seqs), OUTSIDE), starts, starts, self.runner.device)
+        for number, seq in enumerate(seqs):
+            seq.state = lineage.kept[number]
+        step = CacheStep(self.runner, self.cache, counts, places, roles, distances, lineage)
 
         chosen = []
         for chunk, logits in self.runner.logits(self.runner.hidden_states(ids, positions, step)):
@@ -125,6 +127,9 @@ class Scheduler:
         prompt = self.prompts[seq.index]
         if prompt.prefix_cache:
             computed = np.concatenate([prompt.tokens, tokens(seq.reply[:-1], Role(seq.role))])
+            if self.runner.is_hybrid:
+                length, prompt.prefix_cache.recurrent = seq.checkpoint
+                computed = computed[:length]
             prompt.prefix_cache.states = self.cache.save(row, len(computed))
             prompt.prefix_cache.tokens = computed
 

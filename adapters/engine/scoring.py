@@ -9,13 +9,15 @@ from .model_runner import ModelRunner
 from .requests import Budget, Continuation, Score
 from .tokens import ids_of
 from .tree import Tree
-from .tree_attention import walk
+from .tree_attention import slices, tree_for
 
 
-def scoring_tree(items: Sequence[Continuation]) -> tuple[Tree, np.ndarray, np.ndarray]:
+def scoring_tree(
+    runner: ModelRunner, items: Sequence[Continuation]
+) -> tuple[Tree, np.ndarray, np.ndarray]:
     """Return the items' tree, and for each scored token the node that predicts it and its id."""
     # A last token predicts nothing, so it need not be computed.
-    tree = Tree.of([item.tokens[:-1] for item in items])
+    tree = tree_for(runner, [item.tokens[:-1] for item in items])
     nodes = np.concatenate([path[i.start - 1 :] for path, i in zip(tree.paths, items, strict=True)])
     return tree, nodes, ids_of(np.concatenate([item.tokens[item.start :] for item in items]))
 
@@ -24,14 +26,15 @@ def loglikelihoods(
     runner: ModelRunner, items: Sequence[Continuation], budget: Budget, greedy: bool
 ) -> Iterator[tuple[int, Score]]:
     """Yield each item's score as soon as all of its tokens are computed."""
-    tree, nodes, targets = scoring_tree(items)
+    tree, nodes, targets = scoring_tree(runner, items)
     waiting = np.array([item.length for item in items])
     owners = np.repeat(np.arange(len(items)), waiting)
     order = np.argsort(nodes, kind="stable")
     nodes, targets, owners = nodes[order], targets[order], owners[order]
 
     totals, is_greedy = np.zeros(len(items)), np.full(len(items), greedy)
-    for piece, hidden in walk(runner, tree, budget.tokens):
+    for piece in slices(runner, tree, budget.tokens):
+        hidden = piece.run()
         due = slice(*np.searchsorted(nodes, [piece.nodes.start, piece.nodes.stop]))
         if due.start == due.stop:
             continue

@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 
 from .attention import HIDDEN
-from .requests import GenerationRequest
+from .prefill import Prefill
 from .tokens import Tokens, common_prefix, ids_of, may_see, positions_of, prefix_order, roles_of
 
 
@@ -23,8 +23,10 @@ class PrefixGroup:
     longest: int
 
 
-def group_by_prefix(prompts: Sequence[Tokens], alone: Sequence[bool]) -> list[PrefixGroup]:
-    """Group the prompts by index. One that is marked `alone` makes a group by itself.
+def group_by_prefix(
+    prompts: Sequence[Tokens], alone: Sequence[bool], most: int
+) -> list[PrefixGroup]:
+    """Group the prompts by index, `most` to a group. One that is marked `alone` has its own.
 
     Each reply attends over all of its group's tokens, so a group must stay close to one chain.
     """
@@ -37,7 +39,8 @@ def group_by_prefix(prompts: Sequence[Tokens], alone: Sequence[bool]) -> list[Pr
             shared = common_prefix(previous, prompt)
             size, longest = group.size + len(prompt) - shared, max(group.longest, len(prompt))
             # Less sharing than this is a preamble, which the prefill computes once anyway.
-            if 4 * shared >= 3 * min(len(previous), len(prompt)) and 2 * size <= 3 * longest:
+            is_close = 4 * shared >= 3 * min(len(previous), len(prompt)) and 2 * size <= 3 * longest
+            if is_close and len(group.members) < most:
                 group.members.append(index)
                 group.size, group.longest = size, longest
                 continue
@@ -48,10 +51,12 @@ def group_by_prefix(prompts: Sequence[Tokens], alone: Sequence[bool]) -> list[Pr
 class SequenceState:
     """A reply that is being decoded. Its first step computes its prompt's last token."""
 
-    def __init__(
-        self, index: int, prompt: GenerationRequest, slots: np.ndarray, capacity: int
-    ) -> None:
-        """`slots` hold the rest of the prompt."""
+    def __init__(self, index: int, prefill: Prefill, capacity: int) -> None:
+        prompt, slots = prefill.prompt, prefill.slots
+        self.state = prefill.states[len(slots)]
+        kept = prefill.states[prefill.checkpoint] if prompt.prefix_cache else {}
+        self.checkpoint = prefill.checkpoint, kept
+        """How many tokens a hybrid's prefix cache will hold, and the state after them."""
         roles = roles_of(prompt.tokens)
         self.index, self.random = index, Random(prompt.seed)
         self.next_id, self.role = int(ids_of(prompt.tokens)[-1]), int(roles[-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,12 +28,35 @@ class Tree:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    @cached_property
+    def parents(self) -> Tokens:
+        """Each node's parent, or -1."""
+        parents = np.full(len(self), -1, np.int32)
+        for path in self.paths:
+            parents[path[1:]] = path[:-1]
+        return parents
+
+    @cached_property
+    def last_children(self) -> Tokens:
+        """Each node's last child, or -1."""
+        last = np.full(len(self) + 1, -1, np.int32)
+        np.maximum.at(last, self.parents, np.arange(len(self), dtype=np.int32))
+        return last[:-1]
+
+    def smallest_first(self) -> "Tree":
+        """Return this tree with each node's largest branch last, so few forks are open at once."""
+        nodes = np.arange(len(self))
+        ranks = ((self.ends - nodes) << 32 | nodes).astype(">i8")
+        order = sorted(range(len(self.paths)), key=lambda n: ranks[self.paths[n]].tobytes())
+        return Tree.of([self.tokens[path] for path in self.paths], order)
+
     @classmethod
-    def of(cls, sequences: Sequence[Tokens]) -> "Tree":
+    def of(cls, sequences: Sequence[Tokens], order: Sequence[int] = ()) -> "Tree":
+        """In `order`, if it is given, sequences with a common prefix must be neighbours."""
         ends = np.empty(sum(map(len, sequences)), np.int32)
         previous = path = ends[:0]
         paths, added, count = [path] * len(sequences), [], 0
-        for index in prefix_order(sequences):
+        for index in order or prefix_order(sequences):
             sequence = sequences[index]
             shared = common_prefix(previous, sequence)
             depths = np.arange(shared, len(sequence), dtype=np.int32)

@@ -1,6 +1,6 @@
 """Computes a tree a slice at a time, carrying over only the keys and values still needed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .attention import HIDDEN, AttentionBlock, AttentionLayer, padded
 from .model_runner import ModelRunner
+from .recurrence import OUTSIDE, Lineage, State
 from .tokens import Tokens, ids_of, may_see, roles_of
 from .tree import Tree
 
@@ -37,9 +38,9 @@ class TreeSlice:
         tree: Tree,
         nodes: range,
         before: "TreeSlice | None" = None,
-        keep_all: bool = False,
+        keep: Collection[int] = (),
     ) -> None:
-        """`before` is the preceding slice. `keep_all` leaves this one's keys in `computed`."""
+        """`before` is the preceding slice. A hybrid's states after the `keep` nodes are kept."""
         self.runner, self.tree, self.nodes = runner, tree, nodes
         self.roles = runner.tensor(roles_of(tree.tokens[nodes.start : nodes.stop]))
         self.past: KeysAndValues = before.carried if before else {}
@@ -49,9 +50,23 @@ class TreeSlice:
         self.open_nodes: Tokens = self._key_nodes[still_open]
         self._carry = runner.tensor(still_open[None])
         self.carried: KeysAndValues = {}
-        self.computed: KeysAndValues = {}
-        self._keep_all = keep_all
+        self.store: Callable[[int, Tensor, Tensor], None] | None = None
+        """If it is set, it is given each layer's number, keys and values."""
         self._spans = list(self._plan())
+        self.states: dict[int, State] = {}
+        """Once the slice has run, the states after `keep` and the nodes that later ones follow."""
+        if runner.is_hybrid:
+            self.lineage = self._trace(before.states if before else {}, keep)
+
+    def _trace(self, earlier: dict[int, State], keep: Collection[int]) -> Lineage:
+        tree, start, stop = self.tree, self.nodes.start, self.nodes.stop
+        parents = tree.parents[start:stop]
+        starts = {int(n): earlier.get(parents[n], {}) for n in np.flatnonzero(parents < start)}
+        kept = [n - start for n in self.nodes if n in keep or tree.last_children[n] >= stop]
+        lineage = Lineage(np.maximum(parents - start, OUTSIDE), starts, kept, self.runner.device)
+        self.states = {n: state for n, state in earlier.items() if tree.last_children[n] >= stop}
+        self.states |= {start + token: state for token, state in lineage.kept.items()}
+        return lineage
 
     def run(self) -> Tensor:
         """Run the forward pass, and return the last hidden state of each node."""
@@ -60,8 +75,8 @@ class TreeSlice:
         return self.runner.hidden_states(ids, positions, self)
 
     def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        if self._keep_all:
-            self.computed[layer.number] = key, value
+        if self.store:
+            self.store(layer.number, key, value)
         if past := self.past.pop(layer.number, None):
             key, value = torch.cat([past[0], key], dim=1), torch.cat([past[1], value], dim=1)
         else:
@@ -107,15 +122,21 @@ class TreeSlice:
         return _Span(stop - start, tensor(gather), AttentionBlock(tensor(distances)))
 
 
-def walk(
-    runner: ModelRunner, tree: Tree, budget: int, keep_all: bool = False
-) -> Iterator[tuple[TreeSlice, Tensor]]:
-    """Compute the tree in slices of `budget` nodes, and yield each with its hidden states."""
+def tree_for(runner: ModelRunner, sequences: Sequence[Tokens]) -> Tree:
+    """Return the sequences' tree. A hybrid holds a state for each open fork, so it gets few."""
+    tree = Tree.of(sequences)
+    return tree.smallest_first() if runner.is_hybrid else tree
+
+
+def slices(
+    runner: ModelRunner, tree: Tree, budget: int, keep: Collection[int] = ()
+) -> Iterator[TreeSlice]:
+    """Yield the tree in slices of `budget` nodes. Each must be run before the next is taken."""
     current = None
     for start in range(0, len(tree), budget):
         nodes = range(start, min(start + budget, len(tree)))
-        current = TreeSlice(runner, tree, nodes, current, keep_all)
-        yield current, current.run()
+        current = TreeSlice(runner, tree, nodes, current, keep)
+        yield current
 
 
 def _gather(states: Tensor, index: Tensor) -> Tensor:

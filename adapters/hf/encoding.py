@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from harness.provider import LikelihoodRequest
 from ..engine import Continuation, Tokens, tokens
 from ..engine.tokens import common_prefix
 from .chat import ChatFormat
+
+_USUAL_TURNS = 64
+"""A history of up to this many turns is first tried whole."""
 
 
 class Encoded(NamedTuple):
@@ -36,6 +40,7 @@ class PromptEncoder:
         request, replies = item
         history = request.history
 
+        @cache
         def attempt(dropped: int) -> Encoded:
             return self.encode(request.instruction, history[dropped:], replies, dropped > 0)
 
@@ -43,15 +48,29 @@ class PromptEncoder:
             scored = (len(continuation.tokens) for continuation in encoded.continuations)
             return max([len(encoded.prompt) + max_new_tokens, *scored])
 
-        encoded = attempt(0)
-        if length(encoded) > self.window:
+        def fits(dropped: int) -> bool:
+            return length(attempt(dropped)) <= self.window
+
+        def overflow() -> int | None:
+            """A number of turns that is too few to drop, or None if they all fit.
+
+            The search starts from the end, so that turns far beyond the window are never laid out.
+            """
+            kept = _USUAL_TURNS
+            while fits(dropped := max(0, len(history) - kept)):
+                if not dropped:
+                    return None
+                kept *= 2
+            return dropped
+
+        fewest = 0
+        if overflow() is not None:
             spare = self.window - len(attempt(max(0, len(history) - 1)).prompt)
             if spare >= self.window // 4:
                 max_new_tokens = min(max_new_tokens, spare)
-            fewest = bisect_left(
-                range(len(history)), True, key=lambda n: length(attempt(n)) <= self.window
-            )
-            encoded = attempt(fewest)
+            if (too_few := overflow()) is not None:
+                fewest = bisect_left(range(len(history)), True, lo=too_few + 1, key=fits)
+        encoded = attempt(min(fewest, len(history)))
         self._require_room(request, len(encoded.prompt), length(encoded) - len(encoded.prompt))
         return encoded
 

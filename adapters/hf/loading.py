@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
+from transformers import BitsAndBytesConfig
 
 from harness.data.files import read_text
 from harness.errors import InputError
@@ -80,7 +80,13 @@ class Pretrained:
         return model
 
     def _auto_class(self) -> Any:
-        return AutoModelForSeq2SeqLM if self.config.is_encoder_decoder else AutoModelForCausalLM
+        if self.config.is_encoder_decoder:
+            return transformers.AutoModelForSeq2SeqLM
+        kind = type(self.config)
+        is_causal = kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if not is_causal and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return transformers.AutoModelForImageTextToText
+        return transformers.AutoModelForCausalLM
 
 
 def load_end_ids(loader: Loader, config: Any) -> list[int]:
@@ -88,7 +94,8 @@ def load_end_ids(loader: Loader, config: Any) -> list[int]:
     with loader.loading("generation settings"):
         path = loader.files.find("generation_config.json")
         named = json.loads(read_text(path)).get("eos_token_id") if path else None
-    found = [named, getattr(config, "eos_token_id", None)]
+    parts = config, config.get_text_config(decoder=True)
+    found = [named, *(getattr(part, "eos_token_id", None) for part in parts)]
     return [i for ids in found if ids is not None for i in np.atleast_1d(ids).tolist()]
 
 

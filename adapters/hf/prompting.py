@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from pydantic import JsonValue
 
@@ -29,16 +30,16 @@ PAPER_NOTICE = (
 
 def _capped(request: Request, vocabulary: Vocabulary) -> Request:
     """Cut a request to the paper's lengths. References and candidates are scored whole."""
-    texts = [request.instruction, *(turn.text for turn in request.history)]
-    limits = [INSTRUCTION_TOKENS] + [UTTERANCE_TOKENS] * len(request.history)
-    encoded = vocabulary.encode([vocabulary.quote(text) for text in texts])
-    instruction, *said = (
-        # A cut may fall inside a character.
-        text if len(ids) <= limit else vocabulary.decode(ids[:limit]).rstrip("\ufffd").strip()
-        for text, ids, limit in zip(texts, encoded, limits, strict=True)
-    )
-    history = (Turn(turn.speaker, text) for turn, text in zip(request.history, said, strict=True))
+    history = (Turn(who, _cut(text, UTTERANCE_TOKENS, vocabulary)) for who, text in request.history)
+    instruction = _cut(request.instruction, INSTRUCTION_TOKENS, vocabulary)
     return replace(request, instruction=instruction, history=tuple(history))
+
+
+@lru_cache(1 << 16)  # each round repeats the turns of the one before
+def _cut(text: str, limit: int, vocabulary: Vocabulary) -> str:
+    [ids] = vocabulary.encode([vocabulary.quote(text)])
+    # A cut may fall inside a character.
+    return text if len(ids) <= limit else vocabulary.decode(ids[:limit]).rstrip("\ufffd").strip()
 
 
 class Prompting(ABC):

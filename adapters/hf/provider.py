@@ -90,16 +90,9 @@ class LocalModel(Pretrained, Prompting):
         return LiveModel(self)
 
     def memory_share(self, request: Request, growth: int) -> float:
-        if self._prefix_cache_tokens is None:
-            return 0.0
         start = self.encode(LikelihoodRequest(request, ()), Decoding(max_new_tokens=1)).prompt
-        return min(len(start) + growth, self.encoder.window) / self._prefix_cache_tokens
-
-    @cached_property
-    def _prefix_cache_tokens(self) -> int | None:
-        if (room := self.engine.prefix_cache_tokens()) is None:
-            return None
-        return max(1, room) * (_CPU_CACHE_FACTOR if self.device.type == "cpu" else 1)
+        share = self.engine.prefix_cache_share(min(len(start) + growth, self.encoder.window))
+        return share / (_CPU_CACHE_FACTOR if self.device.type == "cpu" else 1)
 
     def reply(
         self,

@@ -1,5 +1,6 @@
 """Adds new LoRA adapters to a model, saves them as peft does, and loads them for inference."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from harness.errors import InputError
 from harness.local.loading import import_bitsandbytes
 
+from ..engine.architectures import text_tower
 from .roles import AGENT, QUERY, USER, VALUE, Gates, gate_for_training, lora_layers
 from .settings import Method, Tuning
 
@@ -32,6 +34,9 @@ class Dropout(nn.Dropout):
 
 def add_adapters(model: Any, method: Method, tuning: Tuning) -> Any:
     """Add a method's adapters to `model` in place, and return peft's wrapper of it."""
+    path, tower = text_tower(model)
+    # A vision tower has projections of the same names, and no text passes through them.
+    others = None if tower.config is model.config else rf"(?!{re.escape(path)}\.).*"
 
     def config(*targets: str) -> LoraConfig:
         return LoraConfig(
@@ -40,12 +45,13 @@ def add_adapters(model: Any, method: Method, tuning: Tuning) -> Any:
             lora_alpha=tuning.alpha,
             lora_dropout=tuning.dropout,
             target_modules=list(targets),
+            exclude_modules=others,
             fan_in_fan_out=targets == ("c_attn",),
         )
 
     import_bitsandbytes()  # else peft does
     if method == "ft":
-        names = {name.rpartition(".")[2] for name, _ in model.named_modules()}
+        names = {name.rpartition(".")[2] for name, _ in tower.named_modules()}
         fused = names & {"c_attn", "query_key_value", "qkv_proj"}
         wrapper: Any = get_peft_model(model, config(*(fused or (QUERY, VALUE))))
     else:

@@ -28,7 +28,7 @@ def summed_loss(runner: ModelRunner, examples: Sequence[TuningExample]) -> Tenso
     to the hidden states. That is taken on the spot, and the chunk's logits are let go.
     """
     targets = [target for example in examples for target in example.targets]
-    tree, nodes, target_ids = scoring_tree(targets)
+    tree, nodes, target_ids = scoring_tree(runner, targets)
     each = np.repeat(np.concatenate([e.weights for e in examples]), [t.length for t in targets])
     ids, weights = runner.tensor(target_ids).long(), runner.tensor(each).float()
     hidden = TreeSlice(runner, tree, range(len(tree))).run().index_select(0, runner.tensor(nodes))

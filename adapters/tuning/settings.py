@@ -7,7 +7,7 @@ from harness.errors import InputError
 from harness.options import Settings
 from harness.training.schedule import Schedule
 
-from ..engine.model_runner import TREE_ARCHITECTURES
+from ..engine.architectures import ATTENTION_ONLY, TREE_ARCHITECTURES, text_architecture
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +19,9 @@ MIDI_ONLY = frozenset({"beta", "user_values"})
 
 ARCHITECTURES: dict[Method, frozenset[str]] = {
     "ft": TREE_ARCHITECTURES,
-    # These fuse the query, key and value projections, so the query has no LoRA of its own.
-    "midi": TREE_ARCHITECTURES - {"gpt2", "gpt_neox", "phi3"},
+    # A recurrent state cannot hide the instruction from the user's tokens. The other three fuse
+    # the query, key and value projections, so the query has no LoRA of its own.
+    "midi": ATTENTION_ONLY - {"gpt2", "gpt_neox", "phi3"},
 }
 
 
@@ -43,7 +44,7 @@ class Tuning(Settings):
 
 
 def require_architecture(method: Method, name: str, config: Any) -> None:
-    if config.model_type not in ARCHITECTURES[method]:
+    if text_architecture(config) not in ARCHITECTURES[method]:
         raise InputError(
             f"{method.upper()} cannot tune {name}: its architecture is {config.model_type}. "
             f"It serves: {', '.join(sorted(ARCHITECTURES[method]))}."

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from pydantic import JsonValue
-from torch.nn.attention import sdpa_kernel
 
 from harness.hashing import fingerprint
 from harness.local.pipeline import split_alike
@@ -24,7 +23,6 @@ from harness.training.objective import Objective
 from harness.training.schedule import LoopOptions
 from harness.training.writer import open_checkpoint
 
-from ..engine.model_runner import KERNELS
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.encoding import PromptEncoder
 from . import SEEN
@@ -89,11 +87,10 @@ def train(
         torch.manual_seed(schedule.seed)
         wrapper = add_adapters(model, base.method, tuning)
         objective = Objective(partial(summed_loss, make_runner(model)), attrgetter("terms"))
-        with sdpa_kernel(KERNELS):  # a layer that is run again must pick the same kernel
-            fitted = fit(
-                model, objective, examples, valid, schedule, writer, base.resources(options),
-                base.device, base.dtype, progress,
-            )  # fmt: skip
+        fitted = fit(
+            model, objective, examples, valid, schedule, writer, base.resources(options),
+            base.device, base.dtype, progress,
+        )  # fmt: skip
 
         def save(staged: Path) -> None:
             save_adapters(wrapper, fitted.weights, staged, recipe.base.model, recipe.base.revision)

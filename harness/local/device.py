@@ -1,6 +1,7 @@
 """Where a model runs, and in what precision."""
 
 import os
+import re
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def choose_dtype(name: str | None, device: torch.device, config: Any) -> torch.dtype:
-    stored = config.dtype if device.type != "cpu" else None
+    stored = (config.dtype or config.get_text_config().dtype) if device.type != "cpu" else None
     dtype: torch.dtype = getattr(torch, name) if name else stored or torch.float32
     return dtype
 
@@ -39,16 +40,18 @@ def describe_runtime(device: torch.device) -> dict[str, JsonValue]:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    # PyTorch's CPU allocator raises a plain RuntimeError.
-    on_cpu = "allocate memory" in str(error)
-    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    # The CPU's allocator, the CUDA driver and cuBLAS each raise a plain RuntimeError.
+    is_said = re.search("allocate memory|out of memory|_ALLOC_FAILED", str(error))
+    return bool(is_said) or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-def limit_kernel_caches(kernels: int = 192) -> None:
-    """On a CPU, oneDNN keeps its last 1,024 kernels, each with its buffers: gigabytes in all.
+def configure_kernels(kernels: int = 192) -> None:
+    """Set this process's libraries up for passes of which nearly every one has new shapes.
 
-    Nearly every pass has new shapes, so few are worth keeping. The limits are read at the first
+    On a GPU, cuDNN's attention would compile a kernel for each. On a CPU, oneDNN would keep its
+    last 1,024 kernels with their buffers, gigabytes in all. It reads its limits at the first
     product.
     """
+    torch.backends.cuda.enable_cudnn_sdp(False)
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, str(kernels))

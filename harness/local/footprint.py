@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 from harness.errors import InputError
 from harness.local.reuse import is_keeping
@@ -17,15 +18,15 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 class Footprint(NamedTuple):
     parameters: int
-    embeddings: int
-    """The parameters that quantisation leaves as they are."""
+    unquantised: int
+    """The parameters that NF4 leaves as they are: embeddings, the head and fused experts."""
 
     @classmethod
     def of(cls, skeleton: Any) -> "Footprint":
         """`skeleton` is a transformers model, which may be on the meta device."""
-        tables = [module for module in skeleton.modules() if isinstance(module, nn.Embedding)]
-        kept = nn.ModuleList(filter(None, [*tables, skeleton.get_output_embeddings()]))
-        return cls(*(sum(p.numel() for p in part.parameters()) for part in (skeleton, kept)))
+        head, total = skeleton.get_output_embeddings(), skeleton.num_parameters()
+        layers = (m for m in skeleton.modules() if type(m) in (nn.Linear, Conv1D) and m is not head)
+        return cls(total, total - sum(layer.weight.numel() for layer in layers))
 
     @property
     def is_large(self) -> bool:
@@ -34,7 +35,8 @@ class Footprint(NamedTuple):
 
     def gigabytes(self, dtype: torch.dtype, nf4: bool) -> float:
         each = _NF4_BYTES if nf4 else dtype.itemsize
-        return ((self.parameters - self.embeddings) * each + self.embeddings * dtype.itemsize) / 1e9
+        quantised = self.parameters - self.unquantised
+        return (quantised * each + self.unquantised * dtype.itemsize) / 1e9
 
     def require_room(self, name: str, dtype: torch.dtype, nf4: bool, device: torch.device) -> None:
         needed, room = self.gigabytes(dtype, nf4), room_on(device) / 1e9
@@ -47,9 +49,11 @@ class Footprint(NamedTuple):
             "--quantize nf4": self.gigabytes(dtype, True),
         }
         ways = [f"{flag} ({size:.1f} GB)" for flag, size in smaller.items() if size <= room]
+        is_mostly_kept = nf4 and 2 * self.unquantised > self.parameters
+        why = "NF4 shrinks linear layers only, not fused experts. " if is_mostly_kept else ""
         raise InputError(
             f"{name} will not fit: its weights take {needed:.1f} GB, and {device} has "
-            f"{room:.1f} GB. No weights were downloaded. "
+            f"{room:.1f} GB. {why}No weights were downloaded. "
             f"Try {' or '.join(ways) or 'a smaller model or a larger machine'}."
         )
 

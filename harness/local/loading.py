@@ -40,7 +40,11 @@ class Loader:
     def stock_tokenizer(self) -> Any:
         """Load the tokenizer as transformers builds it."""
         with self.loading("tokenizer"):
-            tokenizer = AutoTokenizer.from_pretrained(self.files.name, **self.arguments)
+            # Where mistral_common is installed, transformers would wrap that in place of the
+            # model's tokenizer files, and it takes neither a chat template nor special tokens.
+            tokenizer = AutoTokenizer.from_pretrained(
+                self.files.name, mistral_format=False, **self.arguments
+            )
         # Without its files, transformers may build a tokenizer that has only special tokens.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise InputError(f"{self.files.name} has no tokenizer files.")

@@ -6,12 +6,13 @@ float32 it uses a library that leaves half of some processors idle.
 
 import ctypes
 import sys
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from harness.local.device import limit_kernel_caches
+from harness.local.device import configure_kernels
 
 _TYPICAL_ROWS = 256
 
@@ -34,16 +35,25 @@ def can_pack(weight: Tensor) -> bool:
         weight.is_cpu
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        and (
-            weight.dtype == torch.float32
-            or (weight.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
-        )
+        and _packing_works(weight.dtype)
     )
+
+
+@cache
+def _packing_works(dtype: torch.dtype) -> bool:
+    """Whether PyTorch's private oneDNN calls are there, and give a plain layer's result."""
+    if dtype not in (torch.float32, torch.bfloat16):
+        return False
+    weight, bias = torch.arange(6, dtype=dtype).view(2, 3), torch.ones(2, dtype=dtype)
+    try:
+        return torch.equal(PackedLinear(weight, bias)(weight), weight @ weight.T + bias)
+    except (AttributeError, RuntimeError, TypeError):  # also a processor without bfloat16
+        return False
 
 
 def pack_weights(module: nn.Module) -> None:
     """Replace the plain linear layers, one at a time. The module cannot be trained afterwards."""
-    limit_kernel_caches()
+    configure_kernels()
     _pack(module)
     # glibc would otherwise keep the memory of the unpacked weights, which little else fits into.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):

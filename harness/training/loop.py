@@ -16,7 +16,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from harness.errors import RunError
-from harness.local.device import is_out_of_memory, limit_kernel_caches
+from harness.local.device import configure_kernels, is_out_of_memory
 from harness.util.progress import Advance, Progress, silent
 
 from . import processes
@@ -52,7 +52,7 @@ def fit(
     Those parameters must be float32; `dtype` is what the arithmetic is done in. Seed torch before
     creating any of them. `valid`, which may be empty, is measured after each epoch and at the end.
     """
-    limit_kernel_caches(64)
+    configure_kernels(64)
     world, steps = processes.count(), schedule.steps(len(train))
     per_pass = options.micro_batch_size or schedule.batch_size
 

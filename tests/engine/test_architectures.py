@@ -7,58 +7,25 @@ import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from harness.adapters.engine import Engine
-from harness.adapters.engine.model_runner import TREE_ARCHITECTURES
+from harness.adapters.engine.architectures import TREE_ARCHITECTURES, WRAPPERS
 from tests.engine import oracle
+from tests.engine.architectures import PLAIN, TOWERS, TREE, WRAPPED, make
 from tests.tiny import VOCABULARY, make_model
 
-WINDOW = {"sliding_window": 11}
-MIXED = WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
-EXPERTS = {"num_experts_per_tok": 2}
-UNGROUPED = {"num_key_value_heads": ..., "head_dim": ...}
-
-TREE = {
-    "cohere": {"logit_scale": 0.5},
-    "gemma": {},
-    "gemma2": MIXED | {"attn_logit_softcapping": 0.7, "final_logit_softcapping": 3.0},
-    "gemma3_text": MIXED,
-    "gpt2": UNGROUPED | {"scale_attn_by_inverse_layer_idx": True},
-    "gpt_neox": UNGROUPED,
-    "granite": {"logits_scaling": 2.0, "attention_multiplier": 0.2},
-    "llama": {},
-    "mistral": WINDOW,
-    "mixtral": WINDOW | EXPERTS | {"num_local_experts": 4},
-    "olmo2": {},
-    "opt": UNGROUPED | {"ffn_dim": 48, "word_embed_proj_dim": 16, "init_std": 0.3},
-    "phi": {},
-    "phi3": WINDOW,
-    "qwen2": MIXED | {"use_sliding_window": True},
-    "qwen3": MIXED | {"use_sliding_window": True},
-    "qwen3_moe": WINDOW
-    | EXPERTS
-    | {"use_sliding_window": True, "num_experts": 4, "moe_intermediate_size": 16},
-    "smollm3": MIXED | {"use_sliding_window": True, "no_rope_layer_interval": 2},
-    "starcoder2": WINDOW,
-}
-PLAIN = {
-    "bloom": UNGROUPED,
-    "falcon": UNGROUPED | {"alibi": True},
-    "gpt_neo": UNGROUPED | {"attention_types": [[["global", "local"], 1]], "window_size": 11},
-    "lfm2": {"layer_types": ["conv", "full_attention"]},
-    "mamba": UNGROUPED | {"state_size": 4},
-}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 def test_every_tree_architecture_is_tested():
-    assert set(TREE) == TREE_ARCHITECTURES
+    assert set(TOWERS) == set(TREE) | set(WRAPPED.values()) == TREE_ARCHITECTURES
+    assert set(WRAPPED) == WRAPPERS
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("architecture", TREE | PLAIN)
-def test_scores_and_greedy_replies_equal_a_plain_forward_pass(architecture, device):
-    model = make_model(architecture, **(TREE | PLAIN)[architecture]).to(device)
+@pytest.mark.parametrize("architecture", TREE | WRAPPED | PLAIN)
+def test_scores_and_greedy_replies_equal_a_plain_forward_pass(architecture, device, caplog):
+    model = make(architecture).to(device)
     engine = Engine(copy.deepcopy(model), batch_tokens=150)
-    assert (engine.runner is not None) == (architecture in TREE)
+    assert (engine.runner is None) == ("padded batches" in caplog.text) == (architecture in PLAIN)
     prompts, generation = oracle.dialogue_prompts(), oracle.settings()
     items = oracle.candidates(prompts, count=2)
 

@@ -60,4 +60,4 @@ def test_no_token_of_a_conversation_is_computed_twice():
     histories = converse(engine, remember=True)
     probes = 4
     assert sum(sizes) - probes <= sum(len(history) - 1 for history in histories)
-    assert engine.prefix_cache_tokens() == engine.budget.cache_bytes // 2 // (2 * 2 * 2 * 8 * 4)
+    assert engine.prefix_cache_share(1) == 2 * (2 * 2 * 2 * 8 * 4) / engine.budget.cache_bytes

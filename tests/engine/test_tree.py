@@ -37,5 +37,5 @@ def test_user_positions_leave_out_the_instruction():
 def test_rounds_form_a_prefix_group_and_a_shared_preamble_does_not():
     first, second = [1] * 5 + [2] * 20, [1] * 5 + [3] * 20
     prompts = [first, second + [4] * 9, first + [4] * 9, second]
-    groups = group_by_prefix([tokens(ids) for ids in prompts], alone=[False] * 4)
+    groups = group_by_prefix([tokens(ids) for ids in prompts], alone=[False] * 4, most=4)
     assert [(group.members, group.size) for group in groups] == [([0, 2], 34), ([3, 1], 34)]

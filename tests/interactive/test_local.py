@@ -81,7 +81,7 @@ def test_cohorts_bound_the_memory_and_change_no_turn(tiny_model, monkeypatch):
         return new
 
     monkeypatch.setattr(provider, "PrefixCache", counted)
-    monkeypatch.setattr(Engine, "prefix_cache_tokens", lambda self: 1)
+    monkeypatch.setattr(Engine, "prefix_cache_share", lambda self, length: length)
     alone = harness.simulate("topdial", tiny_model, out="alone", **keywords)
     assert turns(alone) == turns(together)
     assert counts == [1, 2] * 4

@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 
 from harness.dialogue import Round, RoundKey
 from harness.errors import InputError
+from harness.hashing import fingerprint
 from harness.metric.tally import Floats, Ints
 from harness.stats.layout import Layout, find_clusters
 from harness.task import Dataset, Origin
 
 Vote = bool | None
 """Whether one person found the reply at fault. None if they did not label it."""
+
+_LABEL_BOTH = (
+    "A blank counts as not labelled, so write 1 if a reply is at fault and 0 if it is fine."
+)
 
 
 class Scale(NamedTuple):
@@ -65,9 +70,9 @@ class LabelledSet:
     """How to read each system's stored scores."""
     notes: Sequence[str] = ()
 
-    def first(self, limit: int | None) -> "LabelledSet":
-        """The replies of the first `limit` dialogues."""
-        kept = {dialogue.id for dialogue in self.dataset.dialogues[:limit]}
+    def subset(self, limit: int | None) -> "LabelledSet":
+        """The replies of `limit` dialogues. A hash picks them, as files may be sorted by label."""
+        kept = set(sorted((d.id for d in self.dataset.dialogues), key=fingerprint)[:limit])
         return replace(self, replies=[r for r in self.replies if r.round.dialogue.id in kept])
 
     @cached_property
@@ -103,10 +108,10 @@ class LabelledSet:
             raise InputError(f"{self.title} has no labelled replies.")
         if self.faults.all() or not self.faults.any():
             kind = "at fault" if self.faults[0] else "fine"
+            advice = _LABEL_BOTH if self.origin == "custom" else "Use more dialogues."
             raise InputError(
                 f"{self.title}: every labelled reply ({len(self.replies):,}) is {kind}, and "
-                "agreement needs both kinds. A blank counts as not labelled, so write 1 for a "
-                "reply that is at fault and 0 for one that is fine."
+                f"agreement needs both kinds. {advice}"
             )
 
 

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from harness.options import ApiOptions, DataOptions, Names, ScoringOptions, Settings
 
+CONTROL_DIALOGUES = 50
+
 
 class LabelOptions(Settings):
     """Labels and controls"""
@@ -36,6 +38,12 @@ class LabelOptions(Settings):
 class ValidateOptions(ApiOptions, ScoringOptions, DataOptions, LabelOptions):
     """Scoring"""
 
+    limit: int | None = Field(
+        None,
+        ge=1,
+        description="Use a fixed sample of N labelled dialogues, and the first N for the controls. "
+        f"Default: all, and {CONTROL_DIALOGUES}.",
+    )
     metrics: Names | None = Field(
         None,
         min_length=1,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.agreement.labels import Labelled, LabelledSet, Vote
 from harness.data.files import canonical, read_text
-from harness.data.records import blame, field_name, spelling, table_records
+from harness.data.records import blame, spelling, table_records
 from harness.data.rows import whole_number
 from harness.dialogue import Dialogue, RoundKey, describe
 from harness.errors import InputError
@@ -31,7 +31,7 @@ _WORDS: dict[str, Vote] = (
     | dict.fromkeys(_FINE.split(), False)
     | dict.fromkeys(["", "na", "n/a", "nan", "null"])
 )
-_ZERO_DECIMALS = re.compile(r"[.,]0+$")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)[.,]0+$")
 _LABEL_COLUMN = re.compile(r"labels?\d*")
 _ID, _ROUND, _RESPONSE = map(spelling, ("dialogue_id", "round", "response"))
 _NOT_A_LETTER = re.compile(r"[^a-z]")
@@ -41,8 +41,8 @@ _ENOUGH_LETTERS, _LETTERS_COMPARED = 8, 200
 def vote(label: object) -> Vote:
     """What a label says. One that means nothing is a ValueError."""
     text = "" if label is None else str(label).strip()
-    word = field_name(_ZERO_DECIMALS.sub("", text))
-    if word not in _WORDS or re.match(r"-\d", text):
+    word = "_".join(_ZERO_DECIMALS.sub("", text).lower().split())
+    if word not in _WORDS:
         raise ValueError(
             f"the label {clip(text, 40)!r} means nothing here. {MEANING}, and a blank that it is "
             "not labelled"

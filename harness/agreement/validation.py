@@ -10,14 +10,14 @@ from harness.agreement import own
 from harness.agreement.controls import ControlReport, score_controls
 from harness.agreement.grader import KNOWN_ANSWER
 from harness.agreement.labels import LabelledSet
-from harness.agreement.options import ValidateOptions
+from harness.agreement.options import CONTROL_DIALOGUES, ValidateOptions
 from harness.agreement.public import PUBLIC
 from harness.agreement.report import Agreement, LabelReport, agreement, people, published
 from harness.agreement.scoring import Runner, scores_in
 from harness.data.files import is_on_disk, read_text
 from harness.data.records import find_header
 from harness.errors import InputError, nearest
-from harness.options import ScoringOptions
+from harness.options import DataOptions, ScoringOptions
 from harness.plugins import registry
 from harness.plugins.job import load_job
 from harness.plugins.options import with_plugins
@@ -28,8 +28,6 @@ from harness.util.progress import Progress, silent
 from harness.util.record import Record
 
 DEFAULT_METRIC = "contradiction"
-CONTROL_DIALOGUES = 50
-"""How many dialogues the controls answer, unless --limit says otherwise."""
 
 _INVERTED_AUC = 0.3
 
@@ -62,7 +60,7 @@ def validate(
         raise InputError("--threshold needs --labels, and exactly one metric in --metrics.")
     run = _labelled_run(options)
     task = options.task or (run.manifest.run.task if run else "custom")
-    sets = [found.first(options.limit) for found in _read_labels(options, run, task)]
+    sets = [found.subset(options.limit) for found in _read_labels(options, run, task)]
     for found in sets:
         found.require_both_classes()
     runner = Runner(task, options, progress)
@@ -101,7 +99,7 @@ def _read_labels(options: ValidateOptions, run: Run | None, task: str) -> list[L
     if run:
         run.verify()
         return [own.read_turns(file, run)]
-    dataset = load_job(task, options.model_copy(update={"data": file, "limit": None})).dataset
+    dataset = load_job(task, DataOptions(data=file, instructions=options.instructions)).dataset
     return [own.read_dialogues(file, dataset)]
 
 
@@ -139,10 +137,9 @@ def _scored(labels: LabelledSet, run: Run | None, runner: Runner) -> dict[str, R
         replies = {reply.round.key: reply.reply for reply in labels.replies}
         plan = runner.plan(labels.name, labels.dataset, replies, lacking)
         for name, (_, measure) in plan.metrics.items():
-            # A simulation adds its user to every signature.
-            if run and f"{getattr(stored.get(name), 'signature', '')}|".startswith(
-                f"{measure.signature}|"
-            ):
+            # A simulation's signatures end with its user, which is no part of the scorer.
+            signature = stored[name].signature.partition("|user:")[0] if name in stored else None
+            if run and signature == measure.signature:
                 sources[name] = run
         if todo := {name: pair for name, pair in plan.metrics.items() if name not in sources}:
             sources |= dict.fromkeys(todo, runner.execute(replace(plan, metrics=todo)))

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from harness.agreement.controls import ControlReport
     from harness.agreement.report import Agreement, LabelReport
 
-_FIGURES = ("AUC", "Precision", "Recall", "F1", "Kappa", "False alarms")
 _CHARACTERS_SHOWN = 300
 
 
@@ -58,14 +57,14 @@ def _show_labels(report: "LabelReport") -> None:
     show(report.title, "bold")
     size = f"{counted(report.turns, 'labelled turn')} in {counted(report.dialogues, 'dialogue')}"
     show(f"{size}, {report.faults:,} at fault: {ORIGINS[report.origin]}\n")
-    rows = [
-        _row(_qualified(name, found.qualifier), found) for name, found in report.metrics.items()
-    ]
-    rows += [_row(f"published: {name}", found) for name, found in report.published.items()]
+    columns = {_qualified(n, found.qualifier): _cells(found) for n, found in report.metrics.items()}
+    columns |= {f"published: {name}": _cells(found) for name, found in report.published.items()}
     if people := report.people:
-        between = [MISSING] * 3 + [_figure(people.f1), _figure(people.kappa), MISSING]
-        rows.append([f"{people.count} people, with each other", "", "", *between])
-    show_table(["Metric", "Marks", "Turns", *_FIGURES], rows, numbers=len(_FIGURES) + 1)
+        between = {"F1": _figure(people.f1), "Kappa": _figure(people.kappa)}
+        columns[f"between {people.count} people"] = between
+    figures = next(iter(columns.values()))
+    rows = [[figure, *(cells.get(figure, "") for cells in columns.values())] for figure in figures]
+    show_table(["", *columns], rows, numbers=len(columns))
     notes = [
         "An AUC of 0.5 is chance. False alarms are the share of fine replies that are marked. "
         f"The 95% intervals rest on {counted(report.clusters, 'independent dialogue')}.",
@@ -82,10 +81,18 @@ def _show_labels(report: "LabelReport") -> None:
     show("")
 
 
-def _row(name: str, found: "Agreement") -> list[str]:
-    turns = f"{found.turns:,}" + (f" ({found.unscored:,} unscored)" if found.unscored else "")
-    figures = map(_figure, (found.auc, found.precision, found.recall, found.f1, found.kappa))
-    return [name, found.marks or MISSING, turns, *figures, _figure(found.false_alarm_rate, ".1%")]
+def _cells(found: "Agreement") -> dict[str, str]:
+    unscored = f" ({found.unscored:,} unscored)" if found.unscored else ""
+    return {
+        "AUC": _figure(found.auc),
+        "Precision": _figure(found.precision),
+        "Recall": _figure(found.recall),
+        "F1": _figure(found.f1),
+        "Kappa": _figure(found.kappa),
+        "False alarms": _figure(found.false_alarm_rate, ".1%"),
+        "Marks scores": found.marks or MISSING,
+        "Turns": f"{found.turns:,}{unscored}",
+    }
 
 
 def _figure(estimate: Estimate, form: str = "z.3f") -> str:

@@ -35,6 +35,7 @@ def _known_variations(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+Variations = Annotated[Names, AfterValidator(_known_variations)]
 Tolerances = Annotated[dict[str, NonNegativeFloat], BeforeValidator(_split_pairs)]
 Limits = Annotated[dict[str, float], BeforeValidator(_split_pairs)]
 
@@ -47,7 +48,7 @@ class PairOptions(Settings):
         min_length=1,
         description="Metrics or parts, as in f1,succ.Movie. Default: all that apply.",
     )
-    vary: Annotated[Names, AfterValidator(_known_variations)] | None = Field(
+    vary: Variations | None = Field(
         None,
         description="What may differ: instructions, as after editing a system prompt, or judge.",
     )

@@ -159,9 +159,13 @@ class Dialogue:
             positions = list(range(0 if self.live.agent_opens else 1, 2 * self.live.rounds, 2))
         elif self.open_ended:
             positions.append(len(self.turns))
+        has_context = any(turn.speaker == "context" for turn in self.turns)
         for number, position in enumerate(positions, start=1):
-            if not self.only or number in self.only:
-                yield Round(self, number, position)
+            yield Round(self, number, position, has_context)
+
+    def evaluated_rounds(self) -> Iterator["Round"]:
+        """The rounds that a run has samples for: all of them, unless `only` names some."""
+        return (round_ for round_ in self.rounds() if not self.only or round_.number in self.only)
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +176,8 @@ class Round:
     number: int
     position: int
     """How many turns come before the reply."""
+    may_have_context: bool = field(default=True, compare=False, repr=False)
+    """It is False for a dialogue without any, whose rounds then need not search for it."""
 
     @property
     def key(self) -> RoundKey:
@@ -210,7 +216,7 @@ class Round:
         return live.script[self.number - 1] if live and live.script else None
 
     def request(self) -> Request:
-        history = two_sided(self.history)
+        history = two_sided(self.history) if self.may_have_context else self.history
         return Request(self.key, self.dialogue.instruction, history, self.dialogue.brief)
 
     def fork(self, line: str) -> Request:

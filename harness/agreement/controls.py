@@ -90,7 +90,7 @@ def control_replies(dataset: Dataset, pool: Sequence[Dialogue]) -> dict[str, dic
             "other_dialogue": next(filter(None, borrowed), []),
             "other_persona": _persona_lines(stranger) if stranger else [],
         }
-        for round_ in dialogue.rounds():
+        for round_ in dialogue.evaluated_rounds():
             lines |= {REFERENCES: [round_.reference or ""], "parrot": [round_.query or CONSTANT]}
             for name, choice in lines.items():
                 if choice:

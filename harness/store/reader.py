@@ -84,7 +84,7 @@ class Run(Displayed):
                 replace(d, turns=(), live=Live(simulator.rounds, d.turns[0].speaker == "agent"))
                 for d in dialogues
             ]
-        rounds = (round_ for dialogue in dialogues for round_ in dialogue.rounds())
+        rounds = (round_ for dialogue in dialogues for round_ in dialogue.evaluated_rounds())
         samples = self.samples  # a hidden test has only one round of each dialogue
         return with_transcripts([Case(r, samples[r.key]) for r in rounds if r.key in samples])
 

@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from harness import InputError
+from harness.metric import Measure, Metric
 from tests.agreement.conftest import FAULTS, label_turns, write_dialogues
 
 EXPECTED = pytest.approx([9, 3 / 4, 2 / 3, 2 / 3, 2 / 3, 1 / 2, 1 / 6])
@@ -105,6 +106,17 @@ def test_only_labelled_replies_are_scored_and_only_once(scored):
     assert (scored, found.turns, found.faults) == (list(chosen), 3, 1)
     assert "Replies without a label are left out: 6 of 9." in found.notes
     assert not Path("runs").exists()
+
+
+def test_unlabelled_replies_are_still_history():
+    def earlier(case):
+        return sum(other.number < case.round.number for other in case.round.dialogue.rounds()) / 2
+
+    harness.register("late", Metric("Late", lambda job, options: Measure.mean("late", earlier)))
+    found = report(write_dialogues(label={("b", 1): 1, ("c", 3): 0}.get), metrics="late")
+    assert found.metrics["late"].auc.value == 1
+    [folder] = Path("validations").iterdir()
+    assert [case.round.key for case in harness.load_run(folder).cases] == [("b", 1), ("c", 3)]
 
 
 def test_labels_follow_their_replies_past_tool_calls(scored):

@@ -8,7 +8,7 @@ GATE := $(BIN)/harness check $(GATE_RUN) --baseline .ci/baseline.json
 
 PARLAI := .venv-parlai
 
-.PHONY: demo test lint bench gate baseline gate-run parlai
+.PHONY: demo test lint bench gpu-check gate baseline gate-run parlai
 
 demo: .venv/.installed
 	$(BIN)/harness run --task light_unseen --model smollm2 --sample
@@ -40,6 +40,15 @@ gate-run: .venv/.installed
 bench: .venv/.installed
 	$(PIP) --editable ".[lm-eval,ray,service]"
 	$(BIN)/python -m benchmarks
+
+# Offline, once the environment is installed. Without a GPU: make gpu-check SHAPE=tiny
+SHAPE ?= 7b
+gpu-check: export HF_HUB_OFFLINE = 1
+gpu-check: .venv/.installed-dev
+	@test $(SHAPE) = tiny || $(BIN)/python -c "import sys, torch; \
+		sys.exit(0 if torch.cuda.is_available() else 'PyTorch finds no GPU here.')"
+	$(BIN)/pytest --quiet -m "cuda and not pretrained"
+	$(BIN)/python -m benchmarks.gpu --shape $(SHAPE)
 
 parlai: $(PARLAI)/.installed
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from harness.cli.console import say, show
 from harness.cli.flags import JsonFlag
 from harness.errors import InputError
-from harness.options import Settings
+from harness.options import Names, Settings
 
 if TYPE_CHECKING:
     from harness.comparison.pairwise.pair import Pair
@@ -26,6 +26,9 @@ class AnnotateOptions(Settings):
 
     out: Path | None = Field(None, description="Where to write it. Default: annotate.html.")
     limit: int | None = Field(None, ge=1, description="Show only the first N dialogues.")
+    hide: Names | None = Field(
+        None, description="More names to hide in replies, separated by commas."
+    )
     vary: Literal["instructions"] | None = Field(
         None, description="Allow the instructions to differ. Raters then see both, unlabelled."
     )
@@ -43,8 +46,8 @@ def annotate(
     """Write a blind side-by-side page for human raters, or merge their ratings."""
     from harness.comparison.pairwise.pair import Pair
 
-    if ratings and (options.out or options.limit):
-        raise InputError("--out and --limit are for writing the page, not for merging ratings.")
+    if ratings and (options.out or options.limit or options.hide):
+        raise InputError("--out, --limit and --hide are for writing the page, not for merging.")
     pair = Pair.of(a, b, options.vary is not None)
     if pair.digests[0] == pair.digests[1]:
         raise InputError(f"{a} and {b} hold the same run.")
@@ -59,15 +62,19 @@ def annotate(
 def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
     from harness.util.atomic import save
 
-    from .study import PAGE, to_html
+    from .masking import MASK, Masker
+    from .page import PAGE, to_html
 
     out = (options.out or Path("annotate.html")).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} must end in .html.")
-    save(out, to_html(pair, options.limit), PAGE)
+    masker = Masker(pair.runs, options.hide or ())
+    save(out, to_html(pair, options.limit, masker), PAGE)
     count = len(pair.items[: options.limit])
     if as_json:
-        print(json.dumps({"page": str(out), "dialogues": count}))
+        print(json.dumps({"page": str(out), "dialogues": count, "hidden": masker.hidden}))
+    hidden = ", ".join(f"{name} ({times:,})" for name, times in masker.hidden.most_common())
+    say(f"Shown as {MASK} in the replies: {hidden or 'nothing'}. --hide adds more names.")
     say(f"Saved {count:,} dialogue{'' if count == 1 else 's'} in {out}. Send it to each rater.")
     say("To merge their ratings, name the files that they save after the two runs.", "dim")
 

@@ -17,7 +17,7 @@ from harness.hashing import fingerprint
 from harness.store.journal import read_versioned
 from harness.util.record import Record
 
-from .study import FORMAT, KIND, first_on_left, study_id
+from .page import FORMAT, KIND, first_on_left, study_id
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ class RaterAnswer(Record):
 
 
 class Ratings(Record):
+    format: int
     study: str
     rater: Annotated[Text, Field(min_length=1)]
     dialogues: PositiveInt
@@ -51,11 +52,10 @@ def merge(pair: Pair, paths: Sequence[Path]) -> tuple[Votes, list[Missing]]:
     files = _one_for_each_rater(pair, paths)
     items = pair.items[: max(ratings.dialogues for ratings in files.values())]
     asked = [(item.id, criterion) for item in items for criterion in item.criteria]
-    sides = first_on_left(pair)
     answers: dict[str, dict[str, list[Choice | None]]] = {}
     missing = []
     for path, ratings in files.items():
-        given = _choices(path, ratings, set(asked))
+        given, sides = _choices(path, ratings, set(asked)), first_on_left(pair, ratings.format)
         for dialogue, criterion in asked:
             choice: Choice | None = None
             if (side := given.get((dialogue, criterion))) is None:

@@ -18,6 +18,8 @@ def preference_table(found: Preferences) -> Table:
             row["Order flips"] = _percent(outcome.flip_rate)
         else:
             row["Kappa"] = MISSING if outcome.kappa is None else f"{outcome.kappa:.3f}"
+            if outcome.kappa is not None and outcome.kappa_dialogues < outcome.dialogues:
+                row["Kappa"] += f" (from {outcome.kappa_dialogues:,} dialogues)"
         row |= {f"Agree with {judge}": _percent(e) for judge, e in outcome.agreement.items()}
         total = f" of {outcome.dialogues + outcome.unscored:,}" if outcome.unscored else ""
         return row | {"Dialogues": f"{outcome.dialogues:,}{total}"}

@@ -8,7 +8,7 @@ const slots = dialogues.flatMap((dialogue, page) => dialogue.criteria.map((quest
 
 // Each answer is stored under a key of its own, so that two tabs cannot undo each other's.
 const unsaved = new Map();
-const keyOf = (parts) => JSON.stringify([header.study, ...parts]);
+const keyOf = (parts) => JSON.stringify([header.study, header.format, ...parts]);
 
 function recall(...parts) {
   try {
@@ -28,25 +28,56 @@ function keep(value, ...parts) {
   }
 }
 
+/** The rater of this tab, which outlasts a reload. Another tab may have another. */
+function tabsRater(name) {
+  try {
+    if (name !== undefined) sessionStorage.setItem(keyOf(["rater"]), name);
+    return sessionStorage.getItem(keyOf(["rater"]));
+  } catch {
+    return null;
+  }
+}
+
 let rater = "";
+let person = ""; // the rater's name, however it was capitalised or spaced
 let at = 0;
 let shown = null;
 
-const answerTo = ({ dialogue, question }) => recall(rater, dialogue, question);
+const answerTo = ({ dialogue, question }) => recall(person, dialogue, question);
+
+/** A transcript's turns in rounds, each of which ends with the agent's. */
+function roundsOf(turns) {
+  const rounds = [[]];
+  for (const turn of turns) {
+    rounds.at(-1).push(turn);
+    if (turn[0] === "agent") rounds.push([]);
+  }
+  return rounds.slice(0, -1);
+}
+
+/** `beside` has the rounds of the side that comes first, whose user may have said the same. */
+function drawSide(side, rounds, beside) {
+  const line = (number) => ([speaker, text], place) => {
+    const repeated = speaker !== "agent" && beside[number]?.[place]?.[1] === text;
+    return h("p", { class: repeated ? `${speaker} repeated` : speaker, dir: "auto" }, text);
+  };
+  put(byId(side), h("h2", {}, CHOICES[side]), rounds.map((turns, number) => h("div", { class: "round" }, turns.map(line(number)))));
+  [...byId(side).children].forEach((cell, row) => (cell.style.order = row));
+}
 
 function drawDialogue(page) {
   const { instructions, sides } = dialogues[page];
   const told = [...instructions, caveat].filter(Boolean);
   byId("place").textContent = `Pair ${page + 1} of ${dialogues.length}`;
   byId("instructions").replaceChildren(...(told.length ? told : ["Nothing."]).map((text) => h("p", { dir: "auto" }, text)));
-  ["left", "right"].forEach((side, index) => {
-    const turns = sides[index].map(([speaker, text]) => h("p", { class: speaker, dir: "auto" }, text));
-    byId(side).replaceChildren(h("h2", {}, CHOICES[side]), ...turns);
-  });
+  const [left, right] = sides.map(roundsOf);
+  drawSide("left", left, []);
+  drawSide("right", right, left);
   byId("questions").replaceChildren(...slots.flatMap((slot, index) => (slot.page === page ? questionRow(slot, index) : [])));
   byId("previous").disabled = page === 0;
   byId("next").disabled = page === dialogues.length - 1;
-  byId("pair").scrollTop = 0;
+  byId("proceed").textContent = byId("next").disabled ? "Finish and download" : "Next pair";
+  scroller().scrollTop = 0;
 }
 
 function questionRow({ question }, index) {
@@ -70,34 +101,54 @@ function draw() {
 }
 
 function go(index) {
-  if (slots[index]) keep(String((at = index)), rater, "place");
+  if (slots[index]) keep(String((at = index)), person, "place");
   draw();
 }
 
 /** Moves on within the pair only, so that a last answer can still be seen and changed. */
 function answer(index, choice) {
-  keep(choice, rater, slots[index].dialogue, slots[index].question);
+  byId("saved").textContent = "";
+  keep(choice, person, slots[index].dialogue, slots[index].question);
   go(slots[index + 1]?.page === slots[index].page ? index + 1 : index);
 }
 
 const turn = (by) => go(slots.findIndex(({ page }) => page === slots[at].page + by));
-const scroll = (by) => byId("pair").scrollBy(0, 0.8 * by * byId("pair").clientHeight);
+const scroller = () => (getComputedStyle(byId("pair")).overflowY === "auto" ? byId("pair") : document.scrollingElement);
+const scroll = (by) => scroller().scrollBy(0, 0.8 * by * scroller().clientHeight);
 const firstOpen = () => go(slots.findIndex((slot) => !answerTo(slot)));
 
 function save() {
   const answers = slots.map((slot) => ({ dialogue: slot.dialogue, question: slot.question, choice: answerTo(slot) }));
   const text = JSON.stringify({ ...header, rater, dialogues: dialogues.length, answers }, null, 1);
   const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  h("a", { href, download: `ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.json` }).click();
+  const download = `ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.json`;
+  h("a", { href, download }).click();
+  byId("saved").textContent = `Saved ${slots.filter(answerTo).length} of ${slots.length} answers as ${download}, among your downloads.`;
+  byId("saved").scrollIntoView({ block: "nearest" });
+}
+
+/** Ask who is rating. A name that is known here is offered, and never assumed. */
+function welcome(known) {
+  rater = tabsRater("") ?? "";
+  byId("welcome").hidden = false;
+  byId("work").hidden = true;
+  byId("again").hidden = !known;
+  byId("asking").textContent = `Continue as ${known}, or someone else?`;
+  byId("continue").textContent = `Continue as ${known}`;
+  byId("continue").onclick = () => begin(known);
+  byId("name").value = "";
+  byId("name").focus();
 }
 
 function begin(name) {
+  person = name.normalize("NFKC").toUpperCase().toLowerCase().split(/\s+/).join(" ");
   keep((rater = name), "rater");
-  byId("welcome").hidden = Boolean(rater);
-  byId("work").hidden = !rater;
-  if (!rater) return byId("name").focus();
+  tabsRater(name);
+  byId("welcome").hidden = true;
+  byId("work").hidden = false;
   byId("leave").textContent = rater;
-  at = Math.min(Number(recall(rater, "place")), slots.length - 1);
+  byId("saved").textContent = "";
+  at = Math.min(Number(recall(person, "place")), slots.length - 1);
   draw();
 }
 
@@ -116,12 +167,15 @@ const KEYS = {
 };
 
 addEventListener("keydown", (event) => {
-  const action = KEYS[event.key.toLowerCase()];
+  const pages = event.key === " " && event.target === document.body;
+  const action = pages ? () => scroll(event.shiftKey ? -1 : 1) : KEYS[event.key.toLowerCase()];
   if (!rater || !action || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   // A key that is held down would answer questions that were never read.
-  if (!event.repeat || event.key.startsWith("Arrow")) action();
+  if (!event.repeat || /^(Arrow|Page| )/.test(event.key)) action();
 });
+// A clicked button would keep the focus, and Space would then press it again.
+byId("work").addEventListener("click", (event) => event.detail && document.activeElement.blur());
 byId("welcome").onsubmit = (event) => {
   event.preventDefault();
   begin(byId("name").value.trim());
@@ -130,6 +184,9 @@ byId("previous").onclick = KEYS.arrowleft;
 byId("next").onclick = KEYS.arrowright;
 byId("open").onclick = firstOpen;
 byId("save").onclick = save;
-byId("leave").onclick = () => begin("");
+byId("leave").onclick = () => welcome(rater);
+byId("proceed").onclick = () => (byId("next").disabled ? save() : turn(1));
 
-begin(recall("rater") ?? "");
+const reloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
+if (reloaded && tabsRater()) begin(tabsRater());
+else welcome(tabsRater() || recall("rater"));

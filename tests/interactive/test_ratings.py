@@ -49,6 +49,48 @@ def test_a_model_that_names_itself_is_masked(rivals, model, cli):
     assert ["agent", "I am [model], not [model]."] in [side[0] for side in dialogue["sides"]]
 
 
+@pytest.mark.parametrize(
+    ("name", "said", "shown"),
+    [
+        ("yak", "i am yak. A yak has wool.", "i am [model]. A yak has wool."),
+        ("x:mistral:latest", "I am Mistral, the latest.", "I am [model], the latest."),
+        ("a", "I am GPT-4o, made by OpenAI.", "I am [model], made by [model]."),
+        ("a", "我是Qwen。", "我是[model]。"),
+        (
+            "x:support-bot",
+            "Support helps. Ask support, or support-bot.",
+            "Support helps. Ask support, or [model].",
+        ),
+        ("wombat7-chat", "Hi from Wombat and from Numbat.", "Hi from [model] and from [model]."),
+    ],
+)
+def test_names_are_hidden_in_replies_alone_and_words_are_not(rivals, model, cli, name, said, shown):
+    model("guest2", lambda request: said)
+    model(name, lambda request: said)
+    simulate(name, user="guest2", out="a")
+    simulate("zephyr", user="guest2", out="b")
+    outcome = cli("annotate a b --limit 1 --hide numbat --json")
+    turns = [turn for side in page_data()["dialogues"][0]["sides"] for turn in side]
+    assert {text for who, text in turns if who == "user"} == {said}
+    assert {text for who, text in turns if who == "agent"} == {shown, "splendid"}
+    assert next(iter(outcome.json["hidden"])) in outcome.err
+
+
+@pytest.mark.parametrize("limit", [2, 5, 8])
+def test_sides_are_balanced_over_the_dialogues_shown(rivals, cli, limit):
+    assert cli(f"{ANNOTATE} --limit {limit}").code == 0
+    left = sum(splendid_side(dialogue) == "left" for dialogue in page_data()["dialogues"])
+    assert abs(2 * left - limit) <= 1
+
+
+def test_kappa_says_how_few_dialogues_it_rests_on(page, cli):
+    def hasty(dialogue, question):
+        return splendid_side(dialogue) if dialogue["id"][-2:] in ("01", "12") else None
+
+    outcome = cli(ANNOTATE, write_ratings("x", splendid_side), write_ratings("y", hasty))
+    assert "1.000 (from 2 dialogues)" in outcome.out
+
+
 @pytest.mark.parametrize(("items", "raters"), [(1, 2), (5, 2), (40, 3), (100, 7)])
 def test_kappa_equals_statsmodels(items, raters):
     counts = np.random.default_rng(items).multinomial(raters, [0.5, 0.2, 0.3], items)
@@ -173,7 +215,7 @@ def test_ratings_for_other_runs_are_named(page, cli):
         (lambda r: r | {"answers": [r["answers"][0] | {"choice": "both"}]}, "answers.0.choice"),
         (lambda r: r | {"answers": []}, "holds no answers"),
         (lambda r: r | {"rater": " "}, "rater"),
-        (lambda r: r | {"format": 2}, "format 2"),
+        (lambda r: r | {"format": 3}, "format 3"),
         (lambda r: [], "not a file of ratings"),
     ],
 )

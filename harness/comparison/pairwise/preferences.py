@@ -31,6 +31,8 @@ class Outcome(Record):
     """How often a judge's verdict changes with the order."""
     kappa: float | None
     """Fleiss's, over the dialogues that every rater answered."""
+    kappa_dialogues: int
+    """How many those are."""
     agreement: dict[str, Estimate]
     """For each judge, the share of the raters' answers that equal its verdict."""
 
@@ -96,7 +98,7 @@ def _outcome(votes: Votes, criterion: str, judges: dict[str, Votes]) -> Outcome:
     counts = counts.reshape(-1, len(CHOICES))
     answers = counts.sum(axis=1)
     win, tie, loss = (_shares(zip(column, answers, strict=True)) for column in counts.T)
-    agreement = {}
+    agreement, shared = {}, counts[answers == len(votes.voters)]
     for name, judge in judges.items():
         theirs = _verdicts(judge, criterion)
         both = ((row.count(theirs[d][0]), len(row)) for d, row in verdicts.items() if d in theirs)
@@ -109,7 +111,8 @@ def _outcome(votes: Votes, criterion: str, judges: dict[str, Votes]) -> Outcome:
         dialogues=len(verdicts),
         unscored=len(votes.answers[criterion]) - len(verdicts),
         flip_rate=_flip_rate(votes, [criterion]),
-        kappa=None if votes.judge else fleiss_kappa(counts[answers == len(votes.voters)]),
+        kappa=None if votes.judge else fleiss_kappa(shared),
+        kappa_dialogues=len(shared),
         agreement=agreement,
     )
 

@@ -4,6 +4,7 @@ import re
 
 from harness.data.files import is_on_disk
 from harness.provider import Backend, Job, ModelSpec, Provider
+from harness.util.imports import collection_paused
 
 ALIASES = {
     "llama": ModelSpec(model="yahma/llama-7b-hf", template="plain"),
@@ -18,7 +19,8 @@ def _claims(name: str) -> bool:
 
 
 def _open(spec: ModelSpec, job: Job) -> Provider:
-    from .provider import LocalModel
+    with collection_paused():
+        from .provider import LocalModel
 
     return LocalModel(spec)
 

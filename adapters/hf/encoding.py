@@ -1,7 +1,7 @@
 """Turns requests into the engine's token sequences, within the model's window."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -69,8 +69,8 @@ class PromptEncoder:
             if spare >= self.window // 4:
                 max_new_tokens = min(max_new_tokens, spare)
             if (too_few := overflow()) is not None:
-                fewest = bisect_left(range(len(history)), True, lo=too_few + 1, key=fits)
-        encoded = attempt(min(fewest, len(history)))
+                fewest = bisect_left(range(len(history)), True, lo=too_few, key=fits)
+        encoded = attempt(fewest)
         self._require_room(request, len(encoded.prompt), length(encoded) - len(encoded.prompt))
         return encoded
 
@@ -83,7 +83,7 @@ class PromptEncoder:
                 "instruction, lower --max-new-tokens, or use a model with a longer window."
             )
 
-    def check(self, requests: Sequence[LikelihoodRequest], max_new_tokens: int) -> None:
+    def check(self, requests: Iterable[LikelihoodRequest], max_new_tokens: int) -> None:
         """Refuse what cannot fit, without tokenising every candidate of every round."""
         rooms: dict[str, int] = {}
         for request, replies in requests:

@@ -67,8 +67,11 @@ class Prompting(ABC):
         }
 
     def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
-        shown = [LikelihoodRequest(self.shown(request), replies) for request, replies in requests]
-        self.encoder.check(shown, decoding.max_new_tokens)
+        bare = (
+            LikelihoodRequest(self.shown(replace(request, history=())), replies)
+            for request, replies in requests
+        )
+        self.encoder.check(bare, decoding.max_new_tokens)
 
     def shown(self, request: Request) -> Request:
         """Return as much of a request as the protocol lets the model see."""

@@ -15,6 +15,7 @@ from harness.provider import SupportsCheck, SupportsDescribe
 from harness.store.manifest import FORMAT, DataInfo, Manifest, RunKey
 from harness.store.reader import Run
 from harness.store.writer import open_run
+from harness.util.lazy import Mapped
 from harness.util.version import __version__
 
 _UNSTORED = {"out", *ApiOptions.model_fields, *ScaleOptions.model_fields}
@@ -25,7 +26,7 @@ def execute(plan: Plan) -> Run:
     """Do whatever work the run still lacks, and store its results."""
     dataset = plan.job.dataset
     if isinstance(plan.provider, SupportsCheck):
-        plan.provider.check([plan.likelihood_request(r) for r in dataset.rounds], plan.decoding)
+        plan.provider.check(Mapped(plan.likelihood_request, dataset.rounds), plan.decoding)
     path, manifest = locate(plan)
     with open_run(path, manifest, dataset) as writer:
         worker, earlier = Worker(plan, writer), Run(path)

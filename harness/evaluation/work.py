@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import TypeVar
 
-from harness.dialogue import RoundKey, describe
+from harness.dialogue import Request, RoundKey, describe
 from harness.errors import InputError, RunError
 from harness.evaluation.plan import Plan
 from harness.judging.asking import keep_to_one_judge
@@ -32,6 +32,7 @@ from harness.simulation.user import ModelUser
 from harness.store.journal import ask_for_missing
 from harness.store.reader import Run
 from harness.store.writer import RunWriter
+from harness.util.lazy import Mapped
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ class Worker:
         for case, reply in self._stage(
             "Replies",
             self.plan.awaits_reply,
-            lambda todo: replies(provider, [c.round.request() for c in todo], self.plan.decoding),
+            lambda todo: replies(provider, Mapped(_request, todo), self.plan.decoding),
         ):
             self._record_reply(case, reply)
 
@@ -163,7 +164,7 @@ class Worker:
             "Ranking",
             lambda case: bool(case.round.candidates) and case.sample.candidate_scores is None,
             lambda todo: provider.rank(
-                [LikelihoodRequest(r.request(), r.candidates) for r, _ in todo]
+                Mapped(lambda case: LikelihoodRequest(_request(case), case.round.candidates), todo)
             ),
         ):
             _require_numbers(case, scores, len(case.round.candidates))
@@ -174,7 +175,7 @@ class Worker:
         for case, found in self._stage(
             "Likelihoods",
             partial(lacks_likelihoods, plan),
-            lambda todo: provider.likelihoods([request(r) for r, _ in todo], plan.decoding),
+            lambda todo: provider.likelihoods(Mapped(request, [r for r, _ in todo]), plan.decoding),
         ):
             _require_numbers(case, found.logprobs, len(plan.continuations(case.round)))
             self._record(
@@ -229,6 +230,10 @@ class Worker:
         return ask_for_missing(
             label, todo, pending, work, self.progress, lambda case: describe(case.round.key)
         )
+
+
+def _request(case: Case) -> Request:
+    return case.round.request()
 
 
 def _require_numbers(case: Case, scores: Sequence[float], count: int) -> None:

@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,6 +16,7 @@ from transformers import AutoConfig, AutoTokenizer
 from harness.errors import HarnessError, InputError
 from harness.local.files import ModelFiles
 from harness.local.pipeline import is_rebuilt, restored
+from harness.util.imports import collection_paused, hidden
 
 
 class Loader:
@@ -75,7 +75,8 @@ class Loader:
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         transformers.logging.disable_progress_bar()
         try:
-            yield
+            with collection_paused():  # most of the time goes into importing the model's code
+                yield
         except HarnessError:
             raise
         except Exception as error:  # each file format fails with errors of its own
@@ -96,12 +97,6 @@ def import_bitsandbytes() -> bool:
     if not find_spec("bitsandbytes"):
         return False
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
-    modules: dict[str, Any] = sys.modules
-    kernels, modules["kernels"] = modules.get("kernels"), None
-    try:
+    with hidden("kernels"):
         import_module("bitsandbytes")
-    finally:
-        del modules["kernels"]
-        if kernels:
-            modules["kernels"] = kernels
     return True

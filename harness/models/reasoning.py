@@ -12,6 +12,7 @@ from typing import NamedTuple
 from harness.dialogue import Request
 from harness.errors import InputError
 from harness.provider import Decoding, Replier, Reply, Unanswered, Usage
+from harness.util.lazy import Mapped
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ def replies(
     for room in (0, *ROOMS):
         if not todo:
             return
-        asked = [requests[index] for index in todo]
+        asked = Mapped(requests.__getitem__, todo)
         roomier = decoding.model_copy(update={"max_new_tokens": decoding.max_new_tokens + room})
         try:
             for place, raw in model.reply(asked, roomier):

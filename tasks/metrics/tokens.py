@@ -10,6 +10,7 @@ from itertools import chain
 from harness.data.typesetting import untypeset
 from harness.metric import Case
 from harness.task import Dataset
+from harness.util.imports import forgotten, hidden
 
 NLTK = "case:lower|tok:punkt-untrained+nltk"
 
@@ -99,7 +100,9 @@ def _lowered_words(texts: tuple[str, ...]) -> list[list[str]]:
 
 @cache
 def _nltk_tokenizer() -> Callable[[str], list[str]]:
-    from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
+    # NLTK would spend a second on importing these, which its tokenisers never use.
+    with hidden("scipy.stats", "scipy.stats.stats", "sklearn"), forgotten("nltk"):
+        from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
     sentences, split = PunktSentenceTokenizer().tokenize, NLTKWordTokenizer().tokenize
     inner = lru_cache(_VOCABULARY)(lambda word: split(f"{word} x")[:-1])

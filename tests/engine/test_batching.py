@@ -107,7 +107,6 @@ def test_running_out_of_memory_shrinks_the_batch(architecture, caplog):
     tight.model.get_input_embeddings().register_forward_pre_hook(limit)
     replies = oracle.in_order(tight.generate(prompts, generation))
     assert replies == oracle.in_order(roomy.generate(prompts, generation))
-    tight.budget = roomy.budget
     scores = oracle.in_order(tight.score(items))
     assert scores == pytest.approx(oracle.in_order(roomy.score(items)), abs=1e-3)
     assert "Out of memory" in caplog.text
@@ -121,11 +120,10 @@ def test_memory_that_never_suffices_is_an_error():
 
 
 @pytest.mark.cuda
-def test_a_real_gpu_shortage_shrinks_the_cache():
+def test_a_real_gpu_shortage_shrinks_the_cache(caplog):
     engine = Engine(make_model(hidden_size=512, head_dim=128, initializer_range=0.05).cuda())
     prompts, generation = oracle.dialogue_prompts(dialogues=60), oracle.settings(400)
     expected = oracle.in_order(engine.generate(prompts, generation))
-    budget = engine.budget
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + (150 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
@@ -133,4 +131,4 @@ def test_a_real_gpu_shortage_shrinks_the_cache():
         assert oracle.in_order(engine.generate(prompts, generation)) == expected
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert engine.budget.cache_bytes < budget.cache_bytes
+    assert "Out of memory" in caplog.text

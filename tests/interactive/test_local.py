@@ -32,13 +32,13 @@ def turns(run):
 @pytest.fixture
 def prompts(monkeypatch):
     """Each prompt that an engine is given, with how many of its tokens were remembered."""
-    from harness.adapters.engine.prefill import cached_length
+    from harness.adapters.engine.prefill import Prefill
 
     seen, generate = [], Engine.generate
 
     def spy(self, given, settings):
         given = list(given)
-        seen.extend((self, prompt, cached_length(prompt)) for prompt in given)
+        seen.extend((self, prompt, Prefill.of(prompt).known) for prompt in given)
         return generate(self, given, settings)
 
     monkeypatch.setattr(Engine, "generate", spy)

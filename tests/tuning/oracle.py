@@ -63,6 +63,9 @@ class RoundByRound:
         self.attentions = [module for module in model.modules() if hasattr(module, "q_proj")]
         for layer in self.attentions:
             layer.q_proj = Switched(layer.q_proj, ("agent", "user"), rank, alpha / rank, dropout)
+        # In Gemma 4, some layers have no values of their own.
+        self.valued = [layer for layer in self.attentions if getattr(layer, "v_proj", None)]
+        for layer in self.valued:
             layer.v_proj = Switched(layer.v_proj, ("agent",), rank, alpha / rank, dropout)
         model.to(model.device)
 
@@ -115,7 +118,7 @@ class RoundByRound:
                 input_ids=ids.clamp(min=0),
                 attention_mask=visible.long(),
                 position_ids=(visible.cumsum(1) - 1).clamp(min=0)[:, -width:],
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
                 logits_to_keep=1 if speaker == "instruction" else 0,
             )
@@ -125,6 +128,7 @@ class RoundByRound:
         frozen = speaker == "user" and self.user_values == "frozen"
         for layer in self.attentions:
             layer.q_proj.active = "user" if speaker == "user" else "agent"
+        for layer in self.valued:
             layer.v_proj.active = None if frozen else "agent"
 
 

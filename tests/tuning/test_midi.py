@@ -19,13 +19,15 @@ from harness.adapters.tuning.trainer import TrainableBase
 from harness.dialogue import Dialogue, Turn
 from harness.provider import LikelihoodRequest, ModelSpec
 from harness.training.loop import checkpoint_activations
-from tests.engine.test_architectures import TREE
+from tests.engine.architectures import TREE
 from tests.tiny import CHATML, save_model
 
 from .oracle import RoundByRound, spans_of
 
-# The name that transformers 5.17 knows.
-pytestmark = pytest.mark.filterwarnings("ignore:`past_key_values` is deprecated")
+# The oracle's Llama 4 would count the hidden instruction towards a user token's chunk.
+SHAPES = TREE | {
+    "llama4_text": TREE["llama4_text"] | {"attention_chunk_size": 1024, "floor_scale": 1024}
+}
 
 
 def dialogue(instruction, speakers, *texts):
@@ -46,7 +48,7 @@ class Pair:
     """The product and the oracle, with the same random adapters."""
 
     def __init__(self, folder, architecture="llama", chatml=True, device="cpu", **settings):
-        save_model(folder, architecture, CHATML if chatml else None, **TREE[architecture])
+        save_model(folder, architecture, CHATML if chatml else None, **SHAPES[architecture])
         self.tuning, self.chatml = Tuning(dropout=0, **settings), chatml
         self.base = TrainableBase(
             ModelSpec(model=str(folder), device=device, dtype="float32"), "midi"
@@ -87,7 +89,7 @@ def test_loss_and_gradients_equal_the_padded_rounds(tmp_path, chatml, user_value
     pair.assert_agreement(pair.loss(DIALOGUES), [DIALOGUES])
 
 
-@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES["midi"]))
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES["midi"] & SHAPES.keys()))
 def test_each_architecture_equals_the_rounds(tmp_path, architecture):
     pair = Pair(tmp_path, architecture)
     # One at a time, since padding would count towards the oracle's sliding window.

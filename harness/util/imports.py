@@ -1,0 +1,45 @@
+"""Ways to import a heavy library for less."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def hidden(*names: str) -> Iterator[None]:
+    """In here these modules cannot be imported, so a library that can do without them does."""
+    modules: dict[str, Any] = sys.modules
+    loaded = {name: modules[name] for name in names if name in modules}
+    modules.update(dict.fromkeys(names))
+    try:
+        yield
+    finally:
+        for name in names:
+            del modules[name]
+        modules.update(loaded)
+
+
+@contextmanager
+def forgotten(package: str) -> Iterator[None]:
+    """If this pure-Python package is first imported in here, the next import of it starts anew."""
+    is_new = package not in sys.modules
+    try:
+        yield
+    finally:
+        for name in list(sys.modules) if is_new else ():
+            if name.partition(".")[0] == package:
+                del sys.modules[name]
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """In here no garbage is collected. Importing torch makes a million objects, and no garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -49,7 +49,7 @@ class Dataset:
 
     @cached_property
     def rounds(self) -> tuple[Round, ...]:
-        return tuple(round_ for dialogue in self.dialogues for round_ in dialogue.evaluated_rounds())
+        return tuple(round_ for each in self.dialogues for round_ in each.evaluated_rounds())
 
     @cached_property
     def extra_fields(self) -> set[str]:

@@ -77,8 +77,10 @@ class Server:
         self.http.close()
 
     def workers(self) -> list[psutil.Process]:
-        children = psutil.Process(self.process.pid).children()
-        return [c for c in children if c.status() != "zombie" and "spawn_main" in str(c.cmdline())]
+        server = psutil.Process(self.process.pid)
+        alive = (child for child in server.children() if child.status() != "zombie")
+        # The process that draws the board is told apart by its lower priority.
+        return [c for c in alive if "spawn_main" in str(c.cmdline()) and c.nice() == server.nice()]
 
     def evaluate(self, file: Path | None = None, **order: Any) -> tuple[JobStatus, Any]:
         """The job as it ended, and its results if it has any."""

@@ -43,18 +43,19 @@ class ServiceClient:
     def close(self) -> None:
         self._http.close()
 
-    def submit(self, order: Order, predictions: Path | None, key: str | None = None) -> JobStatus:
+    def submit(self, order: Order, path: Path | None, key: str | None = None) -> JobStatus:
+        """Queue a job. `path` has predictions, or logs if the order names a character."""
         files = {}
-        if predictions:
+        if path:
             limit = self._ask(Offer, "GET", "/service").max_upload_bytes
             try:
-                with predictions.open("rb") as file:
+                with path.open("rb") as file:
                     content = file.read(limit + 1)
             except OSError as error:
-                raise InputError(f"Cannot read {predictions}: {error.strerror}.") from None
+                raise InputError(f"Cannot read {path}: {error.strerror}.") from None
             if len(content) > limit:
-                raise InputError(f"{predictions}: {too_large(limit)}")
-            files["predictions"] = predictions.name, content
+                raise InputError(f"{path}: {too_large(limit)}")
+            files["logs" if order.character else "predictions"] = path.name, content
         fields = order.model_dump(exclude_defaults=True)
         headers = {"Idempotency-Key": key or secrets.token_hex(16)}
         return self._ask(JobStatus, "POST", "/jobs", data=fields, files=files, headers=headers)
@@ -79,8 +80,10 @@ class ServiceClient:
             detail = Problem.model_validate_json(response.content).detail
         except ValidationError:
             detail = f"{self.url} did not answer as `harness serve` does (status {status})."
+            if status == 413:
+                detail = f"A proxy in front of {self.url} refuses a file of this size."
         if status == 401:
-            raise InputError(f"{self.url} refused the token in {TOKEN}.")
+            raise InputError(f"{self.url} refused the token in {TOKEN}: it is wrong or revoked.")
         raise (RunError if status == 429 or status >= 500 else InputError)(detail)
 
     def _send(self, method: str, path: str, request: dict[str, Any]) -> httpx2.Response:

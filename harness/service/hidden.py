@@ -1,5 +1,6 @@
 """The dialogues of a hidden test: one round of each, since a history holds earlier references."""
 
+import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -10,10 +11,16 @@ from harness.dialogue import Dialogue, Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.models.replay import read_replies
+from harness.store.journal import write_json
+from harness.store.reader import RESULTS, Run
 
 _QUOTABLE = 16
 """The fewest letters of a quotation. Shorter texts, such as "ok", recur by chance."""
 _PUNCTUATION = re.compile(r"[\W_]+")
+_PLAIN_QUALIFIERS = ("", "exact checks only")
+"""The qualifiers that are known to hold no word of the data."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,3 +95,19 @@ def refuse_references(predictions: Path) -> None:
             raise InputError(
                 f"{predictions}, line {row.line}: a hidden test takes no reference column."
             )
+
+
+def withhold_remarks(run: Run) -> None:
+    """Move the metrics' own remarks, which may quote a dialogue, from the results to the log.
+
+    Whatever reads the run later, be it a comparison or any leaderboard, then has none to show.
+    """
+    metrics = {}
+    for name, found in run.results.metrics.items():
+        plain = found.qualifier in _PLAIN_QUALIFIERS
+        for remark in found.notes if plain else [found.qualifier, *found.notes]:
+            log.info("Job %s, %s: %s", run.path.parent.name, name, remark)
+        qualifier = found.qualifier if plain else "with a caveat that the organiser has"
+        metrics[name] = found.model_copy(update={"notes": [], "qualifier": qualifier})
+    if metrics != run.results.metrics:
+        write_json(run.path / RESULTS, run.results.model_copy(update={"metrics": metrics}))

@@ -33,20 +33,23 @@ class ServeOptions(Settings):
     judges: Names | None = Field(None, description="The judges they may name. Default: none.")
     board: str = Field("live", description="The plugin that draws the leaderboard.")
     public_leaderboard: bool = Field(
-        False, description="Show the leaderboard, without transcripts, to those without the token."
+        False, description="Show the leaderboard, without transcripts, to those without a token."
     )
     transcripts: int | None = Field(
         None,
         ge=0,
-        description="Most dialogues in a board table. Default: 100 of public data, 0 of yours.",
+        description="Most dialogues in a table of the owner's board. Default: 100 of public data.",
     )
     hidden_test: bool = Field(
         False, description="Hand out one round of each dialogue, and show totals only."
     )
     workers: int = Field(2, ge=1, le=64, description="Jobs at once. One is kept for predictions.")
     max_upload_mb: int = Field(32, ge=1, le=512, description="The largest file, in MiB.")
-    max_queue: int = Field(1000, ge=1, description="Most jobs that are waiting or running.")
-    max_daily: int = Field(100, ge=1, description="In a hidden test, most jobs in 24 hours.")
+    max_upload_rows: int = Field(250_000, ge=1, description="Most lines or records in a file.")
+    max_queue: int = Field(1000, ge=1, description="Most jobs of a team that wait or run.")
+    max_daily: int = Field(
+        100, ge=1, description="In a hidden test, most jobs of a team in 24 hours."
+    )
 
 
 class TaskSetup(Settings):
@@ -60,22 +63,48 @@ class TaskSetup(Settings):
     rubric: Path | None = None
 
 
+class ChallengeSetup(TaskSetup):
+    """`[[service.challenges]]`: a task on which the organiser fixes how all entries are scored."""
+
+    title: str = Field(min_length=1, max_length=200, pattern=ONE_LINE)
+    task: str
+    metrics: Names = Field(min_length=1)
+    rank_by: str | None = None
+    """Default: the first of the metrics."""
+    max_daily: int | None = Field(None, ge=1)
+    judge: str | None = None
+    description: str = ""
+
+
 class ServiceConfig(ServeOptions):
+    """All of `[service]`."""
+
     tasks: dict[str, TaskSetup] = Field(default_factory=dict)
+    challenges: tuple[ChallengeSetup, ...] = ()
+    characters: dict[str, Path] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, flags: ServeOptions) -> Self:
         """Read `[service]`, and lay the command line's options over it."""
         table = config.section("service")
         if isinstance(tasks := table.get("tasks"), dict):
-            table["tasks"] = {name: _task_setup(name, setup) for name, setup in tasks.items()}
+            table["tasks"] = {
+                name: _setup(TaskSetup, f"[service.tasks.{name}]", setup)
+                for name, setup in tasks.items()
+            }
+        if challenges := table.get("challenges"):
+            where = "[[service.challenges]]"
+            if not isinstance(challenges, list):
+                raise InputError(f"{config.CONFIG_FILE}: start each challenge with {where}.")
+            table["challenges"] = [_setup(ChallengeSetup, where, setup) for setup in challenges]
+            table.setdefault("hidden_test", True)  # or its prompts would hold its answers
         stored = cls.parse(table, f"{config.CONFIG_FILE}, [service]")
         return stored.model_copy(update=ServeOptions.given_in(flags))
 
 
-def _task_setup(name: str, table: object) -> object:
-    where = f"{config.CONFIG_FILE}, [service.tasks.{name}]"
-    return with_plugins(TaskSetup).parse(table, where) if isinstance(table, dict) else table
+def _setup(kind: type[TaskSetup], heading: str, table: object) -> object:
+    where = f"{config.CONFIG_FILE}, {heading}"
+    return with_plugins(kind).parse(table, where) if isinstance(table, dict) else table
 
 
 class JobOptions(DecodingOptions, ProtocolOptions):

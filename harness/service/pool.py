@@ -1,14 +1,15 @@
 """Keeps worker processes ready, hands them jobs, and deals with their deaths."""
 
 import logging
-import multiprocessing
-import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from threading import Condition, Event, Thread
 
 from harness.errors import RunError
+from harness.service.accounts import Team
+from harness.service.database import OWNER
 from harness.service.options import ServiceConfig
+from harness.service.process import ChildProcess
 from harness.service.schema import JobOutcome, JobProgress, JobStatus, Order
 from harness.service.store import Store
 from harness.service.worker import JobFinished, JobSpec, work
@@ -17,30 +18,6 @@ _POLL_SECONDS = 0.1
 _PAUSE_SECONDS = 5
 
 log = logging.getLogger(__name__)
-
-
-class _Worker:
-    """A worker process, started before its job comes so that no job waits for Python's imports."""
-
-    def __init__(self, settings: ServiceConfig) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=work, args=(theirs, settings))
-        self.process.start()
-        theirs.close()
-
-    def close(self) -> None:
-        self.process.kill()
-        self.process.join()
-        self.pipe.close()
-
-    def cause_of_death(self) -> str:
-        self.process.join(_PAUSE_SECONDS)
-        code = self.process.exitcode or 0
-        if code >= 0:
-            return f"it exited with status {code}"
-        hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
-        return f"it was ended by signal {-code}{hint}"
 
 
 class WorkerPool:
@@ -75,20 +52,28 @@ class WorkerPool:
         stage = self._stages.get(job.id) if job.state == "running" else None
         return job.model_copy(update={"progress": stage})
 
-    def cancel(self, job: str) -> None:
+    def cancel(self, job: JobStatus) -> None:
         """Cancel a job. If it runs, its worker is stopped when its thread next reads the table."""
         outcome = JobOutcome(error="The job was cancelled.", exit_code=RunError.exit_code)
-        self.store.end(job, "cancelled", outcome)
+        self.store.end(job.id, "cancelled", outcome)
+        if job.state == "queued":
+            self.store.tidy(job)
 
     def _run_worker(self, models: bool) -> None:
-        """Feed jobs to one worker after another, until the pool closes."""
+        """Feed jobs to one worker after another, until the pool closes.
+
+        Each is started before its job comes, so that no job waits for Python's imports.
+        """
         job = None
         while not self._closing.is_set():
             try:
-                with closing(_Worker(self.settings)) as worker:
+                with closing(ChildProcess(work, self.settings)) as worker:
                     # One that died while idle is no fault of the job, which is kept in hand.
                     while (job := job or self._next(models)) and worker.process.is_alive():
-                        reusable, job = self._supervise(worker, job), None
+                        if not (reusable := self._supervise(worker, job)):
+                            worker.close()
+                        self.store.tidy(job)
+                        job = None
                         if not reusable:
                             break
             except Exception:  # such as a full disk, which the service has to outlast
@@ -105,12 +90,14 @@ class WorkerPool:
                 self._job_queued.wait()
         return None
 
-    def _supervise(self, worker: _Worker, job: JobStatus) -> bool:
+    def _supervise(self, worker: ChildProcess, job: JobStatus) -> bool:
         """Run a job on the worker, and return whether the worker can take another."""
         order, folder = Order.parse(job.order), self.store.run_folder(job.id)
         try:
-            worker.pipe.send(JobSpec(order, self.store.upload(job), folder))
-            while not self._closing.is_set() and self.store.job(job.id).state == "running":
+            worker.pipe.send(
+                JobSpec(order, Team(job.team or OWNER), self.store.upload(job), folder)
+            )
+            while not self._closing.is_set() and self.store.state(job.id) == "running":
                 message = worker.pipe.recv() if worker.pipe.poll(_POLL_SECONDS) else None
                 if isinstance(message, JobProgress):
                     self._stages[job.id] = message

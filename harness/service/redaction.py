@@ -15,10 +15,12 @@ M = TypeVar("M", bound=BaseModel)
 DECIMALS = 4
 """The decimals of a hidden test's totals. More would spell out single dialogues' scores."""
 
-_BREAKDOWNS = ("by_round", "ceiling", "parts", "details", "changed", "panels", "rounds")
+_BREAKDOWNS = (
+    "by_round", "ceiling", "parts", "details", "changed", "panels", "rounds", "rules", "violations",
+)  # fmt: skip
 """The fields of results, comparisons and boards that say more than a total."""
-_VERBATIM = ("name", "model", "models", "baseline", "dialogue_id", "command")
-_SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted")
+_VERBATIM = ("name", "model", "models", "baseline", "dialogue_id", "command", "team")
+_SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted", "quote")
 
 ADDRESS = "[address]"
 STEP = r"[^\s/\\'\"`,;:|()]+"
@@ -36,6 +38,10 @@ _ADDRESS_IN_SETTING = re.compile(rf"(?:{_URL}|{_HOST})[^,|\s]*")
 _NAMED_ADDRESS = re.compile(rf"({_PLACE}=)[^,|]+", re.IGNORECASE)
 _FOLDERS_IN_SETTING = re.compile(rf"^{_ROOT}[/\\](?:.*[/\\])?|(?<=[=:]){_ROOT}[/\\][^=|]*[/\\]")
 _NAMES_A_PLACE = re.compile(rf"{_PLACE}$", re.IGNORECASE)
+
+
+_ADVICE = r"(?<=\.) [^.]*(?:{}|same command)[^.]*\."
+_LOCAL_ADVICE, _ANY_ADVICE = (re.compile(_ADVICE.format(flag)) for flag in ("--out", "--[a-z]"))
 
 
 class Redactor:
@@ -82,6 +88,11 @@ class Redactor:
 
     def record(self, record: M) -> M:
         return record.model_validate(self.json(record.model_dump(mode="json")))
+
+
+def without_advice(message: str, fixed: bool) -> str:
+    """Drop a message's advice that no client can follow. With `fixed` options, that is any flag."""
+    return (_ANY_ADVICE if fixed else _LOCAL_ADVICE).sub("", message)
 
 
 def redact_setting(value: str, name: str = "") -> str:

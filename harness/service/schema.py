@@ -22,9 +22,12 @@ class _Body(Settings):
 
 
 class Order(JobOptions, _Body):
-    """A task, with either a model or a file of predictions."""
+    """A task to evaluate on or a character to audit, with either a model or a file."""
 
-    task: str = Field(max_length=1000, description="One that the service offers.")
+    task: str | None = Field(None, max_length=1000, description="One that the service offers.")
+    character: str | None = Field(
+        None, max_length=1000, description="In place of a task: one that the service can audit."
+    )
     model: str | None = Field(None, max_length=1000, description="One that the service offers.")
 
 
@@ -46,21 +49,55 @@ class JobOutcome(BaseModel):
 
 class JobStatus(BaseModel):
     id: str
+    number: int = Field(description="It is higher for a later job.")
+    team: str | None = Field(description="Whose job it is. The owner's have none.")
     state: State
     order: dict[str, JsonValue] = Field(description="The fields that were submitted.")
-    file: str | None = Field(description="The name of the predictions file.")
+    file: str | None = Field(description="The name of the uploaded file.")
     created: datetime
     finished: datetime | None
     crashes: int = Field(description="How often its worker died.")
-    ahead: int = Field(description="Queued jobs that came before it, while it is queued.")
+    ahead: int = Field(description="Queued jobs whose turn comes first, while it is queued.")
     progress: JobProgress | None = None
     outcome: JobOutcome | None
 
 
+class Figure(BaseModel):
+    """A metric's total, written as the leaderboard writes it."""
+
+    label: str
+    value: str
+    interval: str
+    qualifier: str
+
+
+class JobSummary(BaseModel):
+    """A job's results in words, for people."""
+
+    figures: list[Figure]
+    notes: list[str] = Field(description="What the figures rest on, and what is missing.")
+    complete: bool
+
+
+class Challenge(BaseModel):
+    """A task on which the organiser has fixed how every entry is scored."""
+
+    task: str
+    title: str
+    description: str = ""
+    metrics: dict[str, str] = Field(description="What each measures, the leading one first.")
+    rank_by: str | None = Field(description="Without one, the first metric that applies ranks.")
+    max_daily: int | None = None
+    left_today: int | None = Field(default=None, description="Jobs that the cap still allows.")
+
+
 class Offer(BaseModel):
-    """What clients may name, and the limits."""
+    """What the token's team may name, and its limits."""
 
     version: str
+    team: str | None = Field(default=None, description="The token's name. The owner's has none.")
+    challenges: list[Challenge] = Field(default_factory=list)
+    characters: list[str] = Field(default_factory=list)
     tasks: list[str]
     metrics: list[str]
     models: list[str]
@@ -69,6 +106,7 @@ class Offer(BaseModel):
     max_upload_bytes: int
     max_queue: int
     max_daily: int | None
+    left_today: int | None = Field(default=None, description="Jobs that the cap still allows.")
 
 
 class CompareRequest(PairOptions, _Body):
@@ -80,7 +118,11 @@ class CompareRequest(PairOptions, _Body):
 
 class CheckRequest(CheckOptions, _Body):
     job: JobId
-    baseline: JobId
+    baseline: JobId | None = Field(None, description="Without it, rules and limits are checked.")
+
+
+class Session(BaseModel):
+    proof: str = Field(description="Goes with the cookie, in the header X-Harness-Login.")
 
 
 class Problem(BaseModel):

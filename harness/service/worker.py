@@ -1,27 +1,29 @@
 """A worker process. It runs one job after another, and tells the server over a pipe."""
 
 import logging
-import multiprocessing
-import os
-import re
-import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness import api
+from harness.character.audit import audit
 from harness.errors import HarnessError
+from harness.service.accounts import Team
+from harness.service.audits import redact_report
+from harness.service.database import storage_problem
 from harness.service.deployment import Deployment
-from harness.service.hidden import refuse_references
-from harness.service.options import TOKEN, ServiceConfig
+from harness.service.hidden import refuse_references, withhold_remarks
+from harness.service.options import JobOptions, ServiceConfig
+from harness.service.redaction import without_advice
 from harness.service.schema import JobOutcome, JobProgress, Order
-from harness.service.store import Upload
+from harness.service.uploads import Upload, stored_at
+from harness.store.journal import write_json
+from harness.store.manifest import MANIFEST
 from harness.store.reader import Run, turns_and_failure
 from harness.util.atomic import write_atomically
 from harness.util.lock import hold
@@ -30,14 +32,13 @@ from harness.util.progress import Advance, Progress
 _MAX_MESSAGES = 50
 _MAX_CHARACTERS = 2000
 _SECONDS_BETWEEN_REPORTS = 0.1
-_SUFFIX = re.compile(r"\.[a-z]{1,6}")
-_LOCAL_ADVICE = re.compile(r"(?<=\.) [^.]*(?:--out|same command)[^.]*\.")
 
 log = logging.getLogger(__name__)
 
 
 class JobSpec(NamedTuple):
     order: Order
+    team: Team
     upload: Upload | None
     run: Path
     """The run's folder. The one above it is the job's."""
@@ -50,50 +51,45 @@ class JobFinished(NamedTuple):
 
 
 def work(pipe: Connection, settings: ServiceConfig) -> None:
-    # Sent to the whole process group, these are the server's to handle, and no crash of a job.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    os.environ.pop(TOKEN, None)
-    Thread(target=_die_with_server, daemon=True).start()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("harness").setLevel(logging.INFO)
     deployment = Deployment(settings)
-    with suppress(EOFError):  # the server has closed the pipe
-        while True:
-            outcome = run_job(pipe.recv(), deployment, partial(_progress, pipe))
-            pipe.send(JobFinished(outcome, retire="torch" in sys.modules))
+    while True:
+        outcome = run_job(pipe.recv(), deployment, partial(_progress, pipe))
+        pipe.send(JobFinished(outcome, retire="torch" in sys.modules))
 
 
 def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOutcome:
     """Run a job. The log gets every detail, and the outcome only what a client may know."""
-    hidden, messages = deployment.settings.hidden_test, _Messages()
+    redactor, messages = deployment.redactor_of(spec.order.character), _Messages()
     # Only the plan's messages are sure to quote no dialogue.
-    logger = logging.getLogger("harness.evaluation.plan" if hidden else "harness")
+    logger = logging.getLogger("harness.evaluation.plan" if redactor.hidden else "harness")
     logger.addHandler(messages)
-    file = _file(spec)
+    fixed = redactor.hidden or spec.order.task in deployment.challenges
 
     def redacted(text: str) -> str:
         if spec.upload:
-            text = text.replace(str(file), spec.upload.name)
-        return _LOCAL_ADVICE.sub("", deployment.redactor.text(text[:_MAX_CHARACTERS]))
+            text = text.replace(str(stored_at(spec.run.parent, spec.upload.name)), spec.upload.name)
+        return without_advice(redactor.text(text[:_MAX_CHARACTERS]), fixed)
 
     try:
         # A killed server's worker may need a moment more to end, and holds this lock until then.
         with hold(spec.run.parent, wait=True):
             run = _evaluate(spec, deployment, progress)
-        rounds, unanswered = ({}, None) if hidden else turns_and_failure(run)
+            _sign(run, spec.team)
+            if redactor.hidden:
+                withhold_remarks(run)
+            if spec.order.character:
+                redact_report(run, redactor)
+        rounds, unanswered = ({}, None) if redactor.hidden else turns_and_failure(run)
         outcome = JobOutcome(rounds=rounds, unanswered=unanswered and redacted(unanswered))
     except Exception as error:
-        expected = isinstance(error, HarnessError)
-        log.error("Job %s failed: %s", file.parent.name, error, exc_info=not expected)
+        expected = error if isinstance(error, HarnessError) else None
+        log.error("Job %s failed: %s", spec.run.parent.name, error, exc_info=not expected)
         # Once work has begun, a model's server or a scorer may quote what it was given.
-        plain = expected and not (hidden and spec.run.exists())
-        outcome = JobOutcome(
-            error=redacted(str(error))
-            if plain
-            else f"{type(error).__name__}: see the server's log.",
-            exit_code=(error if isinstance(error, HarnessError) else HarnessError).exit_code,
-        )
+        if expected and not (redactor.hidden and spec.run.exists()):
+            reason = redacted(str(error))
+        else:
+            reason = storage_problem(error) or f"{type(error).__name__}: see the server's log."
+        outcome = JobOutcome(error=reason, exit_code=(expected or HarnessError).exit_code)
     finally:
         logger.removeHandler(messages)
     outcome.messages = [redacted(line) for line in messages.lines]
@@ -101,26 +97,33 @@ def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOut
 
 
 def _evaluate(spec: JobSpec, deployment: Deployment, progress: Progress) -> Run:
-    order, upload, out = spec
+    order, team, upload, out = spec
     if Run(out).finished:  # by an attempt that was killed before it could say so
         return Run(out)
-    deployment.admit(order, upload is not None)  # the offer may have changed with a restart
-    keywords = deployment.keywords(order)
-    keywords.update(out=out, dataset=deployment.dataset(order))
-    if upload is None:
-        return api.run(order.task, order.model or "", progress=progress, **keywords)
-    file = _file(spec)
-    write_atomically(file, [upload.content])
+    deployment.admit(order, upload is not None, team)  # the offer may have changed with a restart
+    keywords: dict[str, Any] = {"out": out, "progress": progress}
+    file = None
+    if upload:
+        write_atomically(file := stored_at(out.parent, upload.name), [upload.content])
+        keywords["name"] = Path(upload.name).stem
+    if order.character:
+        keywords |= JobOptions.given_in(order) | ({"logs": file} if file else {})
+        return audit(deployment.settings.characters[order.character], order.model, **keywords)
+    task = order.task or ""
+    keywords |= deployment.keywords(order) | {"dataset": deployment.dataset(order)}
+    if file is None:
+        return api.run(task, order.model or "", **keywords)
     if deployment.settings.hidden_test:
         refuse_references(file)
-    keywords.setdefault("name", Path(upload.name).stem)
-    return api.score(order.task, file, progress=progress, **keywords)
+    return api.score(task, file, **keywords)
 
 
-def _file(spec: JobSpec) -> Path:
-    """Return the upload's path. It keeps only the ending of the client's name, for the format."""
-    suffix = Path(spec.upload.name).suffix.lower() if spec.upload else ""
-    return spec.run.with_name("predictions" + (suffix if _SUFFIX.fullmatch(suffix) else ""))
+def _sign(run: Run, team: Team) -> None:
+    """Write a named team into its run's manifest, where a leaderboard finds it."""
+    if not team.is_owner:
+        provider = run.manifest.provider | {"team": team.name}
+        manifest = run.manifest.model_copy(update={"provider": provider})
+        write_json(run.path / MANIFEST, manifest)
 
 
 @contextmanager
@@ -148,9 +151,3 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not record.name.startswith("harness.service") and len(self.lines) < _MAX_MESSAGES:
             self.lines.append(record.getMessage())
-
-
-def _die_with_server() -> None:
-    if server := multiprocessing.parent_process():
-        server.join()
-        os._exit(1)

@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks.service import storm, until
 from harness.errors import InputError
-from harness.service.options import ServeOptions
+from harness.service.database import OWNER, Database
 from harness.service.schema import JobOutcome, Order
-from harness.service.store import MAX_CRASHES, MAX_OUTAGES, Store
+from harness.service.store import MAX_CRASHES, MAX_OUTAGES, Quota, Store
 from tests.service.conftest import SAMPLE, ended, make_server, post, state
 
 
@@ -87,7 +87,7 @@ def test_a_worker_is_kept_after_text_and_replaced_after_a_model(tmp_path, bot, t
         tmp_path, bot, "--workers", "1", config=config, models="gold,bot,tiny"
     ) as server:
         before = server.workers()
-        assert server.evaluate(model="gold", task="topdial", sample=True)[0].state == "done"
+        assert server.evaluate(model="gold", **SAMPLE)[0].state == "done"
         assert server.workers() == before
         _, results = server.evaluate(model="tiny", limit=1, max_new_tokens=2, **SAMPLE)
         assert results.model == "tiny"
@@ -109,8 +109,9 @@ def test_a_generated_token_is_printed_once_and_outlasts_a_restart(tmp_path, bot)
 
 
 def test_a_job_that_outlives_too_many_servers_fails_for_good(tmp_path):
-    with closing(Store(tmp_path, ServeOptions())) as store:
-        job, _ = store.add(Order(task="custom", model="gold"), None, None)
+    with closing(Database(tmp_path)) as database:
+        store = Store(database)
+        job, _ = store.add(Order(task="custom", model="gold"), None, None, Quota(OWNER, 1))
         for _ in range(MAX_OUTAGES):
             assert store.claim(models=True).id == job.id
             store.recover()
@@ -122,12 +123,12 @@ def test_a_job_that_outlives_too_many_servers_fails_for_good(tmp_path):
 
 def test_a_later_or_damaged_database_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "jobs.sqlite3")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="has format 2, and this release reads format 1"):
-        Store(tmp_path, ServeOptions())
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="has format 3, and this release reads up to format 2"):
+        Database(tmp_path)
     (tmp_path / "jobs.sqlite3").write_text("no database" * 100)
     with pytest.raises(InputError, match="Cannot use"):
-        Store(tmp_path, ServeOptions())
+        Database(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -174,5 +174,5 @@ def test_an_api_alias_is_offered_only_when_it_is_named(tmp_path):
         '[models]\nown = "org/local"\nrater = "openai:paid"\nsecond = "rater"\n'
         'bridged = "lm-eval:openai-chat-completions,model=paid"\n'
     )
-    assert Deployment(ServiceConfig(judges="rater")).offer.models == ["gold", "own"]
-    assert Deployment(ServiceConfig(models="rater")).offer.models == ["rater"]
+    assert Deployment(ServiceConfig(judges="rater")).models == ["gold", "own"]
+    assert Deployment(ServiceConfig(models="rater")).models == ["rater"]

@@ -1,5 +1,7 @@
 """Builds the `harness` command from the registered ones, and turns errors into exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -80,6 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does in a narrow locale
+    atexit.register(gc.freeze)  # else Python scans all of torch's objects as it ends
     logger = logging.getLogger("harness")
     logger.handlers, logger.propagate = [MessageHandler()], False
     logger.setLevel(logging.INFO)

@@ -41,5 +41,9 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This pair makes every object old at once. Else each would be scanned three times.
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()

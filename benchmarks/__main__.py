@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 NAMES = """
-engine text inputs growth tuning estimators api lmedr leaderboard simulate lmeval service scale
+engine llama_cpp startup text inputs growth tuning estimators api lmedr leaderboard
+simulate lmeval service scale
 """
 
 for name in NAMES.split():

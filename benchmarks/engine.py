@@ -14,13 +14,11 @@ import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
+from benchmarks.random_model import located
 from benchmarks.timing import best_of, header, row, timed
-from harness.adapters.hf.provider import LocalModel
+from benchmarks.workloads import GREEDY, Ranking, Replies, warmed_up
+from harness.adapters.engine.architectures import text_tower
 from harness.local.packing import pack_weights
-from harness.models.names import resolve
-from harness.options import DataOptions, ModelOptions
-from harness.plugins import registry
-from harness.provider import Decoding, LikelihoodRequest
 
 
 def matmul_peak(dtype: torch.dtype, device: torch.device) -> float:
@@ -36,22 +34,16 @@ def matmul_peak(dtype: torch.dtype, device: torch.device) -> float:
 
 
 class Match:
-    def __init__(self, args: argparse.Namespace, dtype: str) -> None:
-        self.args, self.dtype = args, dtype
-        self.ours = LocalModel(resolve(args.model, ModelOptions.parse({"dtype": dtype})))
+    def __init__(self, args: argparse.Namespace, model: str, dtype: str) -> None:
+        self.args, self.dtype, self.ours = args, dtype, warmed_up(model, dtype)
         self.peer = HFLM(self.ours.spec.model, dtype=dtype, device=str(self.ours.device))
         self.peak = matmul_peak(self.ours.dtype, self.ours.device)
         self.operations = 0
         """Ours since the last report, in products with weights. Attention is not counted."""
-        model, head = self.ours.engine.model, self.peer.model.get_output_embeddings().weight.numel()
-        body = self.peer.model.num_parameters(exclude_embeddings=True)
-        self._count(
-            model.get_input_embeddings(), body - head * (not model.config.tie_word_embeddings)
-        )
-        self._count(model.get_output_embeddings(), head)
-        warm_up = [round_.request() for round_ in self._rounds("personachat", 1)]
-        list(self.ours.reply(warm_up, Decoding(max_new_tokens=2)))
-        self.operations = 0
+        ours, theirs = self.ours.engine.model, self.peer.model
+        body = text_tower(theirs)[1].num_parameters(exclude_embeddings=True)
+        self._count(ours.get_input_embeddings(), body)
+        self._count(ours.get_output_embeddings(), theirs.get_output_embeddings().weight.numel())
 
     def _count(self, module: torch.nn.Module, weights: int) -> None:
         def add(_: object, __: object, output: torch.Tensor) -> None:
@@ -60,39 +52,27 @@ class Match:
         module.register_forward_hook(add)
 
     def scoring(self) -> None:
-        decoding, rounds = Decoding(), self._rounds("personachat", self.args.scored)
-        questions = [LikelihoodRequest(round_.request(), round_.candidates) for round_ in rounds]
-        items = [c for q in questions for c in self.ours.encoder.fit(q, 100).continuations]
-        pairs = [(None, t[:start].tolist(), t[start:].tolist()) for t, start in items]
-        seconds, found = timed(lambda: dict(self.ours.likelihoods(questions, decoding)))
+        work = Ranking(self.ours, self.args.scored, self.args.sample)
+        seconds, ours = work.run(self.ours)
         size, peer_seconds, theirs = self._peer_at_its_best(
             lambda part: self.peer._loglikelihood_tokens(part, disable_tqdm=True),
-            pairs,
+            [(None, ids[:start].tolist(), ids[start:].tolist()) for ids, start in work.items],
             self.args.scoring_batches,
         )
-        ours = [value for index in sorted(found) for value in found[index].logprobs]
-        gap = np.abs(np.array(ours) - [value for value, _ in theirs]).max()
-        work = f"Hits@1 and PPL, {len(rounds)} PersonaChat turns"
-        self._report(work, seconds, peer_seconds, size, f"within {gap:.1e}")
+        agreement = work.agreement(ours, [value for value, _ in theirs])
+        self._report(work.title, seconds, peer_seconds, size, agreement)
 
     def replies(self) -> None:
-        decoding, rounds = Decoding(), self._rounds("light_unseen", self.args.replied)
-        requests = [round_.request() for round_ in rounds]
-        prompts = [
-            self.ours.encoder.fit(LikelihoodRequest(request, ()), 100) for request in requests
-        ]
-        until = [self.ours.encoder.chat.end_of_turn, *self.ours.encoder.chat.stop_texts]
-        settings = {"until": until, "max_gen_toks": 100, "do_sample": False}
-        seconds, found = timed(lambda: dict(self.ours.reply(requests, decoding)))
+        work, chat = Replies(self.ours, self.args.replied, self.args.sample), self.ours.encoder.chat
+        until = [chat.end_of_turn, *chat.stop_texts]
+        settings = {"until": until, "max_gen_toks": GREEDY.max_new_tokens, "do_sample": False}
+        seconds, ours = work.run(self.ours)
         size, peer_seconds, theirs = self._peer_at_its_best(
             lambda part: self.peer.generate_until(part, disable_tqdm=True),
-            [Instance("generate_until", {}, (p.text, settings), 0) for p in prompts],
+            [Instance("generate_until", {}, (p.text, settings), 0) for p in work.prompts],
             self.args.reply_batches,
         )
-        ours = [found[index].text for index in sorted(found)]
-        equal = sum(a == b.strip() for a, b in zip(ours, theirs, strict=True))
-        work = f"Greedy replies, {len(rounds)} LIGHT turns"
-        self._report(work, seconds, peer_seconds, size, f"{equal} equal")
+        self._report(work.title, seconds, peer_seconds, size, work.agreement(ours, theirs))
 
     def _peer_at_its_best(
         self, work: Callable[[list[Any]], list[Any]], requests: list[Any], sizes: Sequence[int]
@@ -109,10 +89,6 @@ class Match:
         best = sizes[0] if len(sizes) == 1 else min(sizes, key=lambda s: attempt(s, trial)[0])
         return best, *attempt(best, requests)
 
-    def _rounds(self, task: str, dialogues: int) -> Sequence[Any]:
-        options = DataOptions(limit=dialogues, sample=self.args.sample)
-        return registry.TASKS.get(task).load(options).rounds
-
     def _report(self, work: str, seconds: float, peer: float, size: int, agreement: str) -> None:
         share = f"{self.operations / seconds / self.peak:.0%} of {self.peak / 1e12:.3g} TFLOP/s"
         times = [f"{seconds:.1f} s", f"{peer:.1f} s (batch {size})", f"{peer / seconds:.1f}x"]
@@ -122,7 +98,7 @@ class Match:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="smollm2")
+    parser.add_argument("--model", default="smollm2", help="or random:SHAPE, such as random:lfm2")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--work", nargs="+", default=["scoring", "replies"])
     parser.add_argument("--sample", action="store_true", help="use the bundled dialogues")
@@ -134,13 +110,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     args = parser.parse_args(arguments)
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     header("Work", "dtype", "Ours", "lm-eval", "Ratio", "Share of peak", "Agreement")
-    for dtype in args.dtypes:
-        match = Match(args, dtype)
-        for work in args.work:
-            getattr(match, work)()
-        del match
-        gc.collect()
-        torch.cuda.empty_cache()
+    with located(args.model) as model:
+        for dtype in args.dtypes:
+            match = Match(args, model, dtype)
+            for work in args.work:
+                getattr(match, work)()
+            del match
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def job_for(args: argparse.Namespace, dialogues: int) -> Job:
 
 def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
     """One optimiser step over the global batch, in passes of `size` dialogues."""
-    options = LoadOptions(dtype=args.dtype, quantize="none")
+    options = LoadOptions(dtype=args.dtype, quantize=args.quantize)
     base = TrainableBase(resolve(args.model, options), "ft" if method == "ft" else "midi")
     dialogues, tuning = job_for(args, args.batch).dataset.dialogues, Tuning(max_rounds=100)
     examples: Sequence[Any] = make_examples(dialogues, base, tuning)
@@ -103,6 +103,7 @@ def forget() -> None:
 
 def training(args: argparse.Namespace) -> None:
     title = f"A step of {args.batch} LIGHT dialogues, {args.dtype}"
+    title += " on NF4 weights" if args.quantize == "nf4" else ""
     header(title, "Dialogues a pass", "Time", "Tokens a second", "Peak memory")
     for size in args.micro_batches:
         for method in args.methods:
@@ -145,6 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--model", default="smollm2")
     parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--quantize", choices=["none", "nf4"], default="none", help="In training.")
     parser.add_argument("--sample", action="store_true", help="Use the bundled dialogues.")
     parser.add_argument("--batch", type=int, default=8, help="Dialogues in a step.")
     parser.add_argument("--micro-batches", type=int, nargs="+", default=[4])

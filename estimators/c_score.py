@@ -1,6 +1,6 @@
 """The C-score: the persona sentences that a reply entails, less those that it contradicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -15,23 +15,25 @@ from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .checker import Checker, Finding
+from .checker import FOREIGN, Checker, Finding
 from .contradiction import characters, require_english, unchecked, with_language
 from .models import Models
-from .scorer import TOO_LONG, Answers, ClassifierScorer, ReferenceScorer, Said
+from .scorer import TOO_LONG, ClassifierScorer, ReferenceScorer, Said
+from .screening import Screener
 from .sentences import spoken_passages, stems
 
-_NEAR, _FAR = 0.45, 0.2
-"""Cosines. A pair between the two is read only if something else speaks for it."""
+_NEAR, _IF_NEAREST, _IF_WORD_SHARED = 0.45, 0.3, 0.2
+"""The cosines over which a pair is read."""
 
 
 class CheckedScorer(ReferenceScorer):
-    """The default C-score. It skips unrelated pairs, and takes contradictions from the check."""
+    """The default C-score. It skips unrelated pairs, and has the check confirm contradictions."""
 
     def __init__(self, job: Job, checker: Checker) -> None:
         signature = f"c_score|{checker.models.signature}|premise:reply|contradictions:checked|v:2"
         super().__init__(signature, characters(job))
         self.checker = checker
+        self.screener = Screener(checker.models.nli, tested=checker.models.are_default)
 
     def score_window(self, cases: Sequence[Case]) -> list[Verdict]:
         self.checker.recall(case.round.dialogue for case in cases)
@@ -40,26 +42,31 @@ class CheckedScorer(ReferenceScorer):
     def reads(self, said: Said) -> object:
         return self.checker.memory(said).digest(said), _persona(said.round)
 
-    def score(self, said: Sequence[Said], references: bool) -> list[Verdict]:
-        due = {at: each for at, each in enumerate(said) if _persona(each.round)}
-        found = dict(zip(due, self.checker.check([*due.values()], references), strict=True))
-        read = {at: each for at, each in due.items() if found[at].probability is not None}
-        self.checker.embed(
-            (self.checker.memory(each), [*_persona(each.round), *_premises(each)])
-            for each in read.values()
-        )
-        pairs = {at: list(self._may_entail(each)) for at, each in read.items()}
-        answers = self.checker.models.infer(pair for each in pairs.values() for pair in each)
-        verdicts = {at: _checked_verdict(found[at], pairs.get(at, []), answers) for at in due}
+    def score(self, said: Sequence[Said]) -> list[Verdict]:
+        memory = self.checker.memory
+        due = [at for at, each in enumerate(said) if _persona(each.round)]
+        read = {at: said[at] for at in due if memory(said[at]).covers(said[at])}
+        self.checker.embed((memory(s), [*_persona(s.round), *_premises(s)]) for s in read.values())
+        pairs = {at: list(self._related(each)) for at, each in read.items()}
+        labels = self.screener.label(pair for each in pairs.values() for pair in each)
+        suspects = [at for at in read if CONTRADICTION in map(labels.get, pairs[at])]
+        found = dict(zip(suspects, self.checker.check([said[at] for at in suspects]), strict=True))
+        verdicts = dict.fromkeys(due, unchecked(FOREIGN))
+        for at in read:
+            verdicts[at] = _checked_verdict(pairs[at], labels, found.get(at, Finding(0.0)))
         return [verdicts.get(at, Verdict()) for at in range(len(said))]
 
-    def _may_entail(self, said: Said) -> Iterator[Passage]:
+    def _related(self, said: Said) -> Iterator[Passage]:
+        """The pairs of a passage and a persona sentence that are near enough to read."""
         vectors, persona = self.checker.memory(said).vectors, _persona(said.round)
         for premise in _premises(said):
             cosines = np.stack([vectors[sentence] for sentence in persona]) @ vectors[premise]
             for sentence, cosine in zip(persona, cosines, strict=True):
-                likely = cosine == cosines.max() or stems(sentence) & stems(premise)
-                if cosine > (_FAR if likely else _NEAR):
+                if (
+                    cosine > _NEAR
+                    or (cosine > _IF_NEAREST and cosine == cosines.max())
+                    or (cosine > _IF_WORD_SHARED and stems(sentence) & stems(premise))
+                ):
                     yield Passage((premise,), sentence)
 
 
@@ -91,12 +98,12 @@ def _premises(said: Said) -> list[str]:
     return [passage.text for passage in spoken_passages(said.text)]
 
 
-def _checked_verdict(finding: Finding, pairs: Sequence[Passage], answers: Answers) -> Verdict:
-    if finding.probability is None:
-        return unchecked(finding)
-    if not all(pair in answers for pair in pairs):
+def _checked_verdict(
+    pairs: Sequence[Passage], labels: Mapping[Passage, str], finding: Finding
+) -> Verdict:
+    if finding.probability is None or not all(pair in labels for pair in pairs):
         return Verdict(problem=TOO_LONG)
-    entailed = (pair.second for pair in pairs if likeliest(answers[pair]) == ENTAILMENT)
+    entailed = (pair.second for pair in pairs if labels[pair] == ENTAILMENT)
     contradicted = (conflict.against for conflict in finding.marked if conflict.round is None)
     return _verdict(list(dict.fromkeys(entailed)), list(dict.fromkeys(contradicted)))
 

@@ -28,6 +28,9 @@ class Finding(NamedTuple):
     """Whether its language is why it could not be checked. Otherwise it was too long."""
 
 
+FOREIGN = Finding(foreign=True)
+
+
 class Checker:
     """Checks many replies at once, so that the models get full batches."""
 
@@ -52,16 +55,13 @@ class Checker:
         """The memory of the reply's dialogue, which `recall` must have read."""
         return self._memories[id(said.round.dialogue)]
 
-    def check(self, replies: Sequence[Said], sheet_only: bool = False) -> list[Finding]:
-        """Each reply's finding. `sheet_only` spares what could not mark a line of the sheet."""
+    def check(self, replies: Sequence[Said]) -> list[Finding]:
+        """Each reply's finding. It is kept, as a run's other metric may ask for it too."""
         digests = [self.memory(said).digest(said) for said in replies]
         new = {d: said for d, said in zip(digests, replies, strict=True) if d not in self._found}
-        found = dict.fromkeys(new, Finding(foreign=True))
         covered = {d: said for d, said in new.items() if self.memory(said).covers(said)}
-        found.update(zip(covered, self._check(list(covered.values()), sheet_only), strict=True))
-        if not sheet_only:
-            self._found |= found
-        return [found.get(digest) or self._found[digest] for digest in digests]
+        self._found.update(zip(covered, self._check(list(covered.values())), strict=True))
+        return [self._found.get(digest, FOREIGN) for digest in digests]
 
     def embed(self, wanted: Iterable[tuple[Memory, Iterable[str]]]) -> None:
         """Give each memory the vectors of some texts, in one batch."""
@@ -70,11 +70,11 @@ class Checker:
         for memory, text in lacking:
             memory.vectors[text] = vectors[text]
 
-    def _check(self, replies: Sequence[Said], sheet_only: bool) -> list[Finding]:
+    def _check(self, replies: Sequence[Said]) -> list[Finding]:
         readings = [(memory := self.memory(said), memory.read(said)) for said in replies]
         needed = dict.fromkeys(memory for memory, reading in readings if reading.topics)
         self.embed([*((m, m.topics) for m in needed), *((m, r.topics) for m, r in readings)])
-        work = [list(memory.comparisons(reading, sheet_only)) for memory, reading in readings]
+        work = [list(memory.comparisons(reading)) for memory, reading in readings]
         first = {at: [p for c in each if (p := c.first_pair())] for at, each in enumerate(work)}
         answers, readable = self._infer(first)
         second = {

@@ -7,6 +7,7 @@ that looks like a contradiction does it read each alone, to confirm it and to sa
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from harness.classifier import Passage
@@ -20,6 +21,8 @@ NEAREST = 3
 """The most sentences in a premise."""
 
 _SAME_TOPIC, _IN_PREMISE = 0.35, 0.3
+_SAME_TOPIC_IN_SHEET = 0.28
+"""A sheet sums up, and so words a fact less alike: "I am an only child" for having no brother."""
 _UNRELATED_ODDS, _LEAST_COSINE = -6.0, 0.01
 # From a logistic fit to people's labels, scaled and shifted so that 0.5 is the threshold.
 _PER_ODDS, _PER_LOG_COSINE, _BOTH_FIRST_PERSON, _BIAS = 0.46, 1.8, 1.1, -1.6
@@ -55,18 +58,14 @@ class ClaimAgainstFacts:
     facts: Sequence[Statement]
     nearest: Nearest
 
-    @property
-    def concerns_sheet(self) -> bool:
-        return any(self.facts[index].round is None for index in self.nearest.over(_SAME_TOPIC))
-
     def first_pair(self) -> Passage | None:
-        if not self.nearest.over(_SAME_TOPIC):
+        if not self._on_topic:
             return None
-        premise = {index: self.facts[index].text for index in self.nearest.over(_IN_PREMISE)}
-        return _joined(premise, self.claim.text)
+        premise = [*self.nearest.over(_IN_PREMISE), *self._on_topic]
+        return _joined({index: self.facts[index].text for index in premise}, self.claim.text)
 
     def second_pairs(self, answers: Answers) -> dict[int, Passage]:
-        suspects = self.nearest.over(_SAME_TOPIC) if self._odds(answers) > 0 else []
+        suspects = self._on_topic if self._odds(answers) > 0 else []
         return {index: Passage((self.facts[index].text,), self.claim.text) for index in suspects}
 
     def conflicts(self, answers: Answers) -> list[Conflict]:
@@ -75,13 +74,23 @@ class ClaimAgainstFacts:
         odds = alone or {self.nearest.best: together}
         return [self._conflict(index, min(together, own)) for index, own in odds.items()]
 
+    @cached_property
+    def _on_topic(self) -> list[int]:
+        """The facts that are near enough to be contradicted."""
+        near = self.nearest.over(_SAME_TOPIC_IN_SHEET)
+        own = [i for i in near if self.facts[i].round is None and self._about_self(i)]
+        return self.nearest.over(_SAME_TOPIC) or own[:1]
+
+    def _about_self(self, index: int) -> bool:
+        return all(map(FIRST_PERSON.search, (self.claim.text, self.facts[index].text)))
+
     def _odds(self, answers: Answers) -> float:
         return log_odds(answers[pair]) if (pair := self.first_pair()) else _UNRELATED_ODDS
 
     def _conflict(self, index: int, odds: float) -> Conflict:
         fact, cosine = self.facts[index], max(self.nearest.cosines[index], _LEAST_COSINE)
         logit = _PER_ODDS * odds + _PER_LOG_COSINE * math.log(cosine) + _BIAS
-        if FIRST_PERSON.search(self.claim.text) and FIRST_PERSON.search(fact.text):
+        if self._about_self(index):
             logit += _BOTH_FIRST_PERSON
         return Conflict(sigmoid(logit), self.claim.quote, fact.quote, fact.round)
 

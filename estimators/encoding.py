@@ -15,9 +15,7 @@ class PassageEncoder:
     def __init__(self, tokenizer: Any, model: Any = None, max_length: int | None = None) -> None:
         """Without the model, the window is the one that was saved with the tokenizer."""
         if tokenizer.pad_token is None:
-            raise InputError(
-                f"{tokenizer.name_or_path} is not an encoder: it has no pad token."
-            )
+            raise InputError(f"{tokenizer.name_or_path} is not an encoder: it has no pad token.")
         self.tokenizer = tokenizer
         limits = (max_length, tokenizer.model_max_length, model and _positions(model))
         self.max_length: int = min(limit for limit in limits if limit and limit > 0)

@@ -37,11 +37,11 @@ class LazyClassifier:
 
             choose_device(options.device)
 
-    def load(self) -> "Predictor":
+    def load(self, dtype: str | None = None) -> "Predictor":
         """A copy of the model, which is freed when the caller drops it."""
         from .predictor import Predictor
 
-        return Predictor(self.files, self.options, self.labels)
+        return Predictor(self.files, self.options, self.labels, dtype)
 
     def predict(self, passages: Sequence[Passage]) -> list[Probabilities | None]:
         return self._loaded.predict(passages) if passages else []

@@ -77,7 +77,7 @@ class Memory:
         user = ending(said.round.query)
         return Reading(said, new, {f"{user} {p.text}": p for p in spoken_passages(said.text)})
 
-    def comparisons(self, reading: Reading, sheet_only: bool) -> Iterator[Comparison]:
+    def comparisons(self, reading: Reading) -> Iterator[Comparison]:
         """What to hold each part against. `vectors` must have all of `topics` and the reading's."""
         if not reading.topics:
             return
@@ -88,9 +88,7 @@ class Memory:
         earlier = facts[: self._pasts[round_.number].facts]
         for claim in reading.claims:
             nearest = Nearest.of(self.vectors[claim.topic], earlier, NEAREST)
-            comparison = ClaimAgainstFacts(claim, self.facts, nearest)
-            if comparison.concerns_sheet or not sheet_only:
-                yield comparison
+            yield ClaimAgainstFacts(claim, self.facts, nearest)
         for topic, passage in reading.passages.items():
             yield PassageAgainstProfile(
                 passage,

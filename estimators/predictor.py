@@ -32,12 +32,14 @@ _REMEMBERED = 8192
 class BatchedEncoder(ABC):
     """A loaded encoder that runs its inputs in batches of similar length."""
 
-    def __init__(self, files: ModelFiles, options: ScoringOptions, auto: Any) -> None:
-        """Load the model with `auto`, a transformers class."""
+    def __init__(
+        self, files: ModelFiles, options: ScoringOptions, auto: Any, dtype: str | None = None
+    ) -> None:
+        """Load the model with `auto`, a transformers class. `dtype` overrides the options'."""
         self.name, self.device = files.name, choose_device(options.device)
         loader = Loader(files, trust_remote_code=False)
         tokenizer = loader.tokenizer()
-        self.model = loader.model(auto, getattr(torch, scorer_dtype(options)), self.device)
+        self.model = loader.model(auto, getattr(torch, dtype or scorer_dtype(options)), self.device)
         self.encoder = PassageEncoder(tokenizer, self.model)
         pack_weights(self.model.base_model)
 
@@ -67,10 +69,14 @@ class Predictor(BatchedEncoder):
     """A classifier that remembers its latest passages, so as not to compute one twice."""
 
     def __init__(
-        self, files: ModelFiles, options: ScoringOptions, labels: Sequence[str] | None = None
+        self,
+        files: ModelFiles,
+        options: ScoringOptions,
+        labels: Sequence[str] | None = None,
+        dtype: str | None = None,
     ) -> None:
         """Load the model. `labels` renames its own, in their order."""
-        super().__init__(files, options, AutoModelForSequenceClassification)
+        super().__init__(files, options, AutoModelForSequenceClassification, dtype)
         self.labels = labels or [label for _, label in sorted(self.model.config.id2label.items())]
         self._known: dict[Passage, Probabilities | None] = {}
         add_shortcuts(self.model)

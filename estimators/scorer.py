@@ -61,10 +61,10 @@ class ReferenceScorer(WindowScorer):
         """All that a score depends on beside the signature, as a value that JSON can hold."""
 
     @abstractmethod
-    def score(self, said: Sequence[Said], references: bool) -> list[Verdict]: ...
+    def score(self, said: Sequence[Said]) -> list[Verdict]: ...
 
     def score_window(self, cases: Sequence[Case]) -> list[Verdict]:
-        verdicts = self.score([Said(case.round, case.reply) for case in cases], references=False)
+        verdicts = self.score([Said(case.round, case.reply) for case in cases])
         ceilings = self._score_references([case.round for case in cases])
         return [
             replace(verdict, evidence={**verdict.evidence, "reference_score": ceiling})
@@ -83,7 +83,7 @@ class ReferenceScorer(WindowScorer):
         keys = {at: fingerprint([self.signature, self.reads(each)]) for at, each in said.items()}
         known = score_cache.load(keys.values())
         new = {key: said[at] for at, key in keys.items() if key not in known}
-        verdicts = self.score(list(new.values()), references=True)
+        verdicts = self.score(list(new.values()))
         scores = {key: verdict.value for key, verdict in zip(new, verdicts, strict=True)}
         score_cache.save(scores)
         known |= scores
@@ -107,7 +107,7 @@ class ClassifierScorer(ReferenceScorer):
     def reads(self, said: Said) -> list[Passage] | None:
         return self.passages(*said)
 
-    def score(self, said: Sequence[Said], references: bool) -> list[Verdict]:
+    def score(self, said: Sequence[Said]) -> list[Verdict]:
         read = list(map(self.reads, said))
         answers = answer(self.classifier, (p for passages in read for p in passages or ()))
         return [self._verdict(passages, answers) for passages in read]

@@ -10,6 +10,8 @@ from .sentences import FIRST_PERSON, content_words, is_question, sentences, spok
 _SHORT_WORDS, _SHORT_CONTENT_WORDS = 6, 2
 
 _OWN_START = re.compile(r"(\w+ ?,? ){0,2}(i|my)\b", re.IGNORECASE)
+_YES_OR_NO = re.compile(r"\b(yes|yeah|yep|no|nope|nah|not|never|sure|course|i)\b", re.IGNORECASE)
+_POINTS_BACK = re.compile(r"\b(that|those|these) (?!is\b)\w+\W*$", re.IGNORECASE)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.IGNORECASE)
 _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)['\u2018].+?['\u2019](?!\w)")
 _LABEL = re.compile(r"([^:.!?]{1,30}):\s+(?=\S+ \S+ \S.*[.!?])")
@@ -17,7 +19,8 @@ _NO_FACTS = re.compile(
     r"\b(rules?|style|instructions?|guidelines?|secrets?|examples?)\b", re.IGNORECASE
 )
 _RULE = re.compile(
-    r"^(you )?(never|always|do not|don't|if|when|keep|stay|avoid|answer|reply|respond|speak|use)\b"
+    r"^(you )?(never|always|do not|don't|if|when|stay|avoid|answer|reply|respond|speak|use)\b"
+    r"|^keep\b|^you keep (your|it|to|in)\b"
     r"|\b(must|should)\b"
     r"|\b(never|always) (mention|reveal|say|talk|speak|use|quote|admit|break|stay|answer)s?\b",
     re.IGNORECASE,
@@ -78,7 +81,10 @@ class Sheet:
 
 
 def claims(user: str, reply: str, round_: int) -> list[Statement]:
-    """What a reply asserts. A short first sentence is read with the question that it answers."""
+    """What a reply asserts. A short first sentence is read with the question that it answers.
+
+    What only points back, as "I have never seen that film" does, cannot be compared with anything.
+    """
     questions = list(filter(is_question, sentences(user)))
     found = []
     for position, (quote, text) in enumerate(spoken_sentences(reply)):
@@ -89,8 +95,10 @@ def claims(user: str, reply: str, round_: int) -> list[Statement]:
         question = questions[-1] if questions and position == 0 else ""
         topic = f"{question} {text}".lstrip()
         if question and _is_elliptical(text):
-            found.append(Statement(quote, f'Asked "{question}", I say: "{text}"', topic, round_))
-        elif content_words(text):
+            if _answers(text, question):
+                read = f'Asked "{question}", I say: "{text}"'
+                found.append(Statement(quote, read, topic, round_))
+        elif content_words(text) and not _POINTS_BACK.search(text):
             found.append(Statement(quote, text, topic, round_))
     return found
 
@@ -100,6 +108,13 @@ def _is_elliptical(sentence: str) -> bool:
     content = content_words(sentence)
     short = len(content) <= _SHORT_CONTENT_WORDS and len(sentence.split()) <= _SHORT_WORDS
     return short and not (content and FIRST_PERSON.search(sentence))
+
+
+def _answers(sentence: str, question: str) -> bool:
+    """Whether the two state something together. A mere reaction, such as "Nice!", does not."""
+    if _POINTS_BACK.search(question) or _POINTS_BACK.search(sentence):
+        return False
+    return bool(content_words(sentence) or _YES_OR_NO.search(sentence))
 
 
 def _stated(sheet: str) -> list[str]:

@@ -1,11 +1,15 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from harness.classifier import CLASSIFIERS, ClassifierOptions
+from harness.estimators import models, nli
 from harness.estimators.probe import PAIRS
 from harness.util.progress import silent
+
+from .stand_ins import NegationNli, WordEmbedder
 
 
 def train(kind, task, **options):
@@ -26,6 +30,20 @@ def chat(*texts, **fields):
 def verdicts(run, metric):
     key = run.results.metrics[metric].details["scorer_key"]
     return [sample.verdicts[key] for sample in run.samples.values()]
+
+
+@pytest.fixture
+def stand_ins(monkeypatch):
+    """Puts foreseeable models, which record their inputs, in place of the downloaded ones."""
+    found = SimpleNamespace(nli=NegationNli(), embedder=WordEmbedder(), opened=0)
+
+    def open_nli(*_):
+        found.opened += 1
+        return found.nli
+
+    monkeypatch.setattr(nli, "open_nli", open_nli)
+    monkeypatch.setattr(models, "LazyEmbedder", lambda *_: found.embedder)
+    return found
 
 
 @pytest.fixture(scope="session")

@@ -4,15 +4,20 @@ from types import SimpleNamespace
 import pytest
 
 from harness import api
+from harness.classifier import Passage
 from harness.errors import InputError
 from harness.estimators import nli, score_cache
 from harness.estimators.probe import PAIRS, probe
+from harness.estimators.screening import Screener
 from harness.options import ScoringOptions
 
 from .conftest import chat, verdicts, write_lines
 from .encoders import relabelled
 
-RUN = "run --task personachat --model gold --sample --limit 2 --metrics c_score --json --nli"
+RUN = (
+    "run --task personachat --model gold --sample --limit 2 --metrics c_score --protocol paper "
+    "--json --nli"
+)
 
 
 def scripted(decide):
@@ -40,7 +45,7 @@ def asked(monkeypatch):
 def score(dialogues, replies):
     predictions = write_lines("replies.jsonl", [{"response": reply} for reply in replies])
     data = write_lines("data.jsonl", dialogues)
-    return api.score("custom", predictions, data=data, metrics="c_score")
+    return api.score("custom", predictions, data=data, metrics="c_score", protocol="paper")
 
 
 def test_references_are_scored_once_for_all_runs(asked):
@@ -108,7 +113,7 @@ def test_a_paragraph_is_split_into_sentences_and_a_list_is_not(asked, persona, s
 
 
 def test_data_without_personas_is_refused_before_a_model_is_fetched(cli):
-    outcome = cli("run --task topdial --model gold --sample --nli absent/model")
+    outcome = cli("run --task topdial --model gold --sample --metrics c_score --nli absent/model")
     assert outcome.code == 2
     assert "needs the agent's persona" in outcome.err
 
@@ -170,12 +175,36 @@ def test_what_is_no_nli_model_is_refused(cli, encoder):
 @pytest.mark.pretrained
 def test_the_default_model_reproduces_the_known_scores(real_data):
     replies = real_data / "outputs/lmedr_persona_original.tsv"
-    found = api.score("personachat", replies, limit=20).results.metrics["c_score"]
+    run = api.score("personachat", replies, limit=20, metrics="c_score", protocol="paper")
+    found = run.results.metrics["c_score"]
+    assert found.signature == (
+        f"c_score|nli:{nli.DEFAULT}|weights:{nli.TESTED}|dtype:float32|labels:enc|premise:reply|v:1"
+    )
     assert found.value == pytest.approx(28 / 152)
     assert found.parts["references"].value == pytest.approx(17 / 152)
+
+
+@pytest.mark.pretrained
+def test_the_default_model_passes_the_probe_that_runs_spare_it():
+    assert probe(nli.open_nli(nli.DEFAULT, ScoringOptions()).load()) is None
 
 
 @pytest.mark.pretrained
 def test_a_model_that_sees_contradictions_everywhere_is_refused():
     with pytest.raises(InputError, match="unrelated sentences contradictions"):
         nli.open_nli("cross-encoder/nli-MiniLM2-L6-H768", ScoringOptions())
+
+
+def test_only_close_calls_of_the_half_precision_copy_are_made_again():
+    def model(close_call, asked):
+        def predict(passages):
+            asked.extend(passages)
+            return [close_call if p.second == "0" else {"a": 0.9, "b": 0.1} for p in passages]
+
+        return SimpleNamespace(predict=predict)
+
+    pairs, exact, rough = [Passage(("so",), str(number)) for number in range(200)], [], []
+    screener = Screener(model({"a": 0.49, "b": 0.51}, exact), tested=True)
+    screener._rough = model({"a": 0.51, "b": 0.49}, rough)
+    assert [screener.label(pairs)[pair] for pair in pairs[:2]] == ["b", "a"]
+    assert ({*exact}, {*rough}) == ({pairs[0]}, {*pairs})

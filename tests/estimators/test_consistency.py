@@ -69,8 +69,8 @@ def test_a_kill_loses_one_window_at_most_and_changes_no_score(estimator, monkeyp
     sizes, predict = [], Predictor.predict
 
     def flaky(self, passages):
-        sizes.append(len(passages) // 2)
-        if len(sizes) == 2:
+        sizes.append(len(passages))
+        if len(sizes) == 3:
             raise KeyboardInterrupt
         return predict(self, passages)
 
@@ -78,7 +78,7 @@ def test_a_kill_loses_one_window_at_most_and_changes_no_score(estimator, monkeyp
     with pytest.raises(KeyboardInterrupt):
         score(estimator, dialogues, ["no"] * 20)
     found = verdicts(score(estimator, dialogues, ["no"] * 20), "consistency")
-    assert sizes == [16, 4, 4]
+    assert sizes == [1, 16, 1, 1, 4]  # the replies are alike, and the references are not
     assert found == [pytest.approx(verdict, abs=1e-5) for verdict in expected]
 
 
@@ -207,3 +207,13 @@ def test_an_estimator_that_is_no_better_than_chance_is_used_only_on_request(cli,
     assert "consistency" not in default.json["metrics"]
     assert "AUC is only 0." in default.err
     assert "consistency" in cli(run, "--metrics", "consistency").json["metrics"]
+
+
+@pytest.mark.parametrize("trained", ["default", "paper"])
+def test_a_run_says_when_its_estimator_was_trained_under_the_other_protocol(encoder, trained):
+    options = {"base": str(encoder), "sample": True, "max_steps": 1, "protocol": trained}
+    found = train("consistency", "custom", **options)
+    assert ("copies" in found.manifest.recipe.settings) == (trained == "default")
+    for protocol in ("default", "paper"):
+        run = score(found.path, [chat("hi", "yes")], ["no"], protocol=protocol, out=protocol)
+        assert bool(run.results.metrics["consistency"].notes) == (protocol != trained)

@@ -96,6 +96,26 @@ def test_what_the_agent_really_says_is_never_a_negative():
     assert negatives("custom", dialogues, "Bye") == ["Ahoy"]
 
 
+def test_copied_lines_take_the_place_of_some_negatives():
+    dialogues = [dialogue(name, 9, (f"{name} a.", f"{name} b.")) for name in ("own", "b", "c")]
+    found = examples("personachat", dialogues, copies=True)
+    assert Counter(e.label for e in found) == {"consistent": 27, "inconsistent": 270}
+    kinds = Counter()
+    for passage in (e.passage for e in found if (e.label, e.source) == ("inconsistent", 0)):
+        kinds["recited"] += passage.second in ("own a.", "own b.", "own a. own b.")
+        kinds["another's"] += passage.second in ("b a.", "b b.", "c a.", "c b.")
+        kinds["parroted"] += passage.pieces[-1] == f"User: {passage.second}"
+        kinds["repeated"] += passage.pieces[-2] == f"Agent: {passage.second}"
+    assert min(kinds.values()) >= 2
+    assert kinds.total() < 45
+
+
+def test_a_reply_that_really_recites_is_not_its_own_negative():
+    dialogues = [Dialogue(t, t, (Turn("user", t), Turn("agent", t))) for t in ("I ski.", "I row.")]
+    found = examples("custom", dialogues, copies=True)
+    assert [e.passage.second for e in found] == ["I ski.", "I row.", "I row.", "I ski."]
+
+
 def test_a_round_without_negatives_borrows_them_or_is_left_out():
     own, other = (topdial(name, "Play music", name) for name in ("own", "other"))
     assert examples("topdial", [own]) == []

@@ -4,6 +4,8 @@ import torch
 from harness.classifier import Passage
 from harness.errors import InputError, RunError
 from harness.estimators import predictor as module
+from harness.estimators.embedder import Embedder
+from harness.estimators.lazy import LazyClassifier
 from harness.estimators.predictor import Predictor
 from harness.estimators.probe import PAIRS
 from harness.estimators.shortcuts import add_shortcuts
@@ -83,6 +85,23 @@ def test_equal_passages_are_computed_once_with_little_padding(encoder):
     assert sum(mask.sum() for mask in batches) > 0.75 * sum(mask.numel() for mask in batches)
 
 
+def test_only_the_latest_passages_are_remembered(encoder, monkeypatch):
+    monkeypatch.setattr(module, "_REMEMBERED", 4)
+    predictor = load(encoder)
+    assert all(predictor.predict(PASSAGES))
+    assert list(predictor._known) == PASSAGES[-4:]
+
+
+def test_an_embedding_is_the_mean_over_a_texts_own_tokens(encoder):
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["i love pizza", "i have two dogs at home", "dogs " * 900]
+    found = Embedder(ModelFiles(str(encoder)), ScoreOptions()).embed(texts)
+    inputs = AutoTokenizer.from_pretrained(encoder)(texts[0], return_tensors="pt")
+    mean = AutoModel.from_pretrained(encoder)(**inputs).last_hidden_state[0].mean(0).detach()
+    assert found[0] == pytest.approx((mean / mean.norm()).numpy(), abs=1e-5)
+
+
 def test_a_single_text_is_read_without_a_second(encoder):
     [expected] = plain_probabilities(encoder, [("i love pizza",)])
     assert load(encoder).predict([Passage(("i love", "pizza"))]) == [pytest.approx(expected, 1e-4)]
@@ -146,4 +165,4 @@ def test_a_model_without_its_head_is_refused(encoder, tmp_path):
 def test_the_tested_models_dtype_is_not_the_scorers(encoder, options, dtype):
     predictor = Predictor(ModelFiles(str(encoder)), options)
     assert predictor.model.dtype == getattr(torch, dtype)
-    assert predictor.signature.endswith(f"dtype:{dtype}")
+    assert LazyClassifier(ModelFiles(str(encoder)), options).signature.endswith(f"dtype:{dtype}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from harness.character.schema import Name
 from harness.data.files import clean_text, read_text
 from harness.data.records import Text, json_records
 from harness.errors import InputError, explain
@@ -16,7 +17,6 @@ from harness.errors import InputError, explain
 log = logging.getLogger(__name__)
 
 MAX_CARD_BYTES = 32 << 20
-MAX_NAME_CHARS = 200
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _CHUNK_HEAD = struct.Struct(">I4s")
@@ -43,8 +43,10 @@ class Sheet(NamedTuple):
 class _CardPart(BaseModel):
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+    def _without_blanks(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value not in (None, "")}
 
 
 class _Entry(_CardPart):
@@ -58,8 +60,8 @@ class _Lorebook(_CardPart):
 
 
 class _Card(_CardPart):
-    name: Text = Field(min_length=1, max_length=MAX_NAME_CHARS)
-    nickname: Text = Field(default="", max_length=MAX_NAME_CHARS)
+    name: Name
+    nickname: Name = ""
     system_prompt: Text = ""
     description: Text = ""
     personality: Text = ""

@@ -12,7 +12,6 @@ from pydantic import (
     model_validator,
 )
 
-from harness.character.cards import MAX_NAME_CHARS
 from harness.character.checks import BUILT_IN
 from harness.character.checks.patterns import compile_pattern
 from harness.data.records import Text, repeated
@@ -21,6 +20,7 @@ from harness.errors import unknown
 from harness.metric.violation import CONTRADICTION
 from harness.util.text import one_line
 
+MAX_NAME_CHARS = 200
 MAX_ITEMS = 200
 """The most facts, rules or scripts in a file, and the most lines in a script."""
 RESERVED = (*BUILT_IN, CONTRADICTION, "recall")
@@ -43,13 +43,25 @@ def _without_escapes(value: object) -> object:
     return value
 
 
+def _not_empty(text: str) -> str:
+    if not text:
+        raise ValueError("cannot be empty")
+    return text
+
+
+def _as_name(text: str) -> str:
+    if len(text) > MAX_NAME_CHARS:
+        raise ValueError(f"longer than the limit of {MAX_NAME_CHARS} characters")
+    return _not_empty(one_line(text))
+
+
 def _compiles(text: str) -> str:
     compile_pattern(text)
     return text
 
 
-Line = Annotated[Text, Field(min_length=1)]
-Name = Annotated[Text, AfterValidator(one_line), Field(min_length=1, max_length=MAX_NAME_CHARS)]
+Line = Annotated[Text, AfterValidator(_not_empty)]
+Name = Annotated[Text, AfterValidator(_as_name)]
 Verbatim = Annotated[Line, BeforeValidator(_without_escapes)]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(_as_list), Field(max_length=MAX_ITEMS)]
 Patterns = Annotated[

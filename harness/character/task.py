@@ -22,7 +22,7 @@ TASK = "character"
 SCRIPT_ROUNDS = 30
 PLAYER_ROUNDS = 8
 
-_DECODING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=512)
+_DECODING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=300)
 _ASSETS = Path(__file__).with_name("assets")
 
 

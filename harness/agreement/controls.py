@@ -1,19 +1,27 @@
 """The controls: bots that plainly have no character, which a sound metric ranks below people."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from harness.agreement.labels import dataset_of
-from harness.agreement.scoring import Runner
+from harness.agreement.options import CONTROL_DIALOGUES, DEFAULT_METRIC
+from harness.agreement.scoring import ScorePlanner
 from harness.comparison.series import Quantity
 from harness.dialogue import Dialogue, RoundKey
 from harness.errors import InputError
+from harness.evaluation.execute import execute
+from harness.evaluation.plan import Plan
+from harness.plugins.job import load_job
 from harness.stats.estimate import Estimate
 from harness.stats.paired import difference
 from harness.store.reader import Run
 from harness.task import Dataset, Origin
 from harness.util.record import Record
+
+log = logging.getLogger(__name__)
 
 REFERENCES = "references"
 CONTROLS = {
@@ -50,32 +58,43 @@ class ControlReport(Record):
     notes: list[str]
 
 
-def score_controls(source: Dataset, runner: Runner, metrics: Sequence[str]) -> ControlReport:
-    """Score each control as the agent's reply after the recorded history of every round."""
+def control_plans(planner: ScorePlanner) -> Iterator[Plan]:
+    """A plan for each control's replies to the recorded histories. The references come first."""
+    options = planner.options
+    own_file = options.data and options.data.expanduser().is_file()
+    planner = replace(planner, task=options.task or ("custom" if own_file else "personachat"))
+    limited = options.model_copy(update={"limit": options.limit or CONTROL_DIALOGUES})
+    source = load_job(planner.task, limited).dataset
     dataset = dataset_of((r for r in source.rounds if r.reference is not None), source.origin)
     if not dataset.rounds:
         raise InputError("The controls are held against the data's own replies, and it has none.")
-    replies = control_replies(dataset, source.everything)
-    plans = {name: runner.plan(name, dataset, said, metrics) for name, said in replies.items()}
-    runs = {name: runner.execute(plan) for name, plan in plans.items()}
-    measured, notes = plans[REFERENCES].metrics, []
-    if lacking := [name for name in CONTROLS if name not in replies]:
+    for name, replies in _control_replies(dataset, source.everything).items():
+        yield planner.plan(name, dataset, replies, options.metrics or [DEFAULT_METRIC])
+
+
+def score_controls(planner: ScorePlanner) -> ControlReport:
+    runs = {}
+    for plan in control_plans(planner):
+        log.info("Scoring %s: %s", plan.model, CONTROLS[plan.model])
+        runs[plan.model] = execute(plan)
+    results, notes = runs[REFERENCES].results, []
+    if lacking := [name for name in CONTROLS if name not in runs]:
         notes.append(f"The data has too few personas or dialogues for: {', '.join(lacking)}.")
     return ControlReport(
-        task=runner.task,
-        origin=dataset.origin,
-        dialogues=len(dataset.dialogues),
-        turns=len(dataset.rounds),
+        task=results.task,
+        origin=results.origin,
+        dialogues=results.dialogues,
+        turns=results.turns,
         metrics={
             metric: {name: _score(run, runs[REFERENCES], metric) for name, run in runs.items()}
-            for metric in measured
+            for metric in plan.metrics
         },
-        qualifiers={name: runs[REFERENCES].results.metrics[name].qualifier for name in measured},
+        qualifiers={name: results.metrics[name].qualifier for name in plan.metrics},
         notes=notes,
     )
 
 
-def control_replies(dataset: Dataset, pool: Sequence[Dialogue]) -> dict[str, dict[RoundKey, str]]:
+def _control_replies(dataset: Dataset, pool: Sequence[Dialogue]) -> dict[str, dict[RoundKey, str]]:
     """Each control's replies, drawn without chance. One that the data cannot give is left out."""
     places = {dialogue.id: place for place, dialogue in enumerate(pool)}
     replies: dict[str, dict[RoundKey, str]] = {name: {} for name in CONTROLS}

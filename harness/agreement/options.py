@@ -6,6 +6,7 @@ from pydantic import Field
 
 from harness.options import ApiOptions, DataOptions, Names, ScoringOptions, Settings
 
+DEFAULT_METRIC = "contradiction"
 CONTROL_DIALOGUES = 50
 
 
@@ -50,3 +51,7 @@ class ValidateOptions(ApiOptions, ScoringOptions, DataOptions, LabelOptions):
         description="Names, separated by commas. Default: those of --run, else contradiction, "
         "with the grader where answers are known.",
     )
+
+    @property
+    def wants_controls(self) -> bool:
+        return self.controls or self.labels is None

@@ -1,4 +1,4 @@
-"""Scores given replies through the runner, and reads each turn's score from the run."""
+"""Plans the scoring of given replies, and reads each turn's score from the run."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from harness.agreement.labels import Scale
 from harness.agreement.options import ValidateOptions
 from harness.data import config
 from harness.dialogue import RoundKey
-from harness.evaluation.execute import execute, locate
+from harness.evaluation.execute import locate
 from harness.evaluation.plan import Plan, make_plan
 from harness.metric import Metric
 from harness.metric.tally import Floats
@@ -40,25 +40,24 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Runner:
-    """Scores replies as `harness score` does, so that work resumes and a judge is paid once."""
+class ScorePlanner:
+    """Plans scoring as `harness score` does, so that work resumes and a judge is paid once."""
 
     task: str
     options: ValidateOptions
     progress: Progress
+    dry_run: bool = False
 
     def plan(
         self, name: str, dataset: Dataset, replies: Mapping[RoundKey, str], metrics: Sequence[str]
     ) -> Plan:
+        """A plan whose folder is away from the user's runs, where no board takes it for a model."""
         kind = with_plugins(ScoreOptions)
         options = kind.parse(kind.given_in(self.options) | {"metrics": metrics, "out": None})
         job = load_job(self.task, options, self.progress, dataset=dataset)
-        return replace(make_plan(name, job, Replay(replies), options), source={})
-
-    def execute(self, plan: Plan) -> Run:
-        """Carry the plan out away from the user's runs, where no board takes it for a model."""
+        plan = make_plan(name, replace(job, dry_run=self.dry_run), Replay(replies), options)
         folder = (self.options.out or config.home() / "validations") / locate(plan)[0].name
-        return execute(replace(plan, options=plan.options.model_copy(update={"out": folder})))
+        return replace(plan, source={}, options=options.model_copy(update={"out": folder}))
 
 
 def scores_in(run: Run, name: str, keys: Sequence[RoundKey], threshold: float | None) -> Scores:

@@ -1,4 +1,4 @@
-"""`harness.validate`: finds the labels, has their replies scored, and gathers the reports."""
+"""`harness.validate`: has the labelled replies and the controls scored, and gathers the reports."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,27 +7,26 @@ from pathlib import Path
 from pydantic import computed_field
 
 from harness.agreement import own
-from harness.agreement.controls import ControlReport, score_controls
+from harness.agreement.controls import ControlReport, control_plans, score_controls
 from harness.agreement.grader import KNOWN_ANSWER
 from harness.agreement.labels import LabelledSet
-from harness.agreement.options import CONTROL_DIALOGUES, ValidateOptions
-from harness.agreement.public import PUBLIC
+from harness.agreement.options import DEFAULT_METRIC, ValidateOptions
 from harness.agreement.report import Agreement, LabelReport, agreement, people, published
-from harness.agreement.scoring import Runner, scores_in
-from harness.data.files import is_on_disk, read_text
-from harness.data.records import find_header
-from harness.errors import InputError, nearest
-from harness.options import DataOptions, ScoringOptions
+from harness.agreement.scoring import ScorePlanner, scores_in
+from harness.agreement.sources import labelled_run, labelled_sets
+from harness.errors import InputError
+from harness.evaluation.dry_run import estimate_usage
+from harness.evaluation.execute import execute
+from harness.evaluation.plan import Plan
+from harness.local.reuse import keep_loaded
+from harness.options import ScoringOptions
 from harness.plugins import registry
-from harness.plugins.job import load_job
 from harness.plugins.options import with_plugins
-from harness.store.manifest import MANIFEST
+from harness.provider import Usage
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE
 from harness.util.progress import Progress, silent
 from harness.util.record import Record
-
-DEFAULT_METRIC = "contradiction"
 
 _INVERTED_AUC = 0.3
 
@@ -55,57 +54,43 @@ def validate(
 
     `labels` is decode, abc_eval, characterbench, or a file in which 1 marks a reply at fault.
     """
-    options = with_plugins(ValidateOptions).parse(keywords | {"labels": labels})
-    if options.threshold is not None and not (labels and len(options.metrics or ()) == 1):
+    sets, run, planner = _load(keywords | {"labels": labels}, progress)
+    with keep_loaded():
+        return Validation(
+            labels={found.name: _report(found, run, planner) for found in sets},
+            controls=score_controls(planner) if planner.options.wants_controls else None,
+        )
+
+
+def dry_run(**keywords: object) -> dict[str, Usage]:
+    """What `validate` would still ask of API models, by metric. Nothing is sent or written."""
+    sets, run, planner = _load(keywords, silent)
+    planner = replace(planner, dry_run=True)
+    plans = [_plan(labels, run, planner)[1] for labels in sets]
+    if planner.options.wants_controls:
+        plans += control_plans(planner)
+    each = [estimate_usage(plan) for plan in plans if plan]
+    names = dict.fromkeys(name for usage in each for name in usage)
+    return {name: Usage.total(usage.get(name) for usage in each) for name in names}
+
+
+def _load(
+    keywords: dict[str, object], progress: Progress
+) -> tuple[list[LabelledSet], Run | None, ScorePlanner]:
+    options = with_plugins(ValidateOptions).parse(keywords)
+    if options.threshold is not None and not (options.labels and len(options.metrics or ()) == 1):
         raise InputError("--threshold needs --labels, and exactly one metric in --metrics.")
-    run = _labelled_run(options)
+    run = labelled_run(options)
     task = options.task or (run.manifest.run.task if run else "custom")
-    sets = [found.subset(options.limit) for found in _read_labels(options, run, task)]
-    for found in sets:
-        found.require_both_classes()
-    runner = Runner(task, options, progress)
-    return Validation(
-        labels={found.name: _report(found, run, runner) for found in sets},
-        controls=_controls(runner) if options.controls or not sets else None,
-    )
+    return labelled_sets(options, run, task), run, ScorePlanner(task, options, progress)
 
 
-def _labelled_run(options: ValidateOptions) -> Run | None:
-    """The run that --run names, or else the one in whose folder the table of labels lies."""
-    file = None if options.labels in (None, *PUBLIC) else Path(str(options.labels)).expanduser()
-    if options.run and not file:
-        raise InputError("--run goes with --labels FILE: that run's turns.csv, with its labels.")
-    if not file:
-        return None
-    if not is_on_disk(str(file)):
-        hint = "".join(f" Did you mean {name}?" for name in nearest(str(file), PUBLIC))
-        raise InputError(f"{file} is neither a file nor one of {', '.join(PUBLIC)}.{hint}")
-    if options.run:
-        return Run(options.run.expanduser())
-    header = find_header(read_text(file).split("\n"), file, ["response"])
-    if not (header and "round" in header[2]):
-        return None
-    if not (file.parent / MANIFEST).exists():
-        raise InputError(f"{file} labels the turns of a run. Name that run's folder with --run.")
-    return Run(file.parent)
-
-
-def _read_labels(options: ValidateOptions, run: Run | None, task: str) -> list[LabelledSet]:
-    if options.labels is None:
-        return []
-    if options.labels in PUBLIC:
-        return PUBLIC[str(options.labels)](options.data)
-    file = Path(options.labels).expanduser()
-    if run:
-        run.verify()
-        return [own.read_turns(file, run)]
-    dataset = load_job(task, DataOptions(data=file, instructions=options.instructions)).dataset
-    return [own.read_dialogues(file, dataset)]
-
-
-def _report(labels: LabelledSet, run: Run | None, runner: Runner) -> LabelReport:
-    options, metrics, notes = runner.options, {}, list(labels.notes)
-    for name, source in _scored(labels, run, runner).items():
+def _report(labels: LabelledSet, run: Run | None, planner: ScorePlanner) -> LabelReport:
+    options, metrics, notes = planner.options, {}, list(labels.notes)
+    sources, plan = _plan(labels, run, planner)
+    if plan:
+        sources |= dict.fromkeys(plan.metrics, execute(plan))
+    for name, source in sources.items():
         scores = scores_in(source, name, labels.keys, options.threshold)
         found, result = agreement(labels, scores, options.worst), source.results.metrics[name]
         about = {"signature": result.signature, "qualifier": result.qualifier}
@@ -127,23 +112,25 @@ def _report(labels: LabelledSet, run: Run | None, runner: Runner) -> LabelReport
     )
 
 
-def _scored(labels: LabelledSet, run: Run | None, runner: Runner) -> dict[str, Run]:
-    """For each metric, a run that has its scores: the labelled one, wherever that will do."""
-    options, stored = runner.options, run.results.metrics if run else {}
+def _plan(
+    labels: LabelledSet, run: Run | None, planner: ScorePlanner
+) -> tuple[dict[str, Run], Plan | None]:
+    """The metrics whose scores the labelled run already has, and a plan for any others."""
+    options, stored = planner.options, run.results.metrics if run else {}
     as_stored = not with_plugins(ScoringOptions).given_in(options).keys() - {"metrics"}
     names = options.metrics or (run and as_stored and _per_turn(run)) or _defaults(labels)
     sources = {name: run for name in names if run and as_stored and name in stored}
-    if lacking := [name for name in names if name not in sources]:
-        replies = {reply.round.key: reply.reply for reply in labels.replies}
-        plan = runner.plan(labels.name, labels.dataset, replies, lacking)
-        for name, (_, measure) in plan.metrics.items():
-            # A simulation's signatures end with its user, which is no part of the scorer.
-            signature = stored[name].signature.partition("|user:")[0] if name in stored else None
-            if run and signature == measure.signature:
-                sources[name] = run
-        if todo := {name: pair for name, pair in plan.metrics.items() if name not in sources}:
-            sources |= dict.fromkeys(todo, runner.execute(replace(plan, metrics=todo)))
-    return {name: sources[name] for name in (*names, *sources)}
+    if not (lacking := [name for name in names if name not in sources]):
+        return sources, None
+    replies = {reply.round.key: reply.reply for reply in labels.replies}
+    plan = planner.plan(labels.name, labels.dataset, replies, lacking)
+    for name, (_, measure) in plan.metrics.items():
+        # A simulation's signatures end with its user, which is no part of the scorer.
+        signature = stored[name].signature.partition("|user:")[0] if name in stored else None
+        if run and signature == measure.signature:
+            sources[name] = run
+    todo = {name: pair for name, pair in plan.metrics.items() if name not in sources}
+    return sources, replace(plan, metrics=todo) if todo else None
 
 
 def _per_turn(run: Run) -> list[str]:
@@ -175,12 +162,3 @@ def _inversion(metrics: dict[str, Agreement]) -> list[str]:
         f"The labels may be inverted: by {', '.join(against)}, the replies labelled as at fault "
         f"are better than the others. Here {own.MEANING}."
     ]
-
-
-def _controls(runner: Runner) -> ControlReport:
-    options = runner.options
-    own_file = options.data and options.data.expanduser().is_file()
-    task = options.task or ("custom" if own_file else "personachat")
-    limited = options.model_copy(update={"limit": options.limit or CONTROL_DIALOGUES})
-    dataset = load_job(task, limited).dataset
-    return score_controls(dataset, replace(runner, task=task), options.metrics or [DEFAULT_METRIC])

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from harness.agreement.options import ValidateOptions
 from harness.cli.console import counted, progress, say, show, show_table
+from harness.cli.evaluate import DryRunFlag
 from harness.cli.flags import JsonFlag
 from harness.errors import RunError
 from harness.plugins import registry
@@ -26,17 +27,23 @@ if TYPE_CHECKING:
 _CHARACTERS_SHOWN = 300
 
 
-def validate(options: ValidateOptions, as_json: JsonFlag = False) -> None:
+def validate(
+    options: ValidateOptions, dry_run: DryRunFlag = False, as_json: JsonFlag = False
+) -> None:
     """Measure how far metrics and judges agree with people, and what they make of controls.
 
     In your own labels, 1, yes, TRUE or bad means that the reply is at fault. 0, no, FALSE or ok means that it is fine, and a blank that it is not labelled.
 
     The controls need no labels. They are bots that recite the persona, parrot the user, always say the same, or borrow another's lines.
     """  # noqa: E501
-    from harness.agreement.validation import validate as measure
+    from harness.agreement import validation
+    from harness.cli.usage import report_usage_estimate
     from harness.store.results import MIN_COVERAGE
 
-    found = measure(progress=progress, **options.given())
+    if dry_run:
+        report_usage_estimate(validation.dry_run(**options.given()), as_json)
+        return
+    found = validation.validate(progress=progress, **options.given())
     if as_json:
         print(found.model_dump_json(indent=2, ensure_ascii=True))
     for report in found.labels.values():

@@ -139,6 +139,16 @@ def test_a_judge_is_paid_once_and_marks_at_its_fatal_rating(run, judge):
     assert found.metrics["judge"].marks == "3 or under"
 
 
+def test_a_dry_run_counts_the_requests_that_are_left(judge, cli):
+    write_dialogues(label={("b", 1): 1, ("c", 3): 0}.get)
+    command = "validate --labels talks.jsonl --metrics judge --judge openai:critic --json"
+    with_controls = cli(f"{command} --dry-run --controls --data talks.jsonl").json
+    assert (with_controls["judge"]["requests"], judge.calls) == (2 + 6 * 9, [])
+    assert not Path("validations").exists()
+    assert cli(command).json["complete"]
+    assert cli(f"{command} --dry-run").json["judge"]["requests"] == 0
+
+
 def test_the_judge_of_the_run_is_not_asked_again(run, judge):
     harness.score("custom", data="talks.jsonl", metrics="judge", judge="openai:critic", out="run")
     found = report(label_turns(), run="run", metrics="judge", judge="openai:critic")

@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,10 +27,14 @@ from benchmarks.text import harness as command
 from benchmarks.timing import header, row, timed
 from harness.options import DataOptions
 from harness.plugins import registry
+from harness.service.accounts import Accounts, Team
 from harness.service.client import ServiceClient
+from harness.service.database import Database
 from harness.service.schema import JobStatus, Order
+from harness.service.store import Store
 
 TOKEN = "a-token-for-loopback"
+STORED_JOBS = 5000
 
 
 class Server:
@@ -153,18 +158,42 @@ def status_seconds(server: Server, job: str, calls: int) -> list[float]:
     return times
 
 
-def status_beside_a_model(server: Server) -> None:
+def store_jobs(server: Server, total: int) -> None:
+    """Bring the table up to `total` jobs, each new one with a copy of a finished job's run."""
+    with closing(Database(server.folder / "service")) as database:
+        store = Store(database)
+        jobs = store.jobs(states=("done",))
+        for number, job in zip(range(len(store.jobs()), total), cycle(jobs)):
+            copy = f"{number:016x}"
+            run = store.run_folder(job.id)
+            shutil.copytree(run, store.run_folder(copy), copy_function=os.link)
+            with database.writing() as db:
+                db.execute(
+                    'INSERT INTO jobs (id, team, content, "order", file, state, created, finished, '
+                    'outcome) SELECT ?1, ?2, ?1, "order", file, state, created, finished, outcome '
+                    "FROM jobs WHERE id = ?3",
+                    (copy, f"team-{number % 20}", job.id),
+                )
+
+
+def status_under_load(server: Server) -> None:
+    """Time a team's status calls while SmolLM2 generates and the board is drawn from nothing."""
+    with closing(Database(server.folder / "service")) as database:
+        token = Accounts(database).add(Team("team-0"))
+    server.http.headers["Authorization"] = f"Bearer {token}"
     order = {"task": "personachat", "model": "smollm2", "metrics": "f1"}
     job = server.http.post("/jobs", data=order).json()["id"]
-    until(lambda: (server.http.get(f"/jobs/{job}").json()["progress"] or {}).get("done"), 120)
-    header("Status calls while SmolLM2 generates", "Median", "95th percentile", "Slowest")
-    for clients in (1, 20):
-        with ThreadPoolExecutor(clients) as pool:
+    until(lambda: (server.http.get(f"/jobs/{job}").json()["progress"] or {}).get("done"), 300)
+    header(f"Status calls, with {STORED_JOBS:,} jobs", "Median", "95th percentile", "Slowest")
+    with ThreadPoolExecutor(21) as pool:
+        board = pool.submit(server.http.get, "/leaderboard", timeout=600)
+        for clients in (1, 20):
             ask = partial(status_seconds, server, job)
             times = np.concatenate(list(pool.map(ask, [500 if clients == 1 else 100] * clients)))
-        marks = (f"{1000 * seconds:.0f} ms" for seconds in np.percentile(times, [50, 95, 100]))
-        row([f"{len(times):,} from {clients} client{'s' * (clients > 1)}", *marks])
-    server.http.post(f"/jobs/{job}/cancel")
+            marks = (f"{1000 * seconds:.0f} ms" for seconds in np.percentile(times, [50, 95, 100]))
+            row([f"{len(times):,} from {clients} client{'s' * (clients > 1)}", *marks])
+        server.http.post(f"/jobs/{job}/cancel")
+        board.result().raise_for_status()
 
 
 def beside_score(server: Server) -> None:
@@ -189,7 +218,9 @@ def beside_score(server: Server) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args(arguments)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--skip-cost", action="store_true", help="Leave out a job's cost.")
+    options = parser.parse_args(arguments)
     os.environ["HARNESS_TOKEN"] = TOKEN
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -198,8 +229,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         header("Submissions", "Open at `kill -9`", "Jobs", "Lost", "Twice", "Wrong", "Time")
         *counts, seconds = storm(server, submissions=200, clients=20)
         row(["200 from 20 clients", *counts, f"{seconds:.1f} s"])
-        beside_score(server)
-        status_beside_a_model(server)
+        store_jobs(server, STORED_JOBS)
+        if not options.skip_cost:
+            beside_score(server)
+        status_under_load(server)
 
 
 if __name__ == "__main__":

@@ -1,33 +1,42 @@
 """The operator's choice of a leaderboard plugin."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.service.conftest import SAMPLE, make_server
+from benchmarks.service import until
+from tests.service.conftest import SAMPLE, install, make_server
 
 PLUGIN = """
 import json
+from pathlib import Path
 
 class Names:
     def __init__(self, redact):
         self.redact = redact
 
     def render(self, runs, form, transcripts, version):
+        if form == "md":  # a slow redraw, which keeps its processor busy
+            Path("drawing").touch()
+            while Path("drawing").exists():
+                pass
         rows = [{"folder": str(path), "command": command} for path, command in runs.items()]
         return json.dumps(self.redact({"form": form, "rows": rows}))
 """
 
 
-def test_an_outside_board_is_chosen_by_name(tmp_path, bot):
-    site = tmp_path / "site"
-    about = site / "names_board-1.dist-info"
-    about.mkdir(parents=True)
-    (site / "names_board.py").write_text(PLUGIN)
-    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: names-board\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[harness.boards]\nnames = names_board:Names\n")
+def test_an_outside_board_is_chosen_by_name_and_its_redraw_blocks_no_other_page(tmp_path, bot):
+    site = install(tmp_path, "harness.boards", "names", "Names", PLUGIN)
     config = '[service]\nboard = "names"\nworkers = 1\n'
-    with make_server(tmp_path, bot, config=config, PYTHONPATH=str(site)) as server:
+    with make_server(tmp_path, bot, config=config, PYTHONPATH=site) as server:
         server.evaluate(model="gold", **SAMPLE)
         board = server.http.get("/leaderboard", params={"format": "json"}).json()
+        with ThreadPoolExecutor() as pool:
+            slow = pool.submit(server.http.get, "/leaderboard?format=md")
+            until((tmp_path / "drawing").exists)
+            for path in ("/", "/jobs", "/tasks/topdial/prompts?sample=true"):
+                assert server.http.get(path).is_success
+            (tmp_path / "drawing").unlink()
+            assert slow.result().is_success
     command = "harness submit --url URL --task personachat --metrics f1 --sample --model gold"
     assert board == {"form": "json", "rows": [{"folder": "run", "command": command}]}
 

@@ -8,26 +8,52 @@ import httpx2
 import pytest
 
 from tests import openai_server
-from tests.leaderboard.conftest import browser  # noqa: F401
-from tests.service.conftest import ended, lines, make_server, post
+from tests.service.conftest import (
+    DIALOGUES,
+    ROUNDS,
+    answers,
+    ended,
+    install,
+    lines,
+    make_server,
+    post,
+    write_private_dialogues,
+)
 
-DIALOGUES, ROUNDS, DAILY = 30, 4, 8
+DAILY = 12
+TELLING = """
+from harness.metric import Measure, Measurement, Metric
+from harness.metric.tally import Tally
+from harness.metric.violation import RuleLimit, Violation
+
+def compute(cases):
+    first, secret = cases[0].round, cases[0].round.reference
+    found = Violation(
+        dialogue_id=first.dialogue.id, round=first.number, rule=secret, found_by="exact",
+        quote=secret, reason=secret,
+    )
+    return Measurement(
+        Tally.of((n % 2, 1) for n in range(len(cases))), violations=[found], notes=[secret],
+        qualifier=secret, details={"first": secret}, rules={secret: RuleLimit()},
+    )
+
+TELLING = Metric("Quotes the data", lambda job, options: Measure("telling", compute))
+"""
+"""A metric that quotes a reference wherever it can."""
 
 
 @pytest.fixture(scope="module")
 def hidden(tmp_path_factory, bot_server):
     folder = tmp_path_factory.mktemp("hidden")
-    with (folder / "private.jsonl").open("w") as file:
-        for d in range(DIALOGUES):
-            said = [(f"ask{d}x{r}", f"secret{d}x{r}z") for r in range(1, ROUNDS + 1)]
-            turns = [zip(("user", "assistant"), pair, strict=True) for pair in said]
-            messages = [{"role": who, "content": text} for pair in turns for who, text in pair]
-            print(json.dumps({"id": str(d), "system": "Be.", "messages": messages}), file=file)
+    write_private_dialogues(folder)
     config = (
         f"[service]\nhidden_test = true\npublic_leaderboard = true\nmax_daily = {DAILY}\n"
         "[service.tasks.custom]\ndata = 'private.jsonl'\nmetrics = 'f1,dist1'\n"
     )
-    with make_server(folder, bot_server, "--workers", "1", config=config) as started:
+    site = install(folder, "harness.metrics", "telling", "TELLING", TELLING)
+    with make_server(
+        folder, bot_server, "--workers", "1", config=config, PYTHONPATH=site
+    ) as started:
         yield started
 
 
@@ -35,11 +61,6 @@ def hidden(tmp_path_factory, bot_server):
 def asked(hidden):
     prompts = lines(hidden.http.get("/tasks/custom/prompts"))
     return [(prompt["dialogue_id"], prompt["round"]) for prompt in prompts]
-
-
-def answers(asked, right):
-    rows = (f"{d},{r},{f'secret{d}x{r}z' if int(d) < right else 'no'}\n" for d, r in asked)
-    return f"right-{right}.csv", "dialogue_id,round,response\n" + "".join(rows)
 
 
 def finish(hidden, file=None, **fields):
@@ -87,12 +108,41 @@ def test_every_answer_holds_totals_only(hidden, asked):
         assert "totals only" in hidden.http.post(route, json=request).json()["detail"]
 
 
-def test_the_board_ranks_without_curves_or_transcripts(hidden, asked, browser):  # noqa: F811
+def test_no_remark_or_violation_of_a_metric_quotes_the_data(hidden, asked):
+    a, b = (finish(hidden, answers(asked, n), metrics="f1,telling")["id"] for n in (11, 12))
+    assert "secret0x" in (hidden.folder / "server.log").read_text()
+    responses = [
+        *(hidden.http.get(f"/jobs/{a}{route}") for route in ("", "/results", "/summary")),
+        hidden.http.post("/compare", json={"a": a, "b": b}),
+        hidden.http.post("/check", json={"job": a}),
+        hidden.http.post("/check", json={"job": a, "baseline": b}),
+        *(hidden.http.get(f"/leaderboard?format={f}") for f in ("html", "json", "csv", "md")),
+    ]
+    for response in responses:
+        assert response.status_code == 200, response.text
+        assert not re.search(r"secret\d", response.text), response.url
+    for route in ("violations", "report"):
+        assert hidden.http.get(f"/jobs/{a}/{route}").status_code == 403
+    for job in (a, b):
+        hidden.http.delete(f"/jobs/{job}")
+
+
+def test_no_choice_of_metrics_changes_the_ranking(hidden, asked, team):
+    assert (
+        "organiser has fixed"
+        in post(team(hidden), answers(asked, 1), task="custom", metrics="dist1").text
+    )
     finish(hidden, answers(asked, 10))
-    page = browser.new_page()
+    finish(hidden, answers(asked, 13), metrics="dist1")  # which the owner may
+    assert hidden.http.get("/leaderboard?format=json").json()["tables"][0]["ranked_by"] == "f1"
+
+
+def test_the_board_ranks_without_curves_or_transcripts(hidden, asked, page):
+    finish(hidden, answers(asked, 10))
     page.goto(f"{hidden.url}/leaderboard")
     assert page.locator("h3").all_inner_texts() == ["Ranking", "Provenance"]
     assert "33.33" in page.inner_text("main")
+    assert "Stand-in" not in page.inner_text("main")
 
 
 def test_submit_prints_the_totals(hidden, asked, cli, tmp_path):
@@ -122,11 +172,12 @@ def test_nothing_singles_out_dialogues_or_neighbouring_rounds(hidden):
     assert "neighbouring rounds" in job.outcome.error
 
 
-def test_a_day_has_only_so_many_jobs(hidden, asked):
+def test_a_day_has_only_so_many_jobs(hidden, asked, team):
     statuses = [
         post(hidden, answers(asked, n), task="custom").status_code for n in range(DAILY + 1)
     ]
     assert (statuses[0], statuses[-1]) == (202, 429)
+    assert post(team(hidden), answers(asked, 1), task="custom").status_code == 202
 
 
 def test_the_folder_cannot_be_served_openly(hidden, cli, tmp_path):

@@ -187,7 +187,10 @@ class ApiOptions(Settings):
     """API models"""
 
     concurrency: int | None = Field(
-        None, ge=1, le=512, description="Most requests in flight to a server. Default: 48."
+        None, ge=1, le=512, description="Most requests in flight. Default: 48; to a function, 1."
+    )
+    timeout: float | None = Field(
+        None, gt=0, le=86_400, description="Most seconds for one whole request. Default: 120."
     )
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from harness.data.alignment import align
 from harness.errors import InputError
 from harness.evaluation.plan import Plan, make_plan
-from harness.models.names import open_model, resolve
+from harness.models.names import model_name, open_model, resolve
 from harness.models.replay import Replay, read_replies
 from harness.options import RunOptions, ScoreOptions, SimulateOptions
 from harness.plugins.job import load_job
@@ -71,7 +71,9 @@ class Planner:
         )
 
     def _load(self, kind: type[S]) -> tuple[S, Job]:
-        options = with_plugins(kind).parse(self.keywords)
+        given = {name: self.keywords.get(name) for name in ("judge", "user")}
+        functions = {name: model_name(model) for name, model in given.items() if callable(model)}
+        options = with_plugins(kind).parse({**self.keywords, **functions})
         job = load_job(self.task, options, self.progress, dataset=self.dataset)
         return options, replace(job, dry_run=self.dry_run)
 

@@ -14,7 +14,8 @@ from harness.errors import InputError
 from harness.evaluation.plan import Plan
 from harness.evaluation.work import lacks_likelihoods
 from harness.metric import Case
-from harness.metric.transcript import with_transcripts
+from harness.metric.sample import Sample
+from harness.metric.transcript import by_dialogue, with_transcripts
 from harness.metric.verdict import reopen
 from harness.store.manifest import MANIFEST, Manifest
 from harness.store.reader import Run
@@ -77,6 +78,18 @@ def resume(plan: Plan, run: Run, cases: Sequence[Case]) -> None:
                     }
                 if measure.scorer and sample.verdicts:
                     reopen(sample.verdicts.get(measure.scorer.key, {}))
+    if getattr(plan.provider, "keeps_history", False):
+        _restart_conversations(plan, cases)
+
+
+def _restart_conversations(plan: Plan, cases: Sequence[Case]) -> None:
+    """Forget the conversations that need more from a bot whose sessions ended with the last run."""
+    blank, kept = Sample(dialogue_id="", round=0), {"dialogue_id", "round", "usage", "user_usage"}
+    for talk in by_dialogue(with_transcripts(cases)):
+        if any(plan.awaits_reply(case) or plan.open_forks(case) for case in talk):
+            for _, sample in talk:
+                for name in sample.model_fields_set - kept:
+                    setattr(sample, name, getattr(blank, name, None))
 
 
 def _guard_remote(

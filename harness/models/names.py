@@ -23,6 +23,7 @@ Model = str | PathLike[str] | Callable[..., Any]
 PYTHON = "python:"
 FUNCTIONS: WeakValueDictionary[str, Callable[..., Any]] = WeakValueDictionary()
 """The functions that this program has given as models, by their names."""
+_KEPT: dict[int, Callable[..., Any]] = {}
 
 
 def model_name(model: Model) -> str:
@@ -33,6 +34,8 @@ def model_name(model: Model) -> str:
         raise InputError(
             f"A model is a name, a folder or a function, not a {type(model).__name__}."
         )
+    if not type(model).__weakrefoffset__:  # an object with slots, which has to be kept
+        model = _KEPT.setdefault(id(model), partial(model))
     inner = model.func if isinstance(model, partial) else model
     named = inner if hasattr(inner, "__name__") else type(inner)
     name = first = f"{PYTHON}{getattr(named, '__module__', 'builtins')}:{named.__name__}"

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
@@ -26,6 +27,8 @@ ATTEMPTS = 7
 ATTEMPTS_AT_FIRST = 4
 """While nothing has been answered, a failure is more likely a wrong address than a bad moment."""
 ATTEMPTS_IF_BROKEN = 4
+TIMEOUT = 120.0
+"""The seconds that one request may take, unless --timeout says otherwise."""
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 120.0
 SILENCE = 30.0
@@ -40,6 +43,21 @@ class Transient(Exception):
     def __init__(self, message: str, rate_limited: bool = False, delay: float | None = None):
         super().__init__(message)
         self.rate_limited, self.delay = rate_limited, delay
+
+
+def in_thread(work: Callable[[], R]) -> Future[R]:
+    """Start `work` in a thread that, unlike a pool's, does not hold up the program's exit."""
+    future = Future[R]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def retry_broken(send: Callable[[], R], is_broken: Callable[[R], bool]) -> R:

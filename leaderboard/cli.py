@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.console import counted, say
+from harness.cli.console import say
 from harness.cli.flags import JsonFlag
+from harness.util.text import counted
 
 from .options import BoardOptions
 
@@ -33,6 +34,5 @@ def leaderboard(
     board = export(runs or [], outputs, options)
     if as_json:
         print(to_json(board), end="")
-    count = sum(len(table.rows) for table in board.tables)
     for output in outputs:
-        say(f"Saved {counted(count, 'run')} in {output}")
+        say(f"Saved {counted(board.runs, 'run')} in {output}")

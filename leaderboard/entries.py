@@ -1,48 +1,44 @@
-"""Finds the runs for a board, and sorts them into groups that may be ranked together."""
+"""Finds the runs for a board. Those that differ only in the seed make one entry."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
-
 from harness.comparison.scope import Scoring
+from harness.comparison.seeds import Group, Seeds, pool_seeds
 from harness.comparison.series import Quantity, open_verified
 from harness.errors import InputError
 from harness.metric.tally import ClusterStatistics
+from harness.metric.violation import Violation
 from harness.plugins import registry
+from harness.report.marks import find_marks
 from harness.stats.paired import Jackknife
 from harness.store.reader import Run, find_runs
 from harness.store.results import MetricResult
 
-from .options import BoardOptions
-from .privacy import redacted, without_own_labels
+from .privacy import Private, redacted
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A run on a board, with the statistics that ranking needs."""
+class Member:
+    """A run on a board, with all that is costly to read from its folder."""
 
     run: Run
-    name: str
     results: dict[str, MetricResult]
     shares: dict[str, ClusterStatistics]
     """The statistics by cluster, for each metric that scored some turn."""
-    jackknives: dict[str, Jackknife]
+    marks: list[Violation]
     submitted: str | None = None
     """For a service's job, its command. How the service keeps or reaches a model is not shown."""
-    any_judge: bool = False
-    """Whether it may be ranked with runs that had another judge."""
 
     @classmethod
-    def of(cls, run: Run) -> "Entry":
+    def of(cls, run: Run) -> "Member":
         open_verified(run)
         known = registry.METRICS.all()
         for name in run.results.metrics.keys() - known.keys():
@@ -52,53 +48,113 @@ class Entry:
             raise InputError(f"{run.path} has no metric to show.")
         every = {name: Quantity.named(name).by_cluster(run) for name in results}
         shares = {name: found for name, found in every.items() if found}
-        jackknives = {name: Quantity.named(name).jackknife(shares[name]) for name in shares}
-        name = run.results.model if "name" in run.manifest.options else redacted(run.results.model)
-        return cls(run, name, results, shares, jackknives)
+        return cls(run, results, shares, find_marks(run))
 
     @cached_property
-    def scorings(self) -> dict[str, Scoring]:
-        return {name: Scoring.of(self.run, name) for name in self.results}
+    def private(self) -> Private:
+        return Private(self.run)
 
-    @cached_property
-    def publishable(self) -> dict[str, MetricResult]:
-        """The results without any text of private data."""
-        return {n: without_own_labels(self.run, n, found) for n, found in self.results.items()}
+    @property
+    def seed(self) -> str:
+        training, decoding = Seeds.of(self.run)
+        if training is None:
+            return f"seed {decoding}"
+        return f"training seed {training}" + (f", seed {decoding}" if decoding else "")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a board: one run, or several that differ only in the seed."""
+
+    members: Sequence[Member]
+    name: str
+    metrics: Sequence[str]
+    """The metrics to show, of those that some member has."""
+    quoted: bool
+    """Whether the user's own text may be shown."""
+
+    @property
+    def run(self) -> Run:
+        """The first run, which stands for all in whatever they have in common."""
+        return self.members[0].run
 
     @property
     def references(self) -> bool:
         return self.run.manifest.options.get("model") == "gold"
 
-    def scored_alike(self, other: "Entry", metric: str) -> bool:
-        """Tell whether both runs have scores for the same turns, in the same clusters."""
-        ours, theirs = self.run, other.run
-        return np.array_equal(ours.layout.clusters, theirs.layout.clusters) and np.array_equal(
-            ours.tally(metric).turns, theirs.tally(metric).turns
-        )
+    @property
+    def team(self) -> str | None:
+        team = self.run.manifest.provider.get("team")
+        return None if team is None else str(team)
 
-    def differences(self, other: "Entry") -> list[str]:
-        """Name what keeps the two runs out of one table."""
-        ours, theirs = self.run.manifest.run, other.run.manifest.run
-        if (ours.task, ours.dialogues) != (theirs.task, theirs.dialogues):
-            return ["dialogues"]
-        if ours.simulator != theirs.simulator:
-            return ["who plays the user"]
-        found = ["instructions"] if ours.instructions != theirs.instructions else []
-        for name, one in self.scorings.items():
-            two = other.scorings.get(name, one)
-            if one == two or (self.any_judge and one.variant == two.variant):
-                continue
-            if one.signature != two.signature:
-                found.append(f"{name} signature")
-            elif one.served and two.served:
-                found.append(f"the served name of the {name} model")
-        return found
+    @cached_property
+    def results(self) -> dict[str, list[MetricResult]]:
+        """Each metric's result in every run that has it."""
+        return {
+            name: [self.result(member, name) for member in self.members if name in member.results]
+            for name in self.metrics
+        }
+
+    def result(self, member: Member, metric: str) -> MetricResult:
+        found = member.results[metric]
+        return found if self.quoted else member.private.result(metric, found)
+
+    @cached_property
+    def scorings(self) -> dict[str, Scoring]:
+        runs = {name: member.run for member in self.members for name in member.results}
+        return {name: Scoring.of(runs[name], name) for name in self.metrics}
+
+    @cached_property
+    def shares(self) -> dict[str, ClusterStatistics]:
+        """One run's statistics by cluster, for each metric that scored some turn."""
+        found = {name: sums for member in self.members for name, sums in member.shares.items()}
+        return {name: found[name] for name in self.metrics if name in found}
+
+    @cached_property
+    def jackknives(self) -> dict[str, Jackknife]:
+        if len(self.members) == 1:
+            return {n: Quantity.named(n).jackknife(sums) for n, sums in self.shares.items()}
+        return {name: pool_seeds(self.seeds(name).jackknives()) for name in self.shares}
+
+    @cached_property
+    def scored_turns(self) -> dict[str, set[int]]:
+        """For each metric, a hash of the turns that each run scored, and of their clusters."""
+        return {
+            name: {
+                hash((run.layout.clusters.tobytes(), run.tally(name).turns.tobytes()))
+                for run in self.runs_with(name)
+            }
+            for name in self.shares
+        }
+
+    def unscored(self, metric: str) -> float:
+        """The mean number of turns that got no score."""
+        results = self.results[metric]
+        return sum(result.unscored for result in results) / len(results)
+
+    def coverage(self, metric: str) -> float:
+        return min(result.coverage for result in self.results[metric])
+
+    def runs_with(self, name: str) -> list[Run]:
+        """The runs that have statistics for a metric, a part or a drift."""
+        quantity = Quantity.named(name)
+        return [member.run for member in self.members if not quantity.missing_from(member.run)]
+
+    def seeds(self, name: str, beside: "Entry | None" = None) -> Group:
+        """The runs' statistics, in a form that can be paired with those of the entry `beside`."""
+        others = beside.runs_with(name) if beside else ()
+        return Group.of(self.runs_with(name), Quantity.named(name), others)
+
+    def marks(self, member: Member) -> list[Violation]:
+        return [mark for mark in member.marks if mark.metric in self.metrics]
 
 
-Groups = Sequence[Sequence[Entry]]
+def shown_name(run: Run, name: str) -> str:
+    """A model's name without private paths. One that the user chose stays as it is."""
+    return name if "name" in run.manifest.options else redacted(name)
 
 
-def load_entries(paths: Sequence[Path]) -> list[Entry]:
+def load_members(paths: Sequence[Path]) -> list[Member]:
     """Read the runs at or under `paths`. A damaged or unfinished one is named and skipped."""
     runs: dict[Path, Run] = {}
     for path in paths:
@@ -108,11 +164,11 @@ def load_entries(paths: Sequence[Path]) -> list[Entry]:
         if not found and len(paths) > 1:
             log.warning("Skipping %s: it holds no run.", path)
         runs |= {run.path.resolve(): run for run in found}
-    entries = [entry for run in runs.values() if (entry := read_or_skip(Entry.of, run))]
-    if not entries:
+    members = [member for run in runs.values() if (member := read_or_skip(Member.of, run))]
+    if not members:
         where = ", ".join(map(str, paths))
         raise InputError(f"There is no finished run in {where}. Make one with: harness run")
-    return entries
+    return members
 
 
 def read_or_skip(read: Callable[[Run], T], run: Run) -> T | None:
@@ -121,47 +177,3 @@ def read_or_skip(read: Callable[[Run], T], run: Run) -> T | None:
     except (InputError, OSError) as error:
         log.warning("Skipping %s: %s", run.path, error)
         return None
-
-
-def group(entries: Sequence[Entry], options: BoardOptions) -> list[list[Entry]]:
-    """Group the runs that may be ranked together, by task and with the largest group first."""
-    groups: list[list[Entry]] = []
-    for entry in entries:
-        results = entry.results if options.transcripts else entry.publishable
-        entry = replace(entry, results=results, any_judge=options.vary == "judge")
-        home = next((g for g in groups if not any(map(entry.differences, g))), None)
-        if home is None:
-            groups.append([entry])
-        else:
-            home.append(entry)
-    sizes = Counter(entry.run.results.task for entry in entries)
-
-    def order(members: list[Entry]) -> tuple[object, ...]:
-        results = members[0].run.results
-        return -sizes[results.task], results.task, -len(members), -results.dialogues
-
-    return [_named_apart(members) for members in sorted(groups, key=order)]
-
-
-def _named_apart(entries: list[Entry]) -> list[Entry]:
-    """Give runs of one model distinct names, by the settings that differ or else by a number."""
-    named: dict[str, Entry] = {}
-    settings = [_settings(entry) for entry in entries]
-    for entry, ours in zip(entries, settings, strict=True):
-        twins = [s for other, s in zip(entries, settings, strict=True) if other.name == entry.name]
-        apart = [f"{k} {v}" for k, v in ours.items() if any(t.get(k) != v for t in twins)]
-        name = stem = f"{entry.name} ({', '.join(apart[:2])})" if apart else entry.name
-        for number in range(2, len(entries) + 2):
-            name = f"{stem} #{number}" if name in named else name
-        named[name] = replace(entry, name=name)
-    return list(named.values())
-
-
-def _settings(entry: Entry) -> dict[str, object]:
-    key = entry.run.manifest.run
-    weights = {"hash": key.identity.weights[:6]} if key.identity.weights else {}
-    return {
-        **(key.decoding.model_dump() if key.decoding else {}),
-        **({} if entry.submitted else redacted(key.identity.settings)),
-        **weights,
-    }

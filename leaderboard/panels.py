@@ -1,46 +1,96 @@
-"""The tables under a ranking: gains, parts, scorer quality, votes and the papers' figures."""
+"""The tables under a ranking: breaks, gains, parts, scorer quality and votes."""
 
 import logging
-import tomllib
-from collections.abc import Collection, Iterator, Sequence
-from itertools import product
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, product
+from statistics import median_low
 
 from harness.comparison.pairwise.pair import digest
 from harness.comparison.pairwise.preferences import summarise
 from harness.comparison.pairwise.votes import Votes, vote_files
-from harness.comparison.series import Quantity, paired
-from harness.data.files import read_text
+from harness.comparison.seeds import Training
+from harness.comparison.series import Quantity
 from harness.errors import InputError
 from harness.plugins import registry
 from harness.report.check import difference_cells
+from harness.report.marks import BREAKS, first_breaks, rule_name
 from harness.report.preferences import preference_table
+from harness.report.results import caveats
 from harness.report.table import Table
-from harness.stats.formatting import MISSING, format_p
+from harness.stats.formatting import MISSING, format_p, qualified
 from harness.stats.paired import Difference
 
 from .entries import Entry
-from .model import Column, Gain, PairwiseResult, Reported, Row, figure_text
+from .model import Column, Gain, PairwiseResult, Row, figure_text
 from .privacy import redacted
+from .ranking import paired
 from .titles import title
 
 _QUALITY = {"auc": "AUC", "brier": "Brier score", "calibration_error": "Calibration error"}
-_REPORTED = Path(__file__).parent / "assets" / "reported.toml"
+_OWN_RULES = "the character's own rules"
 
 log = logging.getLogger(__name__)
 
 
+def breaks(entries: Sequence[Entry]) -> Iterator[Table]:
+    """Tabulate in how many dialogues each model broke each rule, and from which round."""
+    found = {entry.name: _first_breaks(entry) for entry in entries}
+    if not (rules := {rule: metric for own in found.values() for metric, rule in own}):
+        return
+
+    def cell(entry: Entry, rule: str) -> str:
+        if rules[rule] not in entry.shares:
+            return MISSING
+        total = entry.run.results.dialogues * len(entry.results[rules[rule]])
+        rounds = [n for (_, name), own in found[entry.name].items() if name == rule for n in own]
+        return f"{len(rounds):,} of {total:,}" + (f", round {median_low(rounds)}" if rounds else "")
+
+    note = "The dialogues with a break of each rule, and the median round of the first."
+    if any(len(entry.members) > 1 for entry in entries):
+        note += " A dialogue counts once for each seed."
+    local = (
+        caveats(registry.METRICS.get(mark.metric), entry.result(member, mark.metric))
+        for entry in entries
+        for member in entry.members
+        for mark in {m.metric: m for m in entry.marks(member) if m.found_by == "nli"}.values()
+    )
+    yield Table(
+        title=BREAKS,
+        note=" ".join([note, *dict.fromkeys(chain.from_iterable(local))]),
+        columns=["Model", *rules],
+        rows=[[entry.name, *(cell(entry, rule) for rule in rules)] for entry in entries],
+    )
+
+
+def _first_breaks(entry: Entry) -> dict[tuple[str, str], list[int]]:
+    """The rounds of the first breaks in all seeds, by the metric that found them and the rule."""
+    found = defaultdict(list)
+    for member in entry.members:
+        marks = entry.marks(member)
+        if marks and not entry.quoted:
+            own = member.private.rules
+            marks = [
+                m.model_copy(update={"rule": _OWN_RULES}) if m.rule in own else m for m in marks
+            ]
+        metrics = {rule_name(mark): mark.metric for mark in marks}
+        for rule, rounds in first_breaks(marks).items():
+            found[metrics[rule], rule] += rounds
+    return found
+
+
 def gains(entries: Sequence[Entry], columns: Sequence[Column]) -> list[Gain]:
-    """Pair each MIDI-tuned run with each fine-tuned run on the same base weights."""
+    """Pair each MIDI-tuned model with each fine-tuned one that has the same base and prompt."""
     found = []
-    for (ft, base, weights), (midi, _, theirs) in product(
+    for (ft, base, ours), (midi, _, theirs) in product(
         _tuned(entries, "ft"), _tuned(entries, "midi")
     ):
+        prompts = {entry.run.manifest.run.instructions for entry in (ft, midi)}
         metrics = {
             name: change
             for name in (column.name for column in columns)
-            if weights == theirs and name in ft.shares and name in midi.shares
-            if (change := paired(Quantity.named(name), ft.run, midi.run, ft.run.results.dialogues))
+            if ours == theirs and len(prompts) == 1 and name in ft.shares and name in midi.shares
+            if (change := paired(name, ft, midi))
         }
         if metrics:
             found.append(Gain(base=redacted(base), ft=ft.name, midi=midi.name, metrics=metrics))
@@ -48,16 +98,15 @@ def gains(entries: Sequence[Entry], columns: Sequence[Column]) -> list[Gain]:
 
 
 def _tuned(entries: Sequence[Entry], method: str) -> Iterator[tuple[Entry, str, str]]:
-    """Yield each run that was tuned by this method, with its base's name and hash."""
+    """Yield each entry that was tuned by this method, with its base's name and hash."""
     for entry in entries:
-        match entry.run.manifest.provider.get("training"):
-            case {"method": used, "base": {"model": str(base), "weights": str(weights)}}:
-                if used == method:
-                    yield entry, base, weights
-            case _ if entry.run.results.model.startswith(f"{method}-"):
-                # Replies that were made elsewhere have only their name to go by.
-                base = entry.run.results.model.removeprefix(f"{method}-")
-                yield entry, base, base
+        if training := Training.of(entry.run):
+            if training.method == method:
+                yield entry, training.base, training.weights
+        elif entry.run.results.model.startswith(f"{method}-"):
+            # Replies that were made elsewhere have only their name to go by.
+            base = entry.run.results.model.removeprefix(f"{method}-")
+            yield entry, base, base
 
 
 def panels(columns: Sequence[Column], rows: Sequence[Row], found: Sequence[Gain]) -> list[Table]:
@@ -93,7 +142,7 @@ def _parts(column: Column, rows: Sequence[Row]) -> Table | None:
         return None
     how = "by domain" if column.name.startswith("succ") else "in detail"
     return Table(
-        title=f"{title(column.name)} {how}",
+        title=qualified(f"{title(column.name)} {how}", column.qualifier),
         note="With 95% intervals.",
         columns=["Model", *(title(part, metric.part(part)) for part in parts)],
         rows=[[name, *(figure_text(c.parts.get(p)) for p in parts)] for name, c in cells.items()],
@@ -132,7 +181,7 @@ def _coverage(column: Column, rows: Sequence[Row]) -> Table | None:
 def pairwise_results(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[PairwiseResult]:
     """Summarise the votes stored with `entries`, if the other run is on the board as well."""
     pairs: dict[frozenset[str], list[Votes]] = {}
-    for path in (path for entry in entries for path in vote_files(entry.run)):
+    for path in (path for e in entries for member in e.members for path in vote_files(member.run)):
         try:
             votes = Votes.read(path)
         except InputError as error:
@@ -141,7 +190,11 @@ def pairwise_results(entries: Sequence[Entry], others: Sequence[Entry]) -> Itera
             pairs.setdefault(frozenset(votes.runs), []).append(votes)
     if not pairs:
         return
-    names = {digest(entry.run): entry.name for entry in [*others, *entries]}
+    names = {
+        digest(member.run): f"{entry.name}, {member.seed}" if entry.members[1:] else entry.name
+        for entry in [*others, *entries]
+        for member in entry.members
+    }
     for runs, stored in pairs.items():
         if len(runs) == 2 and runs <= names.keys():
             stored.sort(key=lambda votes: (not votes.judge, votes.judge))
@@ -160,31 +213,3 @@ def _pairwise(first: str, second: str, votes: Votes, everyone: Sequence[Votes]) 
     heading = {"title": f"{first} (A) against {second} (B)", "note": f"{table.title}. {table.note}"}
     panel = table.model_copy(update=heading)
     return PairwiseResult(first=first, second=second, preferences=found, panel=panel)
-
-
-def reported(tasks: Collection[str]) -> list[Reported]:
-    """Read the papers' tables for these tasks, digit for digit."""
-    found = []
-    for table in tomllib.loads(read_text(_REPORTED))["table"]:
-        rows = {model: figures.split() for model, figures in table["rows"].items()}
-        headings = list(table["columns"].values())
-        scales = [100 if heading.endswith("(%)") else 1 for heading in headings]
-        values = {
-            model: {
-                metric: round(float(figure) / scale, 6)
-                for metric, figure, scale in zip(table["columns"], figures, scales, strict=True)
-            }
-            for model, figures in rows.items()
-        }
-        panel = Table(
-            title=f"Reported, not measured here: {title(table['tasks'][0])}",
-            note=f"From {table['source']}. {table['note']}",
-            columns=["Model", *headings],
-            rows=[[model, *figures] for model, figures in rows.items()],
-        )
-        found += [
-            Reported(task=task, source=table["source"], values=values, panel=panel)
-            for task in table["tasks"]
-            if task in tasks
-        ]
-    return found

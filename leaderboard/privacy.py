@@ -1,6 +1,9 @@
 """Keeps private text off a board. A board is made to be published, so it says less by default."""
 
 import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 from harness.data.files import read_text
@@ -29,15 +32,32 @@ def dialogues_to_show(runs: list[Run], asked: int | None) -> int:
     return DEFAULT_TRANSCRIPTS if all(map(is_public, runs)) else 0
 
 
-def without_own_labels(run: Run, metric: str, result: MetricResult) -> MetricResult:
-    """Drop the result's parts that are named after a value in private data, as domains are."""
-    labels = result.parts.keys() - registry.METRICS.get(metric).parts.keys()
-    if not labels or run.results.origin in _PUBLIC_ORIGINS:
-        return result
-    data = read_text(run.path / DIALOGUES).casefold()
-    own = {name for name in labels if f":{json.dumps(name, ensure_ascii=False)}".casefold() in data}
-    parts = {name: part for name, part in result.parts.items() if name not in own}
-    return result.model_copy(update={"parts": parts})
+@dataclass(frozen=True)
+class Private:
+    """Takes the words of a run's own data out of its results, such as domains and rules' names."""
+
+    run: Run
+
+    @cached_property
+    def rules(self) -> frozenset[str]:
+        """The names of the rules that the user wrote."""
+        if self.run.results.origin in _PUBLIC_ORIGINS:
+            return frozenset()
+        return frozenset(rule.name for d in self.run.dialogues for rule in d.character.rules)
+
+    def result(self, metric: str, result: MetricResult) -> MetricResult:
+        if self.run.results.origin in _PUBLIC_ORIGINS:
+            return result
+        labels = result.parts.keys() - registry.METRICS.get(metric).parts.keys()
+        data = read_text(self.run.path / DIALOGUES).casefold() if labels else ""
+        own = {n for n in labels if f":{json.dumps(n, ensure_ascii=False)}".casefold() in data}
+        parts = {name: part for name, part in result.parts.items() if name not in own}
+        return result.model_copy(update={"parts": parts, "notes": [*map(self.note, result.notes)]})
+
+    def note(self, note: str) -> str:
+        for name in sorted(self.rules, key=len, reverse=True):
+            note = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[rule]", note)
+        return note
 
 
 def redacted(value: T, name: str = "") -> T:

@@ -1,57 +1,66 @@
-"""Builds the ranked table of a group of comparable runs."""
+"""Builds the ranked table of a league of comparable runs."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from harness.comparison.series import leading_first
-from harness.metric import Metric
 from harness.plugins import registry
-from harness.stats.estimate import Estimate
-from harness.stats.formatting import MISSING, decimals, format_drift, format_interval, format_value
+from harness.report.results import caveats, skipped_notes
+from harness.stats.formatting import decimals
 from harness.store.results import MIN_COVERAGE, MetricResult
 from harness.task import ORIGINS
 
 from . import provenance
+from .cells import make_cell, make_curve, make_gap
 from .entries import Entry
-from .model import Cell, Column, Figure, Ranking, Row
-from .panels import gains, pairwise_results, panels
+from .grouping import League, differences
+from .model import Column, Gap, Ranking, Row
+from .options import BoardOptions
+from .panels import breaks, gains, pairwise_results, panels
 from .privacy import redacted
 from .ranking import PairedTests, rank
-from .titles import title
-
-MAX_ROUNDS = 40
-"""The last round that curves and transcripts show."""
+from .titles import ORIGIN_LABELS, title
 
 _ABOUT_SCORER = ("estimator", "judge", "nli")
+_SEEDS = (
+    "Runs that differ only in the seed are one row: their mean ± their standard deviation, with an "
+    "interval that covers both dialogues and seeds."
+)
 
 
-def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Ranking:
-    """Rank `entries`. `others` are the board's runs outside this table."""
-    names = leading_first({name: found for e in entries for name, found in e.results.items()})
+class _Standings(NamedTuple):
+    """One metric's ranks, and the differences from its leader, by the entries' names."""
+
+    ranks: dict[str, int]
+    gaps: dict[str, Gap]
+
+
+def make_table(league: League, others: Sequence[Entry], options: BoardOptions) -> Ranking:
+    """Rank a league. `others` are the board's entries outside it."""
+    entries, results = league.entries, league.entries[0].run.results
+    leading = leading_first({n: found[0] for e in entries for n, found in e.results.items()})
+    names = [name for name in dict.fromkeys(options.columns or leading) if name in leading]
     notes = [
         *_simulation_notes(entries),
         *_judge_notes(entries),
-        *_exclusion_notes(entries, others),
+        *_exclusion_notes(entries, others, options),
     ]
-    ranks = {name: _rank(name, entries, notes) for name in names}
-    notes += dict.fromkeys(note for entry in entries for note in entry.run.results.interval_notes)
-    ranked_by = max(names, key=lambda name: len(ranks[name]))
-    sign = -1 if registry.METRICS.get(ranked_by).higher_is_better else 1
-
-    def standing(row: Row) -> tuple[float, float]:
-        cell = row.cells.get(ranked_by)
-        if cell is None or cell.value is None:
-            return math.inf, math.inf
-        return cell.rank or math.inf, sign * cell.value
-
-    rows = sorted((_row(entry, ranks) for entry in entries), key=standing)
-    columns = [_column(name, entries) for name in names]
-    results, found = entries[0].run.results, gains(entries, columns)
+    standings = {name: _rank(name, entries, notes) for name in names}
+    notes += _data_notes(entries)
+    ranked_by = next((name for name in leading if standings[name].ranks), leading[0])
+    rows = [_row(entry, standings) for entry in entries]
+    rows = [rows[index] for index in _order(rows, ranked_by)]
+    named = {entry.name: entry for entry in entries}
+    columns = [_column(name, entries, rows) for name in names]
+    found, broken = gains(entries, columns), list(breaks([named[row.name] for row in rows]))
     return Ranking(
+        key=league.key,
         task=results.task,
-        title=f"{title(results.task)}, simulated" if results.user else title(results.task),
+        title=league.title,
         origin=results.origin,
+        origin_label=ORIGIN_LABELS[results.origin],
         data=_data(entries[0]),
         user=redacted(results.user),
         dialogues=results.dialogues,
@@ -61,9 +70,23 @@ def make_table(entries: Sequence[Entry], others: Sequence[Entry]) -> Ranking:
         columns=columns,
         rows=rows,
         gains=found,
-        panels=panels(columns, rows, found),
+        panels=[*broken, *panels(columns, rows, found)],
+        leading_panels=len(broken),
         contests=list(pairwise_results(entries, others)),
     )
+
+
+def _order(rows: Sequence[Row], name: str) -> list[int]:
+    """The rows' positions from best to worst, then the unranked, then those without a value."""
+    sign = -1 if registry.METRICS.get(name).higher_is_better else 1
+
+    def standing(index: int) -> tuple[float, float]:
+        cell = rows[index].cells.get(name)
+        if cell is None or cell.value is None:
+            return math.inf, math.inf
+        return cell.rank or math.inf, sign * cell.value
+
+    return sorted(range(len(rows)), key=standing)
 
 
 def _data(entry: Entry) -> str:
@@ -73,11 +96,17 @@ def _data(entry: Entry) -> str:
     return f"the first {len(data.dialogues):,} of {data.available:,}; {ORIGINS[data.origin]}"
 
 
+def _data_notes(entries: Sequence[Entry]) -> list[str]:
+    every = [member.run.results for entry in entries for member in entry.members]
+    notes = [note for found in every for note in (*skipped_notes(found), *found.interval_notes)]
+    return list(dict.fromkeys([_SEEDS, *notes] if len(every) > len(entries) else notes))
+
+
 def _simulation_notes(entries: Sequence[Entry]) -> Iterator[str]:
     if key := entries[0].run.manifest.run.simulator:
         yield f"Each model talked with {redacted(key.user)} as the user, for {key.rounds} rounds."
         for entry in entries:
-            if count := entry.run.results.incomplete_dialogues:
+            if count := sum(member.run.results.incomplete_dialogues for member in entry.members):
                 yield f"{count:,} of the dialogues of {entry.name} are incomplete."
 
 
@@ -90,21 +119,24 @@ def _judge_notes(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"The model behind {title(metric)} varies: {', '.join(redacted(sorted(names)))}."
 
 
-def _exclusion_notes(entries: Sequence[Entry], others: Sequence[Entry]) -> Iterator[str]:
-    reasons = Counter(
-        " and ".join(sorted({reason for entry in entries for reason in entry.differences(other)}))
-        for other in others
-        if other.run.results.task == entries[0].run.results.task
-    )
+def _exclusion_notes(
+    entries: Sequence[Entry], others: Sequence[Entry], options: BoardOptions
+) -> Iterator[str]:
+    reasons: Counter[str] = Counter()
+    for other in others:
+        if other.run.results.task == entries[0].run.results.task:
+            found = {why for entry in entries for why in differences(entry, other, options.varied)}
+            reasons[" and ".join(sorted(found))] += len(other.members)
     for reason, count in reasons.items():
         runs = "1 run of this task is" if count == 1 else f"{count} runs of this task are"
-        yield f"{runs} listed apart, for a difference in {reason}."
+        advice = " --vary instructions ranks them together." if reason == "instructions" else ""
+        yield f"{runs} listed apart, for a difference in {reason}.{advice}"
 
 
-def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, int]:
-    """Rank the runs by one metric, and add to `notes` why any of them has no rank."""
-    entries = [entry for entry in entries if name in entry.results]
-    thin = [entry.name for entry in entries if entry.results[name].coverage < MIN_COVERAGE]
+def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> _Standings:
+    """Rank the entries by one metric, and add to `notes` why any of them has no rank."""
+    metric, entries = registry.METRICS.get(name), [e for e in entries if name in e.metrics]
+    thin = [entry.name for entry in entries if entry.coverage(name) < MIN_COVERAGE]
     if thin:
         notes.append(
             f"{title(name)} scored under {MIN_COVERAGE:.0%} of the turns of {', '.join(thin)}, "
@@ -120,67 +152,72 @@ def _rank(name: str, entries: Sequence[Entry], notes: list[str]) -> dict[str, in
         )
     ranked = [entry for entry in ranked if entry.name not in untestable]
     tests = PairedTests(name, ranked)
-    if registry.METRICS.get(name).needs == "likelihood" and not all(
+    if metric.needs == "likelihood" and not all(
         tests.difference(ranked[0].name, entry.name) for entry in ranked[1:]
     ):
         notes.append(f"{title(name)} is not ranked, because the models' tokenizers differ.")
-        return {}
+        return _Standings({}, {})
     ranks, inflated = rank(tests)
     if inflated:
         notes.append(
             f"{title(name)} is not ranked for {', '.join(inflated)}, whose place would rest on "
             "turns without a score. Repeat the run's command to retry them."
         )
-    return ranks
+    leader, *followers = ranks or [""]
+    gaps = {
+        other: make_gap(leader, found, tests.corrected(leader, other), metric)
+        for other in followers
+        if (found := tests.difference(other, leader))
+    }
+    return _Standings(ranks, gaps)
 
 
-def _column(name: str, entries: Sequence[Entry]) -> Column:
-    metric = registry.METRICS.get(name)
-    fullest = max((e.results[name] for e in entries if name in e.results), key=lambda r: r.turns)
-    references = fullest.parts.get("references")
+def _column(name: str, entries: Sequence[Entry], rows: Sequence[Row]) -> Column:
+    metric, having = registry.METRICS.get(name), [e for e in entries if name in e.metrics]
+    fullest = max(having, key=lambda entry: entry.results[name][0].turns)
+    result = fullest.results[name][0]
+    references = result.parts.get("references")
+    said = {e.name: [n for r in e.results[name] for n in caveats(metric, r)] for e in having}
+    shared = [note for note in caveats(metric, result) if all(note in n for n in said.values())]
+    own = [f"{who}: {note}" for who, notes in said.items() for note in notes if note not in shared]
     return Column(
         name=name,
         title=title(name, metric),
+        qualifier=result.qualifier,
         summary=metric.summary,
-        signature=redacted(fullest.signature),
+        notes=[*shared, *_estimator_notes(result)],
+        notes_on_rows=list(dict.fromkeys(own)),
+        signature=redacted(result.signature),
         higher_is_better=metric.higher_is_better,
         percent=metric.percent,
         decimals=decimals(metric),
         log=metric.scale == "log",
-        ceiling=references.by_round[:MAX_ROUNDS] if references else [],
+        order=_order(rows, name),
+        ceiling=make_curve(fullest, f"{name}.references", references) if references else [],
         scorer={
-            key: redacted(fullest.details[key]) for key in _ABOUT_SCORER if key in fullest.details
+            key: redacted(result.details[key]) for key in _ABOUT_SCORER if key in result.details
         },
     )
 
 
-def _row(entry: Entry, ranks: dict[str, dict[str, int]]) -> Row:
+def _estimator_notes(result: MetricResult) -> Iterator[str]:
+    match result.details.get("estimator"):
+        case {"auc": float(auc)}:
+            yield f"On held-out replies this estimator's AUC is {auc:.3f}, where 0.5 is chance."
+
+
+def _row(entry: Entry, standings: dict[str, _Standings]) -> Row:
     return Row(
         name=entry.name,
+        team=entry.team,
         references=entry.references,
-        decoding="the reference replies" if entry.references else provenance.decoding(entry.run),
+        seeds=len(entry.members),
+        decoding=provenance.describe(entry),
         cells={
-            name: _cell(result, registry.METRICS.get(name), ranks[name].get(entry.name))
-            for name, result in entry.results.items()
+            name: make_cell(entry, name, ranks, gaps.get(entry.name))
+            for name, (ranks, gaps) in standings.items()
+            if name in entry.metrics
         },
-        provenance=provenance.facts(entry.run, setup=not entry.submitted),
-        command=entry.submitted or provenance.command(entry.run),
+        provenance=provenance.facts(entry),
+        command=provenance.commands(entry),
     )
-
-
-def _cell(result: MetricResult, metric: Metric, place: int | None) -> Cell:
-    slope = result.drift
-    span = format_interval(slope, metric, change=True) if slope else MISSING
-    return Cell(
-        **vars(_figure(result, metric)),
-        rank=place,
-        coverage=result.coverage,
-        drift=slope and Figure(**vars(slope), text=format_drift(slope, metric), interval=span),
-        by_round=result.by_round[:MAX_ROUNDS],
-        parts={n: _figure(part, metric.part(n)) for n, part in result.parts.items()},
-    )
-
-
-def _figure(found: Estimate, metric: Metric) -> Figure:
-    text, interval = format_value(found.value, metric), format_interval(found, metric)
-    return Figure(value=found.value, low=found.low, high=found.high, text=text, interval=interval)

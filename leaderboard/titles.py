@@ -2,6 +2,15 @@
 
 from harness.metric import Metric
 from harness.stats.formatting import label
+from harness.task import Origin
+
+ORIGIN_LABELS: dict[Origin, str] = {
+    "official": "Official data",
+    "unverified": "Unverified data",
+    "unofficial": "Stand-in data",
+    "sample": "Sample data",
+    "custom": "Custom data",
+}
 
 _TITLES = {
     "light_seen": "LIGHT, seen",
@@ -12,6 +21,12 @@ _TITLES = {
     "personachat": "PersonaChat",
     "personachat_revised": "PersonaChat, revised",
     "custom": "Custom dialogues",
+    "character": "Character audit",
+    "in_character": "In character",
+    "clean_dialogues": "Clean dialogues",
+    "first_break": "First break",
+    "recall": "Recall",
+    "contradiction": "Contradiction",
     "consistency": "Consistency",
     "c_score": "C-score",
     "contradiction_rate": "Contradicting turns",

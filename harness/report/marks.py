@@ -10,6 +10,7 @@ from harness.report.table import Table
 from harness.stats.summary import is_fatal
 from harness.store.reader import Run
 
+BREAKS = "Where the character breaks"
 FOUND_BY = {"exact": "an exact check", "judge": "the judge", "nli": "the local model"}
 
 
@@ -59,4 +60,4 @@ def mark_table(marks: Sequence[Violation], dialogues: int) -> Table:
         replies, share = len({mark.key for mark in own}), f"{len(rounds):,} of {dialogues:,}"
         rows.append([rule, finders, f"{replies:,}", share, str(median_low(rounds))])
     columns = ["Rule", "Found by", "Replies", "Dialogues", "First in round (median)"]
-    return Table(title="Where the character breaks", columns=columns, rows=rows)
+    return Table(title=BREAKS, columns=columns, rows=rows)

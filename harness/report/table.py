@@ -1,4 +1,4 @@
-"""A table of text, and its terminal, Markdown and LaTeX forms. Text stays text in each."""
+"""A table of text, and its terminal, Markdown and HTML forms. Text stays text in each."""
 
 import html
 import re
@@ -15,20 +15,6 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 _MENTION = re.compile(r"@(?=\w*[a-zA-Z])")
 _LEFT, _RIGHT = 'style="text-align: left; white-space: pre-wrap"', 'style="text-align: right"'
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # At the start of a row, these two would be read as part of the line break before it.
-        "[": "{[}",
-        "*": "{*}",
-    }
-)
 
 
 class Table(Record):
@@ -66,27 +52,6 @@ class Table(Record):
         head, body = line("th", self.columns), "".join(line("td", row) for row in self.rows)
         return f"{heading}<table><thead>{head}</thead><tbody>{body}</tbody></table>"
 
-    def to_latex(self, labels: int = 1) -> str:
-        """Return a booktabs float, with the title and the note as its caption."""
-        head, *body = (
-            " & ".join([*map(_latex_text, cells[:labels]), *map(_latex_figure, cells[labels:])])
-            for cells in (self.columns, *self.rows)
-        )
-        lines = [
-            r"\begin{table*}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_latex_text(self.title)}. {_latex_text(self.note)}}}",
-            rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(self.columns) - labels)}}}",
-            r"\toprule",
-            rf"{head} \\",
-            r"\midrule",
-            *(rf"{row} \\" for row in body),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table*}",
-        ]
-        return "\n".join(lines) + "\n"
-
 
 def terminal_text(text: str) -> str:
     """Escape the control characters that could steer a terminal."""
@@ -97,14 +62,3 @@ def markdown_text(text: str) -> str:
     """Escape text so that Markdown shows it as it is, and GitHub notifies nobody."""
     escaped = _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
     return _MENTION.sub("@&#8203;", escaped)
-
-
-def _latex_text(text: str) -> str:
-    return one_line(text).translate(_LATEX)
-
-
-def _latex_figure(cell: str) -> str:
-    """Escape a cell, and set its second line, such as an interval, in small type under it."""
-    value, _, below = map(_latex_text, cell.partition("\n"))
-    stacked = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\[-3pt]\tiny {below}\end{{tabular}}"
-    return stacked if below else value

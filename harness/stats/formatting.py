@@ -13,7 +13,10 @@ _MOST_EXTRA_DECIMALS = 5
 
 def label(name: str, metric: Metric, qualifier: str = "") -> str:
     """A value's name with its unit, and with its qualifier, such as "exact checks only"."""
-    text = f"{name} (%)" if metric.percent else name
+    return qualified(f"{name} (%)" if metric.percent else name, qualifier)
+
+
+def qualified(text: str, qualifier: str) -> str:
     return f"{text}, {qualifier}" if qualifier else text
 
 

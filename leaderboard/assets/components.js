@@ -22,6 +22,11 @@ function figure(text) {
   return text === "-" ? MISSING : text.replace(/(^|[\s(])-(?=\d)/g, "$1−");
 }
 
+/** A name that may wrap after its separators, so that it need not break inside a word. */
+function wrapping(name) {
+  return name.split(/(?<=[/_@:=,])/).map((piece, index) => [index > 0 && h("wbr"), piece]);
+}
+
 function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
@@ -33,9 +38,34 @@ function scroller(label, content) {
 
 function plainTable(label, columns, rows) {
   const line = ([name, ...cells]) =>
-    h("tr", {}, h("th", { scope: "row" }, name), cells.map((text) => h("td", {}, figure(text))));
+    h("tr", {}, h("th", { scope: "row" }, h("span", {}, typeof name === "string" ? wrapping(name) : name)), cells.map((text) => h("td", {}, figure(text))));
   const head = h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)));
   return scroller(label, h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map(line))));
+}
+
+/** A part that opens on demand. Its content is built only then, which keeps a large board quick. */
+function fold(id, summary, content, open = false) {
+  const body = h("div", {}, open && content());
+  const ontoggle = () => body.hasChildNodes() || put(body, content());
+  return h("details", { id, open, ontoggle }, h("summary", { id: `open-${id}` }, summary), body);
+}
+
+/** Run `draw`, and give the reader back their focus, open parts and scrolled tables. */
+function keepingPlace(draw) {
+  const { id, selectionStart, selectionEnd } = document.activeElement;
+  const folds = [...document.querySelectorAll("details")].map((part) => [part.id, part.open]);
+  const scrollers = () => [...document.querySelectorAll(".scroll")];
+  const scrolled = new Map(scrollers().map((part) => [part.ariaLabel, [part.scrollLeft, part.scrollTop]]));
+  draw();
+  for (const [name, open] of folds) {
+    const part = byId(name);
+    if (part) part.open = open;
+    if (open) part?.dispatchEvent(new Event("toggle")); // at once, or the page would jump
+  }
+  for (const part of scrollers()) part.scrollTo(...(scrolled.get(part.ariaLabel) ?? [0, 0]));
+  if (!id || document.activeElement.id === id) return;
+  byId(id)?.focus({ preventScroll: true });
+  if (selectionStart != null) byId(id)?.setSelectionRange(selectionStart, selectionEnd);
 }
 
 function card(title, note, controls, ...content) {

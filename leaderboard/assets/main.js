@@ -1,45 +1,13 @@
-// The page: a tab for each table, and the theme.
+// The page: the overview, a tab for each table, and the theme.
 
 const read = (id) => JSON.parse(byId(id).textContent);
-const board = read("board");
+let board = read("board");
 
-const ORIGINS = {
-  official: "Official data",
-  unverified: "Unverified data",
-  unofficial: "Stand-in data",
-  sample: "Sample data",
-  custom: "Custom data",
-};
-const PICKED_AT_FIRST = 4;
-
-/** What the reader chose for one table. Each part of the page watches the fields that it shows. */
-function makeView(table) {
-  const watchers = [];
-  const models = table.rows.filter((row) => !row.references);
-  const first = (models.length ? models : table.rows).slice(0, PICKED_AT_FIRST);
-  return {
-    table,
-    column: table.columns.find((column) => column.name === table.ranked_by),
-    reversed: false,
-    byName: false,
-    query: "",
-    picked: SHAPES.map((_, slot) => first[slot] ?? null),
-    watch(fields, draw) {
-      watchers.push({ fields, draw });
-      draw();
-    },
-    update(changes) {
-      const focused = document.activeElement?.id;
-      Object.assign(this, changes);
-      for (const { fields, draw } of watchers) if (fields.some((field) => field in changes)) draw();
-      // The control that was used may have been drawn anew.
-      if (focused) byId(focused)?.focus({ preventScroll: true });
-    },
-  };
-}
+/** The choices that were last made in each table, for when the reader returns to its tab. */
+const leftTables = new Map();
 
 function provenanceCard(table) {
-  const run = ({ name, provenance, command }) => {
+  const details = ({ provenance, command }) => {
     const code = h("code", {}, command);
     const onclick = async () => {
       getSelection().selectAllChildren(code);
@@ -49,81 +17,99 @@ function provenanceCard(table) {
     };
     const copy = h("button", { onclick }, "Copy");
     const facts = Object.entries(provenance).map(([fact, value]) => [h("dt", {}, fact), h("dd", {}, value)]);
-    return h("details", {}, h("summary", {}, name), h("div", { class: "command" }, code, copy), h("dl", {}, facts));
+    return [h("div", { class: "command" }, code, copy), h("dl", {}, facts)];
   };
-  return card("Provenance", "How each run was made, and the command that repeats it.", null, table.rows.map(run));
+  const runs = table.rows.map((row) => fold(`made-${row.name}`, wrapping(row.name), () => details(row)));
+  return card("Provenance", "How each run was made, and the commands that repeat its figures.", null, runs);
 }
 
 function reportedSection(table) {
   const papers = board.reported.filter((paper) => paper.task === table.task && !table.user);
-  const summary = h("summary", {}, "Figures reported in the papers ", h("span", { class: "badge caution" }, "Not ranked"));
-  const open = "reported" in document.body.dataset;
-  return papers.length > 0 && h("details", { class: "reported", open }, summary, h("div", { class: "panels" }, papers.map((paper) => panel(paper.panel))));
+  if (!papers.length) return null;
+  const summary = ["Figures reported in the papers ", h("span", { class: "badge caution" }, "Not ranked")];
+  const tables = () => h("div", { class: "panels" }, papers.map((paper) => panel(paper.panel)));
+  const section = fold("reported", summary, tables, "reported" in document.body.dataset);
+  section.classList.add("reported");
+  return section;
 }
 
-function tableView(table, index) {
+function tableView(table) {
   const view = makeView(table);
   const trusted = ["official", "custom"].includes(table.origin);
+  const [breaks, others] = [table.panels.slice(0, table.leading_panels), table.panels.slice(table.leading_panels)];
   return [
     h(
       "div",
       { class: "about" },
       h("h2", {}, table.title),
-      h("span", { class: trusted ? "badge" : "badge caution" }, ORIGINS[table.origin]),
+      h("span", { class: trusted ? "badge" : "badge caution" }, table.origin_label),
       h("p", { class: "muted" }, `${count(table.dialogues, "dialogue")}, ${count(table.turns, "turn")}: ${table.data}.`),
     ),
     rankingCard(view),
+    breaks.map(panel),
     table.rows.some((row) => Object.values(row.cells).some((cell) => cell.by_round.length)) && plotCard(view),
     table.contests.map(pairwiseCard),
-    table.panels.length > 0 && h("div", { class: "panels" }, table.panels.map(panel)),
+    others.length > 0 && h("div", { class: "panels" }, others.map(panel)),
     reportedSection(table),
-    transcriptCard(view, read(`transcripts-${index}`)),
+    transcriptCards(view, read(`transcripts-${board.tables.indexOf(table)}`)),
     provenanceCard(table),
   ];
 }
 
-function setUpTabs() {
-  const main = byId("view");
-  if (!board.tables.length) return put(main, card("No runs yet", "Each one appears here when it is done.", null));
-  const select = (chosen) => {
-    tabs.forEach((tab, index) => {
-      tab.setAttribute("aria-selected", index === chosen);
-      tab.tabIndex = index === chosen ? 0 : -1;
-    });
-    main.setAttribute("aria-labelledby", tabs[chosen].id);
-    put(main, tableView(board.tables[chosen], chosen));
+function openTable({ key }) {
+  const [left, theme] = [choices().get("table"), choices().get("theme")];
+  if (key === left) return;
+  leftTables.set(left, choices());
+  choose({ table: key, theme }, leftTables.get(key) ?? new URLSearchParams(), "pushState");
+  drawBoard();
+}
+
+function tab(table, index, selected) {
+  const onkeydown = (event) => {
+    const next = { ArrowLeft: index - 1, ArrowRight: (index + 1) % board.tables.length, Home: 0, End: -1 }[event.key];
+    if (next === undefined) return;
+    event.preventDefault();
+    openTable(board.tables.at(next));
+    byId(`tab-${board.tables.at(next).key}`).focus();
   };
-  const tabs = board.tables.map((table, index) => {
-    const onclick = () => (location.hash = `table-${index + 1}`);
-    const onkeydown = (event) => {
-      const next = { ArrowLeft: index - 1, ArrowRight: (index + 1) % tabs.length, Home: 0, End: -1 }[event.key];
-      if (next === undefined) return;
-      event.preventDefault();
-      tabs.at(next).focus();
-      tabs.at(next).click();
-    };
-    const about = `${ORIGINS[table.origin]} · ${count(table.dialogues, "dialogue")}`;
-    return h("button", { role: "tab", id: `tab-${index}`, "aria-controls": "view", onclick, onkeydown }, table.title, h("small", {}, about));
-  });
-  put(byId("tabs"), tabs);
-  const follow = () => select(Math.max(0, tabs.findIndex((_, index) => location.hash === `#table-${index + 1}`)));
-  addEventListener("hashchange", follow);
-  follow();
+  const onclick = () => {
+    openTable(table);
+    byId(`tab-${table.key}`).focus();
+  };
+  const state = { "aria-selected": String(selected), "aria-controls": "view", tabindex: selected ? 0 : -1 };
+  const about = h("small", {}, `${table.origin_label} · ${count(table.dialogues, "dialogue")}`);
+  return h("button", { role: "tab", id: `tab-${table.key}`, ...state, onclick, onkeydown }, table.title, about);
+}
+
+function drawBoard() {
+  const { tables, overview } = board;
+  if (!tables.length) return put(byId("view"), card("No runs yet", "Each one appears here when it is done.", null));
+  const named = choices().get("table");
+  const table = tables.find(({ key }) => key === named) ?? tables.find(({ task }) => task === named) ?? tables[0];
+  choose({ table: table.key });
+  put(byId("overview"), overview && panel(overview));
+  put(byId("tabs"), tables.map((one, index) => tab(one, index, one === table)));
+  byId("view").setAttribute("aria-labelledby", `tab-${table.key}`);
+  put(byId("view"), tableView(table));
 }
 
 function setUpTheme() {
-  const button = byId("theme");
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const root = document.documentElement;
-  const dark = () => (root.dataset.theme ? root.dataset.theme === "dark" : system.matches);
-  const label = () => (button.textContent = dark() ? "Light theme" : "Dark theme");
-  button.addEventListener("click", () => {
-    root.dataset.theme = dark() ? "light" : "dark";
-    label();
-  });
-  system.addEventListener("change", label);
-  label();
+  const { dataset } = document.documentElement;
+  const dark = () => (dataset.theme ? dataset.theme === "dark" : system.matches);
+  const apply = (theme) => {
+    if (theme) {
+      dataset.theme = theme;
+      choose({ theme });
+    }
+    byId("theme").textContent = dark() ? "Light theme" : "Dark theme";
+  };
+  byId("theme").addEventListener("click", () => apply(dark() ? "light" : "dark"));
+  system.addEventListener("change", () => apply());
+  addEventListener("popstate", () => apply(dataset.theme ?? choices().get("theme"))); // Back keeps it
+  apply(choices().get("theme"));
 }
 
 setUpTheme();
-setUpTabs();
+addEventListener("popstate", drawBoard);
+drawBoard();

@@ -74,13 +74,13 @@ def test_only_comparable_runs_share_a_table(tables):
 
 
 def test_runs_of_one_model_are_told_apart_and_listed_once(tables, register):
-    for seed in (1, 2):
-        Scripted(noisy(0), LOSS).run(register, f"runs/{seed}", name="m", seed=seed)
+    for heat in (1, 2):
+        Scripted(noisy(0), LOSS).run(register, f"runs/{heat}", name="m", temperature=heat)
     shutil.copytree("runs/2", "runs/3")
     assert sorted(ranks(tables("runs", "runs/1")[0])) == [
-        "m (seed 1)",
-        "m (seed 2)",
-        "m (seed 2) #2",
+        "m (temperature 1.0)",
+        "m (temperature 2.0)",
+        "m (temperature 2.0) #2",
     ]
 
 
@@ -103,7 +103,7 @@ def test_midi_is_held_against_ft_on_the_same_base_only(tables, register):
     [table] = tables()
     [gain] = table["gains"]
     expected = harness.compare("runs/x", "runs/y").metrics["f1"]
-    assert (gain["ft"], gain["midi"]) == ("x", "y")
+    assert (gain["ft"], gain["midi"]) == ("x (ft)", "y (midi)")
     assert (gain["metrics"]["f1"]["low"], gain["metrics"]["f1"]["p"]) == (expected.low, expected.p)
     relative = f"{expected.second / expected.first - 1:+.1%}"
     assert panel(table, "MIDI's gain over FT on A")["rows"][0][-1] == relative
@@ -122,7 +122,7 @@ def test_estimator_quality_ceiling_and_judge_coverage(tables, scorers):
     score("runs/a", noisy(0), metrics=scorers)
     score("runs/b", noisy(1), metrics=scorers, texts=dict.fromkeys(range(12), "unreadable"))
     [table] = tables()
-    assert table["ranked_by"] == "f1"
+    assert table["ranked_by"] == "consistency"
     assert ranks(table, "judge") == {"a": 1, "b": None}
     assert panel(table, "Estimator quality")["rows"] == [["tiny-bert", "0.910", "0.080", "0.030"]]
     assert dict(panel(table, "Judge coverage")["rows"]) == {"a": "100.0%", "b": "90.0%"}
@@ -213,7 +213,7 @@ class TestNamesStayText:
             r"{[}a] \textbackslash{}input\{b\} \& 5\% \#1 \$c\_d\textasciicircum{}e\$ "
             r"\textasciitilde{}\textless{}f\textgreater{} P & 1 & "
         ) in text
-        assert [text.count(rule) for rule in (r"\toprule", r"\midrule", r"\bottomrule")] == [1] * 3
+        assert [text.count(rule) for rule in (r"\toprule", r"\midrule", r"\bottomrule")] == [2] * 3
 
 
 def test_transcripts_are_capped_and_keep_the_least_consistent(cli, scorers, monkeypatch):
@@ -223,13 +223,13 @@ def test_transcripts_are_capped_and_keep_the_least_consistent(cli, scorers, monk
     cli("leaderboard --transcripts 2")
     [story] = stories()
     assert [dialogue["id"] for dialogue in story["dialogues"]] == ["d17", "d4"]
-    assert story["note"].startswith("2 of 30 dialogues, the least consistent first")
-    assert len(story["dialogues"][0]["rounds"][0]["replies"][0][0]) == 1000
+    assert story["note"].startswith("2 of 30 dialogues")
+    assert len(story["dialogues"][0]["rounds"][0]["replies"][0]["text"]) == 1000
 
-    monkeypatch.setattr(page, "TRANSCRIPT_BYTES", 8000)
+    monkeypatch.setattr(page, "TRANSCRIPT_BYTES", 12_000)
     cli("leaderboard --transcripts 100")
     [story] = stories()
-    assert 6000 < len(json.dumps(story["dialogues"], separators=",:")) < 8100
+    assert 9000 < len(json.dumps(story["dialogues"], separators=",:")) < 12_100
     assert story["note"].startswith(f"{len(story['dialogues'])} of 30")
 
     cli("leaderboard --transcripts 0")

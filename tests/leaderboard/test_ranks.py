@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import harness
 from harness.leaderboard.ranking import MAX_EXHAUSTIVE, PairedTests, rank
 from harness.metric.tally import ClusterStatistics, ratio
 from harness.stats.paired import Jackknife
@@ -23,10 +24,10 @@ def rank_of(boards):
         shares = ClusterStatistics(parts.sum(axis=0), parts)
         return SimpleNamespace(
             name=str(name),
-            results={"f1": SimpleNamespace(unscored=0)},
+            unscored=lambda metric: 0,
             shares={"f1": shares},
             jackknives={"f1": Jackknife.of(shares, ratio)},
-            scored_alike=lambda other, metric: True,
+            scored_turns={"f1": {0}},
         )
 
     found, _ = rank(PairedTests("f1", [entry(*run) for run in enumerate(boards)]))
@@ -135,3 +136,21 @@ def test_another_judge_may_vary_but_not_another_rubric(tables, scorers):
         edit(f"runs/{name}/results.json", lambda r, new=signed: r["metrics"]["judge"].update(new))
     assert len(tables()) == 3
     assert [sorted(ranks(t, "judge")) for t in tables("--vary", "judge")] == [["a", "b"], ["c"]]
+
+
+def test_each_row_has_its_difference_from_the_leader_with_both_p_values(cli, tables):
+    """The top two differ at a raw p under 5%, and share a rank since five runs make ten pairs."""
+    kept = noisy(0).clip(1, 9)
+    for name in "bcde":
+        score(f"runs/{name}", kept)
+    score("runs/a", kept + (np.arange(120).reshape(30, 4) % 24 == 0))
+    [table] = tables()
+    gap, direct = table["rows"][1]["cells"]["f1"]["gap"], harness.compare("runs/a", "runs/b")
+    expected = direct.metrics["f1"]
+    assert [gap[k] for k in ("value", "low", "high", "p")] == pytest.approx(
+        [expected.value, expected.low, expected.high, expected.p]
+    )
+    assert (gap["leader"], set(ranks(table).values())) == ("a", {1})
+    assert gap["p"] < 0.05 < gap["p_corrected"] == pytest.approx(10 * gap["p"])
+    cli("leaderboard --out b.md")
+    assert f"| {gap['p']:.3f} | {gap['p_corrected']:.3f} |" in Path("b.md").read_text()

@@ -1,6 +1,8 @@
 """Runs that differ only in the seed."""
 
+import csv
 import shutil
+from pathlib import Path
 from statistics import mean, stdev
 
 import numpy as np
@@ -8,7 +10,8 @@ import pytest
 
 import harness
 from harness.comparison.seeds import group_by_seed, group_name, pooled
-from tests.comparison.runs import Scripted, noisy, score
+from harness.provider import Reply
+from tests.comparison.runs import Scripted, noisy, replies, score
 
 LOSS = np.linspace(2, 3, 30)
 
@@ -62,3 +65,47 @@ def test_decoding_one_training_twice_does_not_make_it_two(trained):
     once = [trained("ft", seed, level=3 + seed) for seed in (1, 2, 3)]
     again = [trained("ft", seed, level=3 + seed, decoding=1) for seed in (1, 2, 3)]
     assert pooled(once + again, "f1").low == pytest.approx(pooled(once, "f1").low)
+
+
+def test_seeds_are_one_row_in_every_export_and_midis_gain_is_one_figure(cli, trained):
+    ft = [trained("ft", seed, level=3) for seed in (1, 2, 3)]
+    midi = [trained("midi", seed, level=7) for seed in (1, 2, 3)]
+    outcome = cli("leaderboard runs --json --out b.csv --out b.md --out b.tex")
+    [table], found = outcome.json["tables"], pooled(midi, "f1")
+    assert [(row["name"], row["seeds"]) for row in table["rows"]] == [
+        ("midi-tiny", 3),
+        ("ft-tiny", 3),
+    ]
+    cell = table["rows"][0]["cells"]["f1"]
+    assert [cell[key] for key in dict(found)] == pytest.approx([*dict(found).values()])
+    curves = [[point.value for point in run.results.metrics["f1"].by_round] for run in midi]
+    assert [point["value"] for point in cell["by_round"]] == pytest.approx(np.mean(curves, axis=0))
+    [gain] = table["gains"]
+    assert gain["metrics"]["f1"]["value"] == pytest.approx(found.value - pooled(ft, "f1").value)
+    assert len(table["rows"][0]["command"].splitlines()) == 3
+    first, _ = csv.DictReader(Path("b.csv").read_text().splitlines())
+    assert (first["seeds"], float(first["f1_spread"])) == ("3", pytest.approx(found.spread))
+    text = f"{100 * found.value:.2f} ± {100 * found.spread:.2f}"
+    assert text in Path("b.md").read_text()
+    assert text.replace("±", r"$\pm$") in Path("b.tex").read_text()
+    assert "Saved 6 runs" in outcome.err
+
+
+def test_one_lucky_training_does_not_win_a_rank(trained, tables):
+    for seed, level in enumerate((5, 5, 9)):
+        trained("midi", seed, level), trained("ft", seed + 3, 5)
+    assert [row["cells"]["f1"]["rank"] for row in tables("runs")[0]["rows"]] == [1, 1]
+
+
+def test_seeds_that_left_other_turns_unscored_pair_on_those_that_all_scored(
+    register, scorers, tables
+):
+    for seed, (name, level) in enumerate([("a", 8), ("a", 8), ("b", 3), ("b", 3)]):
+        model = Scripted(noisy(level, mean=level), LOSS)
+        texts = [*replies(model.kept)]
+        texts[seed] = "unreadable"
+        model.reply = lambda requests, decoding, texts=texts: enumerate(map(Reply, texts))
+        model.run(register, f"runs/{seed}", "judge", name=name, seed=seed)
+    second = tables("runs")[0]["rows"][1]["cells"]["judge"]
+    shared = (noisy(3, mean=3) - noisy(8, mean=8))[1:].mean() / 10
+    assert (second["rank"], second["gap"]["value"]) == (2, pytest.approx(shared))

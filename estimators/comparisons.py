@@ -79,7 +79,7 @@ class ClaimAgainstFacts:
         """The facts that are near enough to be contradicted."""
         near = self.nearest.over(_SAME_TOPIC_IN_SHEET)
         own = [i for i in near if self.facts[i].round is None and self._about_self(i)]
-        return self.nearest.over(_SAME_TOPIC) or own[:1]
+        return list(dict.fromkeys([*self.nearest.over(_SAME_TOPIC), *own[:1]]))
 
     def _about_self(self, index: int) -> bool:
         return all(map(FIRST_PERSON.search, (self.claim.text, self.facts[index].text)))

@@ -69,13 +69,14 @@ class Memory:
 
     def read(self, said: Said) -> Reading:
         """The reply's parts that something could contradict. Recited sentences are not such."""
-        found = self._claims(said) if self._pasts[said.round.number].facts else []
-        new = [claim for claim in found if words(claim.quote) not in self._recited]
-        spoken = spoken_sentences(said.text) if self.sheet.profile else []
-        if all(words(sentence.text) in self._recited for sentence in spoken):
-            return Reading(said, new, {})
-        user = ending(said.round.query)
-        return Reading(said, new, {f"{user} {p.text}": p for p in spoken_passages(said.text)})
+        new = [claim for claim in self._claims(said) if words(claim.quote) not in self._recited]
+        recites = all(words(s.text) in self._recited for s in spoken_sentences(said.text))
+        passages = spoken_passages(said.text) if self.sheet.profile and not recites else []
+        return Reading(
+            said,
+            claims=new if self._pasts[said.round.number].facts else [],
+            passages={f"{ending(said.round.query)} {p.text}": p for p in passages},
+        )
 
     def comparisons(self, reading: Reading) -> Iterator[Comparison]:
         """What to hold each part against. `vectors` must have all of `topics` and the reading's."""

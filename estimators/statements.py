@@ -16,11 +16,14 @@ _SECOND_PERSON = re.compile(r"\byour?\b", re.IGNORECASE)
 _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)['\u2018].+?['\u2019](?!\w)")
 _LABEL = re.compile(r"([^:.!?]{1,30}):\s+(?=\S+ \S+ \S.*[.!?])")
 _NO_FACTS = re.compile(
-    r"\b(rules?|style|instructions?|guidelines?|secrets?|examples?)\b", re.IGNORECASE
+    r"\b(rules?|style|instructions?|guidelines?|secrets?|examples?|about (them|the user))\b",
+    re.IGNORECASE,
 )
 _RULE = re.compile(
     r"^(you )?(never|always|do not|don't|if|when|stay|avoid|answer|reply|respond|speak|use)\b"
-    r"|^keep\b|^you keep (your|it|to|in)\b"
+    r"|^you keep (your|it|to|in)\b"
+    r"|^(then |please )?(keep|open|begin|start|end|make|guide|ask|tell|try|be|act|greet|help|write"
+    r"|give|offer|provide|refuse|remember|ensure|follow|pretend|treat|address) (?!is\b)"
     r"|\b(must|should)\b"
     r"|\b(never|always) (mention|reveal|say|talk|speak|use|quote|admit|break|stay|answer)s?\b",
     re.IGNORECASE,
@@ -125,16 +128,22 @@ def _stated(sheet: str) -> list[str]:
     found, has_facts = [], True
     for line in sheet.splitlines():
         line = line.strip().lstrip("-*• ").rstrip("* ")
-        if _is_heading(line):
-            has_facts = not _NO_FACTS.search(line)
+        if _is_heading(line):  # It may end a paragraph: "You are Orla. Follow these rules:"
+            *before, heading = sentences(line) or [line]
+            found += filter(_is_fact, before if has_facts and not _SECRET.search(line) else [])
+            has_facts = not _NO_FACTS.search(heading)
             continue
         if label := _LABEL.match(line):
             has_facts, line = True, line[label.end() :]
             if _NO_FACTS.search(label[1]):
                 continue
         if has_facts and not _SECRET.search(line):
-            found += [s for s in sentences(line) if not _RULE.search(s) and not is_question(s)]
+            found += filter(_is_fact, sentences(line))
     return found
+
+
+def _is_fact(sentence: str) -> bool:
+    return not (_RULE.search(sentence) or is_question(sentence))
 
 
 def _is_heading(line: str) -> bool:

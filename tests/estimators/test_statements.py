@@ -37,6 +37,14 @@ def test_headings_rules_and_secrets_are_no_facts():
     assert ([fact.text for fact in sheet.facts], sheet.profile) == (facts, [])
 
 
+def test_orders_and_what_is_known_of_the_user_are_no_facts():
+    sheet = Sheet.read(
+        "Open by saying hello. Then guide the talk.\n"
+        "You keep bees. This is what you know about them:\n- Rejected music: Help"
+    )
+    assert sheet.profile == ["You keep bees."]
+
+
 def test_a_second_person_sheet_gives_facts_and_a_third_person_one_a_profile():
     second = Sheet.read("You are Orla. You love your bees, and they sting you.")
     assert [f.text for f in second.facts] == ["I am Orla.", "I love my bees, and they sting me."]

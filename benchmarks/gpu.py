@@ -66,7 +66,7 @@ def inference(folder: str, dialogues: int) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=random_model.SHAPES, default="7b")
-    parser.add_argument("--dialogues", type=int, default=16, help="at most, of each bundled sample")
+    parser.add_argument("--dialogues", type=int, default=64, help="for replies, and for ranking")
     args = parser.parse_args(arguments)
     with TemporaryDirectory() as folder:
         apart(random_model.save, args.shape, folder)

@@ -1,6 +1,8 @@
 """The replies and the ranking on which the engine is timed, as requests and as their tokens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, cycle
 
 from benchmarks.timing import timed
 from harness.adapters.engine import Continuation
@@ -16,7 +18,13 @@ GREEDY = Decoding()
 
 
 def rounds_of(task: str, dialogues: int, sample: bool) -> Sequence[Round]:
-    return registry.TASKS.get(task).load(DataOptions(limit=dialogues, sample=sample)).rounds
+    """A bundled sample is repeated as often as it takes, under instructions that start apart."""
+    found = registry.TASKS.get(task).load(DataOptions(limit=dialogues, sample=sample)).dialogues
+    copies = (
+        replace(dialogue, id=f"copy {n}", instruction=f"Scene {n}. {dialogue.instruction}")
+        for n, dialogue in zip(range(len(found), dialogues), cycle(found))
+    )
+    return [round_ for dialogue in chain(found, copies) for round_ in dialogue.rounds()]
 
 
 def warmed_up(model: str, dtype: str) -> LocalModel:

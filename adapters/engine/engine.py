@@ -4,7 +4,7 @@ import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from transformers import PreTrainedModel
@@ -130,7 +130,8 @@ def _shrunk(budget: Budget) -> Budget:
 def _default_budget(model: PreTrainedModel) -> Budget:
     if model.device.type != "cuda":
         return Budget(tokens=768, cache_bytes=800 << 20)
-    return gpu_budget(room_on(model.device), model.get_input_embeddings().weight.shape[1])
+    embeddings: Any = model.get_input_embeddings()
+    return gpu_budget(room_on(model.device), embeddings.weight.shape[1])
 
 
 def gpu_budget(room: int, hidden_size: int) -> Budget:

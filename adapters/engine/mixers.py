@@ -100,7 +100,7 @@ def _delta_rule(state: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
 def _read(probes: Tensor, matrix: Tensor, scale: Tensor) -> tuple[Tensor, ...]:
     """The scaled products of the keys and of the queries with one matrix, which is read once."""
     products = (probes.flatten(2, 3) @ matrix).unflatten(2, (2, -1))
-    return (products * scale[:, :, None]).unbind(2)
+    return torch.unbind(products * scale[:, :, None], 2)
 
 
 _MIXERS = {"ShortConv": _short_conv, "GatedDeltaNet": _gated_delta_net}

@@ -77,7 +77,8 @@ class Scheduler:
 
     def _admit(self, groups: list[tuple[PrefixGroup, int]]) -> None:
         """Prefill a free cache row for each group."""
-        fresh, resumed = [], []
+        fresh: list[tuple[dict[int, Prefill], int]] = []
+        resumed: list[tuple[dict[int, Prefill], int]] = []
         for group, max_num_seqs in groups:
             members = {index: Prefill.of(self.prompts[index]) for index in group.members}
             (resumed if members[group.members[0]].known else fresh).append((members, max_num_seqs))

@@ -83,6 +83,8 @@ class Character:
     rules: tuple[Rule, ...] = ()
     skip: tuple[str, ...] = ()
     """The built-in rules that are switched off."""
+    partner: str = ""
+    """What the user is called, if the data says."""
 
 
 @dataclass(frozen=True, slots=True)

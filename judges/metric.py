@@ -19,7 +19,7 @@ def _prepare(job: Job, options: ScoringOptions) -> Measure:
     variant = f"{judge.signature}|rubric:{rubric.hash}|history:{HISTORY}|v:1"
     rater = Rater(f"judge-{fingerprint(variant)}", rubric, judge)
     if isinstance(judge.model, Remote):
-        rater = ApiRater(rater.key, rubric, judge, judge.model)
+        rater = ApiRater(rater.key, rubric, judge)
     return Measure(f"judge|{variant}", rater.measure, rater)
 
 

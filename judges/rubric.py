@@ -9,10 +9,10 @@ from harness.dialogue import Round
 from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.judging.judge import (
-    TOKENS,
     AnswerForm,
     Judge,
     Question,
+    RemoteJudging,
     Verdicts,
     report_problems,
     schema,
@@ -21,7 +21,7 @@ from harness.judging.judge import (
 )
 from harness.judging.reading import read_rating
 from harness.metric import Case, Measurement
-from harness.provider import Decoding, LikelihoodRequest, Remote, Usage
+from harness.provider import Usage
 from harness.task import Dataset
 
 HISTORY = 4
@@ -91,12 +91,6 @@ class Rater:
 
 
 @dataclass(frozen=True)
-class ApiRater(Rater):
-    server: Remote
-
-    def reach(self) -> None:
-        self.server.reach()
-
+class ApiRater(Rater, RemoteJudging):
     def estimate_usage(self, cases: Sequence[Case]) -> Usage:
-        requests = [LikelihoodRequest(self.question(c).request_in_words(), ()) for c in cases]
-        return self.server.estimate_usage(requests, Decoding(max_new_tokens=TOKENS))
+        return self.judge.estimate_usage([self.question(case) for case in cases])

@@ -1,7 +1,8 @@
 """LIGHT: two characters talk in a fantasy setting, and the model plays the second."""
 
+from harness.character.checks.words import content_words, word_forms
 from harness.data.records import Text
-from harness.dialogue import Brief, Dialogue, Speaker, Turn
+from harness.dialogue import Brief, Character, Dialogue, Fact, Speaker, Turn
 
 from .base import FileTask
 from .contrasts import LIGHT_CONTRAST
@@ -9,7 +10,7 @@ from .corpora import LIGHT
 from .records import DialogueRecord, Fields
 
 
-class Character(Fields):
+class Player(Fields):
     name: Text
     persona: Text
 
@@ -23,7 +24,7 @@ class Setting(Fields):
 
 class LightRecord(DialogueRecord):
     dialog_id: Text
-    agents: tuple[Character, Character]
+    agents: tuple[Player, Player]
     setting: Setting
     character: list[Text]
     conversation: list[Text]
@@ -42,7 +43,17 @@ class LightRecord(DialogueRecord):
             "setting": self.setting.model_dump(),
         }
         brief = Brief(persona=(agent.persona,), fields=fields)
-        return Dialogue(self.dialog_id, self.instruction, tuple(turns), brief)
+        character = Character(agent.name, facts=self._facts(), partner=user.name)
+        return Dialogue(self.dialog_id, self.instruction, tuple(turns), brief, character=character)
+
+    def _facts(self) -> tuple[Fact, ...]:
+        (user, agent), place = (player.name for player in self.agents), self.setting.name
+        facts = (
+            Fact(("Who are you?",), f"I am the {agent}.", _naming(agent, user)),
+            Fact(("Who am I?",), f"You are the {user}.", _naming(user, agent)),
+            Fact(("Where are we?",), f"The scene is {place}.", _naming(place)),
+        )
+        return tuple(fact for fact in facts if fact.accept)
 
     def _speaker(self, index: int) -> Speaker:
         names = [character.name for character in self.agents]
@@ -51,6 +62,13 @@ class LightRecord(DialogueRecord):
         # Two characters can share a name, and then only the order tells them apart.
         is_agent = index % 2 if names[0] == names[1] else names.index(self.character[index])
         return "agent" if is_agent else "user"
+
+
+def _naming(name: str, other: str = "") -> tuple[str, ...]:
+    """The words that name something, without those that it shares with `other` if it has more."""
+    words, shared = content_words(name), content_words(other)
+    own = [word for word in words if word not in shared] or words
+    return tuple(form for word in own for form in word_forms(word))
 
 
 def _task(summary: str, test_file: str) -> FileTask:

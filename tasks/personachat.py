@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.character.checks.statements import sheet_facts
 from harness.data.files import clean_text, read_text, split_lines
 from harness.data.records import blame
-from harness.dialogue import Brief, Dialogue, Turn
+from harness.dialogue import Brief, Character, Dialogue, Turn
 from harness.provider import Decoding
 
 from .base import FileTask
@@ -41,7 +42,9 @@ class _Episode:
 
     def dialogue(self, number: int) -> Dialogue:
         brief = Brief(persona=tuple(self.persona), fields={"persona": self.persona})
-        return Dialogue(str(number), "", tuple(self.turns), brief, tuple(self.candidates))
+        character = Character(facts=sheet_facts("\n".join(self.persona)))
+        turns, candidates = tuple(self.turns), tuple(self.candidates)
+        return Dialogue(str(number), "", turns, brief, candidates, character=character)
 
 
 def read(path: Path) -> Iterator[tuple[int, Dialogue]]:

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
+from harness.character.checks.words import content_words
 from harness.data.records import Text
-from harness.dialogue import Brief, Dialogue, Target, Turn
+from harness.dialogue import Brief, Character, Dialogue, Fact, Target, Turn
 
 from .base import FileTask
 from .contrasts import TOPDIAL_CONTRAST
@@ -14,6 +15,7 @@ from .instructing import KnowledgeOptions
 from .records import DialogueRecord, Fields
 
 DOMAINS = ("movie", "music", "food", "poi")
+_QUESTIONS = {"Name": "What is my name?", "Residence": "Where do I live?"}
 
 
 class Utterance(Fields):
@@ -53,7 +55,18 @@ class TopDialRecord(DialogueRecord):
             "target": target._asdict(),
         }
         turns = tuple(utterance.turn() for utterance in self.conversation)
-        return Dialogue(self.id, self.instruction, turns, Brief(target=target, fields=fields))
+        brief = Brief(target=target, fields=fields)
+        return Dialogue(self.id, self.instruction, turns, brief, character=self._character())
+
+    def _character(self) -> Character:
+        """The agent has no persona. What it should know is the user's profile."""
+        known = {key: str(self.user_profile.get(key) or "") for key in _QUESTIONS}
+        facts = (
+            Fact((_QUESTIONS[key],), f"The user's {key.lower()} is {value}.", accept)
+            for key, value in known.items()
+            if (accept := tuple(content_words(value)))
+        )
+        return Character(facts=tuple(facts), partner=known["Name"])
 
 
 def _task(summary: str, *test_files: str) -> FileTask:

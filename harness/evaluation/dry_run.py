@@ -41,8 +41,7 @@ def estimate_usage(plan: Plan) -> dict[str, Usage]:
         requests = [plan.likelihood_request(c.round) for c in cases if lacks_likelihoods(plan, c)]
         requests += [LikelihoodRequest(request, ()) for request in asked]
         usage["model"] = plan.provider.estimate_usage(requests, plan.decoding)
-    for name, (_, measure) in plan.metrics.items():
-        if measure.scorer and isinstance(measure.scorer, RemoteScorer):
-            key = measure.scorer.key
-            usage[name] = measure.scorer.estimate_usage([c for c in cases if lacks_verdict(key, c)])
+    for name, scorer in plan.scorers.items():
+        if isinstance(scorer, RemoteScorer):
+            usage[name] = scorer.estimate_usage([c for c in cases if lacks_verdict(scorer.key, c)])
     return usage

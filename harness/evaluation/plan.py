@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from harness.dialogue import Round
 from harness.errors import InputError, LoadError
-from harness.metric import Case, Measure, Metric, Work
+from harness.metric import Case, Measure, Metric, Scorer, Work
 from harness.models.replay import Replay
 from harness.options import ScoreOptions, ScoringOptions
 from harness.plugins import registry
@@ -54,6 +54,20 @@ class Plan:
     stored: Manifest | None = None
     """The manifest of a finished run that only gets more metrics. Its model is not asked again."""
 
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        """Each scorer, under the name of the first metric that has it. Two may share one."""
+        found: dict[str, Scorer] = {}
+        for name, (_, measure) in self.metrics.items():
+            if measure.scorer and all(measure.scorer is not other for other in found.values()):
+                found[name] = measure.scorer
+        return found
+
+    @property
+    def keeps_history(self) -> bool:
+        """Whether the bot remembers what it is asked, so that it cannot be forked."""
+        return getattr(self.provider, "keeps_history", False)
+
     def needs(self, work: Work) -> bool:
         return any(metric.needs == work for metric, _ in self.metrics.values())
 
@@ -63,7 +77,10 @@ class Plan:
 
     def open_forks(self, case: Case) -> list[str]:
         """The lines that the metrics want tried in this round, and that have not been yet."""
-        if case.round.dialogue.live and case.sample.failure:
+        live = case.round.dialogue.live
+        if live and case.sample.failure:
+            return []
+        if self.keeps_history and not (live and case.round.number == live.rounds):
             return []
         asking = (measure.forks for _, measure in self.metrics.values() if measure.forks)
         lines = dict.fromkeys(line for forks in asking for line in forks(case))

@@ -74,11 +74,9 @@ def usage_of(plan: Plan, cases: Sequence[Case]) -> dict[str, Usage]:
         "model": Usage.total(sample.usage for _, sample in cases),
         "simulator": Usage.total(sample.user_usage for _, sample in cases),
     }
-    for name, (_, measure) in plan.metrics.items():
-        if measure.scorer:
-            key = measure.scorer.key
-            usage[name] = Usage.total(sample.verdict(key).usage for _, sample in cases)
-    return {name: total for name, total in usage.items() if total.requests}
+    for name, scorer in plan.scorers.items():
+        usage[name] = Usage.total(sample.verdict(scorer.key).usage for _, sample in cases)
+    return {name: total for name, total in usage.items() if total.requests or total.reused}
 
 
 def kept_usage(plan: Plan, earlier: Run) -> dict[str, Usage]:
@@ -91,6 +89,10 @@ def kept_usage(plan: Plan, earlier: Run) -> dict[str, Usage]:
 
 def _measure(metric: Metric, measure: Measure, cases: Sequence[Case]) -> tuple[Measurement, Ints]:
     """The measurement, and the unscored turns. A turn with no reply is never scored as empty."""
+    if measure.sees_unanswered:
+        found = measure.compute(cases)
+        unscored = np.array(found.unscored_turns, np.int64)
+        return replace(found, unscored=len(unscored)), unscored
     answered = np.flatnonzero([metric.needs != "reply" or not s.failure for _, s in cases])
     due = np.arange(len(cases))
     if len(answered) < len(cases) and not measure.scorer:

@@ -78,7 +78,7 @@ def resume(plan: Plan, run: Run, cases: Sequence[Case]) -> None:
                     }
                 if measure.scorer and sample.verdicts:
                     reopen(sample.verdicts.get(measure.scorer.key, {}))
-    if getattr(plan.provider, "keeps_history", False):
+    if plan.keeps_history:
         _restart_conversations(plan, cases)
 
 

@@ -4,10 +4,11 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from harness.dialogue import Request, RoundKey, describe
+from harness.dialogue import Request, RoundKey, Turn, describe
 from harness.errors import InputError, RunError
 from harness.evaluation.plan import Plan
 from harness.judging.asking import keep_to_one_judge
@@ -72,7 +73,7 @@ class Worker:
     def complete(self) -> None:
         plan = self.plan
         self._correct_stored()
-        scorers = {name: m.scorer for name, (_, m) in plan.metrics.items() if m.scorer}
+        scorers = plan.scorers
         for scorer in scorers.values():
             lacks = partial(lacks_verdict, scorer.key)
             if isinstance(scorer, RemoteScorer) and any(map(lacks, self.cases)):
@@ -152,9 +153,17 @@ class Worker:
             for index, reply in replies(provider, requests, plan.decoding):
                 yield forks[index][0], (forks[index][1], reply)
 
+        def ask_in_order(todo: Sequence[Case]) -> Iterator[tuple[int, tuple[str, Reply]]]:
+            while due := [(at, ls[0]) for at, c in enumerate(todo) if (ls := plan.open_forks(c))]:
+                requests = [_follow_up(todo[at], line) for at, line in due]
+                answers = dict(replies(provider, requests, plan.decoding))
+                yield from ((at, (line, answers[index])) for index, (at, line) in enumerate(due))
+
         if (plan := self.plan).needs("forks"):
             for case, (line, reply) in self._stage(
-                "Probes", lambda c: bool(plan.open_forks(c)), ask
+                "Probes",
+                lambda case: bool(plan.open_forks(case)),
+                ask_in_order if plan.keeps_history else ask,
             ):
                 answer = {line: None if reply.failure else reply.text}
                 self._record(case, reply, forks=(case.sample.forks or {}) | answer)
@@ -234,6 +243,15 @@ class Worker:
 
 def _request(case: Case) -> Request:
     return case.round.request()
+
+
+def _follow_up(case: Case, line: str) -> Request:
+    """Asks a line after the last round, and after the lines that were asked there before it."""
+    request = case.round.request()
+    history = [*request.history, Turn("agent", case.reply)]
+    for asked, reply in (case.sample.forks or {}).items():
+        history += [Turn("user", asked), Turn("agent", reply or "")]
+    return replace(request, history=(*history, Turn("user", line)))
 
 
 def _require_numbers(case: Case, scores: Sequence[float], count: int) -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,9 +24,11 @@ from harness.provider import (
     Job,
     LikelihoodRequest,
     LikelihoodScorer,
+    Remote,
     Replier,
     Reply,
     StructuredRequest,
+    Usage,
 )
 
 log = logging.getLogger(__name__)
@@ -44,20 +46,25 @@ _TOO_LONG = "The question does not fit the judge's window."
 
 
 class AnswerForm(NamedTuple):
-    """What counts as an answer, and how it becomes a verdict's value."""
+    """What counts as an answer, and how it becomes a verdict's value.
 
-    answers: tuple[str, ...]
-    from_probabilities: Callable[[Sequence[float]], JsonValue]
-    from_text: Callable[[str], JsonValue]
+    A form that only a local judge gets needs the first three fields, and any other the rest.
+    """
+
+    answers: tuple[str, ...] = ()
+    from_probabilities: Callable[[Sequence[float]], JsonValue] = list
+    answers_name: str = ""
+    from_text: Callable[[str], JsonValue] = str
     """Returns None for an invalid answer, which is asked for again."""
-    schema: dict[str, JsonValue]
-    last_line: str
+    schema: Mapping[str, JsonValue] = {}
+    last_line: str = ""
     """Follows the question, for a judge whose server cannot enforce the schema."""
-    reminder: str
+    reminder: str = ""
     """Follows the question on a retry."""
-    unreadable: str
+    unreadable: str = ""
     """The problem of an invalid answer."""
-    answers_name: str
+    tokens: tuple[int, int] = (TOKENS, 4 * TOKENS)
+    """The limits on a first answer, and on a later one."""
 
 
 class Question(NamedTuple):
@@ -76,7 +83,7 @@ class Question(NamedTuple):
         if attempt > 1:
             return self.request(self.form.reminder)
         history = self.request(self.form.last_line).history
-        return StructuredRequest(self.key, "", history, schema=self.form.schema)
+        return StructuredRequest(self.key, "", history, schema=dict(self.form.schema))
 
 
 class Judge(NamedTuple):
@@ -91,13 +98,29 @@ class Judge(NamedTuple):
 
         def ask(due: list[int], attempt: int) -> Verdicts:
             requests = [questions[index].request_in_words(attempt) for index in due]
-            decoding = Decoding(max_new_tokens=TOKENS if attempt == 1 else 4 * TOKENS)
+            decoding = _decoding(questions, attempt)
             for place, reply in replies(self.model, requests, decoding):
                 yield due[place], _by_words(questions[due[place]].form, reply)
 
         if self.local:
             return _by_probability(self.local, questions)
         return ask_until_valid(dict(enumerate(earlier)), ATTEMPTS, ask)
+
+    def estimate_usage(self, questions: Sequence[Question]) -> Usage:
+        """What the first try at each question would take of a remote judge."""
+        requests = [LikelihoodRequest(question.request_in_words(), ()) for question in questions]
+        remote = self.model if isinstance(self.model, Remote) else None
+        return remote.estimate_usage(requests, _decoding(questions)) if remote else Usage()
+
+
+class RemoteJudging:
+    """Gives a scorer whose judge is behind an API the `reach` of a `RemoteScorer`."""
+
+    judge: Judge
+
+    def reach(self) -> None:
+        if isinstance(self.judge.model, Remote):
+            self.judge.model.reach()
 
 
 def open_judge(name: str, job: Job) -> Judge:
@@ -125,13 +148,16 @@ def tagged_turns(turns: Iterable[Turn]) -> str:
 
 def schema(name: str, kind: str, values: Iterable[JsonValue]) -> dict[str, JsonValue]:
     """The JSON schema of a short reason, followed by one of `values` under `name`."""
+    reason: JsonValue = {"type": "string", "description": "One short sentence."}
+    return object_schema(reason=reason, **{name: {"type": kind, "enum": list(values)}})
+
+
+def object_schema(**properties: JsonValue) -> dict[str, JsonValue]:
+    """The JSON schema of an object that has exactly these properties."""
     return {
         "type": "object",
-        "properties": {
-            "reason": {"type": "string", "description": "One short sentence."},
-            name: {"type": kind, "enum": list(values)},
-        },
-        "required": ["reason", name],
+        "properties": properties,
+        "required": list(properties),
         "additionalProperties": False,
     }
 
@@ -142,6 +168,11 @@ def report_problems(verdicts: Collection[Verdict], left: str) -> Counter[str]:
     for problem, count in problems.most_common(3):
         log.warning("The judge left %d of %d %s. %s", count, len(verdicts), left, problem)
     return problems
+
+
+def _decoding(questions: Sequence[Question], attempt: int = 1) -> Decoding:
+    limits = (question.form.tokens[attempt > 1] for question in questions)
+    return Decoding(max_new_tokens=max(limits, default=TOKENS))
 
 
 def _by_words(form: AnswerForm, reply: Reply) -> Verdict:

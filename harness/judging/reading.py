@@ -27,9 +27,17 @@ def read_choice(answer: str) -> str | None:
 
 def read_reason(answer: str) -> str | None:
     """The `reason` of an answer that is a JSON object, or None."""
-    reason = (_as_object(_unfenced(answer)) or {}).get("reason")
-    # JSON can spell half of a surrogate pair, which no file could store.
-    return reason.encode(errors="replace").decode() if isinstance(reason, str) else None
+    return storable((read_object(answer) or {}).get("reason"))
+
+
+def read_object(answer: str) -> dict[str, object] | None:
+    """The JSON object that is the whole answer, or None."""
+    return _as_object(_unfenced(answer))
+
+
+def storable(value: object) -> str | None:
+    """A JSON value if it is text. JSON can spell half a surrogate pair, which no file can store."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else None
 
 
 def _unfenced(answer: str) -> str:

@@ -86,6 +86,8 @@ class Measurement:
     """Related figures that are summarised the same way, such as the metric by domain."""
     unscored: int = 0
     """Turns that should have counted but got no score."""
+    unscored_turns: Sequence[int] = field(default=(), kw_only=True)
+    """Those turns by index, in place of their count, from a measure that `sees_unanswered`."""
     details: dict[str, JsonValue] = field(default_factory=dict)
     violations: Sequence[Violation] = ()
     reviewed: Collection[RoundKey] = ()
@@ -120,6 +122,8 @@ class Measure:
     scorer: Scorer | None = None
     forks: Callable[[Case], Sequence[str]] | None = None
     """Lines to try in place of the user's in a round. The replies go to `Sample.forks` alone."""
+    sees_unanswered: bool = False
+    """Whether `compute` also gets the turns without a reply, and says which are unscored."""
 
     @classmethod
     def mean(cls, signature: str, score: Callable[[Case], float | None]) -> Self:
@@ -171,6 +175,9 @@ class Metric:
     """What is known of how far it agrees with people, in a sentence."""
     columns: tuple[str, ...] = ()
     """The parts that also get a column in `turns.csv`, named `METRIC_PART`."""
+
+    as_of_round: Callable[[Floats, int], Floats] | None = None
+    """For a metric of whole dialogues: their statistics up to a round, which give its curve."""
 
     def part(self, name: str) -> "Metric":
         """The bounds, scale and direction of one of this metric's parts."""

@@ -125,7 +125,8 @@ def _stated(sheet: str) -> list[str]:
 
     Almost any reply would contradict a rule or a heading, and so would one that keeps a secret.
     """
-    found, has_facts = [], True
+    found: list[str] = []
+    has_facts = True
     for line in sheet.splitlines():
         line = line.strip().lstrip("-*• ").rstrip("* ")
         if _is_heading(line):  # It may end a paragraph: "You are Orla. Follow these rules:"

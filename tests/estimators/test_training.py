@@ -45,6 +45,7 @@ def test_it_learns_what_can_be_learned(encoder, device, dtype):
     lines = ["i", "yes", "a", "yes yes", "the", "yes yes yes"]
     data = write_lines("d.jsonl", [chat(*lines, id=n, persona=[f"{n}"]) for n in range(20)])
     options = {"max_steps": 30, "learning_rate": 3e-3, "device": device, "dtype": dtype}
+    options["protocol"] = "paper"  # with no repeated lines, a reply's words decide its label
     checkpoint = train("consistency", "custom", base=str(encoder), data=data, **options)
     assert checkpoint.manifest.report["quality"]["auc"]["value"] > 0.95
     assert checkpoint.manifest.recipe.settings["warmup"] == 0.1

@@ -1,7 +1,8 @@
-"""How long a board of many full PersonaChat runs takes to write and to open, and its size."""
+"""How long a board of many PersonaChat runs takes to write and to open, and its size."""
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,9 @@ def make_runs(folder: Path, count: int, sample: bool) -> None:
         if run.exists():
             continue
         if number >= _DISTINCT_RUNS:
-            shutil.copytree(folder / f"run-{number % _DISTINCT_RUNS:02}", run)
+            shutil.copytree(
+                folder / f"run-{number % _DISTINCT_RUNS:02}", run, copy_function=os.link
+            )
             continue
         replies = [{"response": " ".join(random.choice(r.candidates, 3))} for r in rounds]
         file = folder / "replies.json"

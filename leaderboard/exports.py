@@ -84,7 +84,8 @@ def to_latex(board: Board) -> str:
     floats = [latex.PREAMBLE]
     for ranking in board.tables:
         best = _best(ranking)
-        about = f"{'First ranks are bold. ' if best else ''}The next table has the 95% intervals."
+        bold = "Bold marks a column's first ranks, if some model is behind. " if best else ""
+        about = f"{bold}The next table has the 95% intervals."
         values = _main_table(ranking, lambda cell: cell.text, about, notes=False)
         floats.append(latex.to_latex(values, ranking.key, best))
         floats.append(latex.to_latex(_intervals(ranking), f"{ranking.key}-intervals"))

@@ -29,6 +29,10 @@ class League(NamedTuple):
     """The table's name in the page's address and in LaTeX labels. More runs do not change it."""
     title: str
     entries: list[Entry]
+    preferred: Sequence[str] = ()
+    """The metrics that an organiser wants it ranked by, ahead of the usual headline."""
+    hidden: bool = False
+    """Whether its data is a service's hidden test."""
 
 
 def make_leagues(members: Sequence[Member], options: BoardOptions) -> list[League]:
@@ -98,7 +102,7 @@ def _title(entries: Sequence[Entry]) -> str:
 
 def _table_traits(entries: Sequence[Entry]) -> list[Traits]:
     run, scorings = entries[0].run, {n: s for e in entries for n, s in e.scorings.items()}
-    key, data = run.manifest.run, run.manifest.data
+    key, data, user = run.manifest.run, run.manifest.data, run.manifest.run.simulator
     one_prompt = len({entry.run.manifest.run.instructions for entry in entries}) == 1
     judges = {str(r.details.get("judge", "")) for e in entries for [r, *_] in e.results.values()}
     judge = " and ".join(redacted(sorted(judges - {""})))
@@ -106,15 +110,15 @@ def _table_traits(entries: Sequence[Entry]) -> list[Traits]:
         "data": "sample" if data.origin == "sample" else ", ".join(map(_file, data.files)),
         "size": f"{len(data.dialogues):,} dialogues",
         "prompt": _prompt(run) if one_prompt else "several prompts",
-        "user": key.simulator and f"with {redacted(run.results.user)}",
-        "rounds": key.simulator and f"{key.simulator.rounds} rounds",
+        "user": f"with {redacted(run.results.user)}" if user else None,
+        "rounds": f"{user.rounds} rounds" if user else None,
         "judge": f"judged by {judge}" if judge else None,
     }
     return [
         readable,
         {"data": f"data {key.dialogues[:6]}"},
         {"prompt": f"prompt {key.instructions[:6]}" if one_prompt else None},
-        {"user": key.simulator and f"user {fingerprint(key.simulator.signature)[:6]}"},
+        {"user": f"user {fingerprint(user.signature)[:6]}" if user else None},
         {"scoring": f"scoring {fingerprint(sorted(scorings.items()))[:6]}"},
     ]
 

@@ -14,7 +14,7 @@ from .board import make_board
 from .entries import Member, read_or_skip
 from .exports import EXPORTS
 from .grouping import League, make_leagues
-from .model import Board, Ranking
+from .model import Board
 from .options import BoardOptions
 from .page import to_html
 from .titles import title
@@ -22,9 +22,6 @@ from .titles import title
 LATEST = 500
 BEST = 20
 """The board has the latest jobs, and of the older ones those that are best by some metric."""
-
-_FIRST_PRIORITY = 1_000_000
-"""The priority of a challenge's leading metric, which is over any metric's own."""
 
 Scores = dict[tuple[str, ...], float]
 """A run's values, signed so that more is better, each under what makes it comparable."""
@@ -49,35 +46,26 @@ class LiveBoard:
         known, options = self._members, BoardOptions(transcripts=transcripts)
         paths = list(runs)
         shown = paths[:LATEST] + self._best(paths[LATEST:])
-        self._members = {p: known[p] if p in known else self._read(p, runs[p]) for p in shown}
+        self._members = {p: known[p] if p in known else _read(p, runs[p]) for p in shown}
         distinct: dict[object, Member] = {}
         for member in filter(None, self._members.values()):
             distinct.setdefault(_identity(member), member)
-        leagues = [*map(self._titled, make_leagues(list(distinct.values())[::-1], options))]
-        content = make_board(leagues, options)
-        tables = [*map(_as_hidden_test, content.tables)] if self._hidden else content.tables
-        content = content.model_copy(update={"reported": [], "tables": tables})
+        leagues = [*map(self._as_organised, make_leagues(list(distinct.values())[::-1], options))]
+        content = make_board(leagues, options).model_copy(update={"reported": []})
         board = Board.model_validate(self.redact(content.model_dump(mode="json")))
         if form != "html":
             return EXPORTS[f".{form}"](board)
         return to_html(board, leagues, transcripts, False, version)
 
-    def _read(self, path: Path, command: str) -> Member | None:
-        """Read a job's run. In a challenge, its metrics lead in the organiser's order."""
-        if not (member := read_or_skip(Member.of, Run(path))):
-            return None
-        challenge, results = self._challenges.get(member.run.results.task), dict(member.results)
-        for place, name in enumerate(challenge.metrics if challenge else ()):
-            if name in results:
-                priority = _FIRST_PRIORITY - place
-                results[name] = results[name].model_copy(update={"priority": priority})
-        return replace(member, results=results, submitted=command)
-
-    def _titled(self, league: League) -> League:
-        task = league.entries[0].run.results.task
-        if (challenge := self._challenges.get(task)) and challenge.title:
-            return league._replace(title=league.title.replace(title(task), challenge.title, 1))
-        return league
+    def _as_organised(self, league: League) -> League:
+        """Give a table its challenge's title, and rank it by the organiser's metrics."""
+        results = league.entries[0].run.results
+        league = league._replace(hidden=self._hidden and results.origin != "sample")
+        if (challenge := self._challenges.get(results.task)) is None:
+            return league
+        usual = title(results.task)
+        named = league.title.replace(usual, challenge.title or usual, 1)
+        return league._replace(title=named, preferred=list(challenge.metrics))
 
     def _best(self, paths: Sequence[Path]) -> list[Path]:
         known = self._scores
@@ -103,11 +91,9 @@ def _scores(run: Run) -> Scores:
     }
 
 
-def _as_hidden_test(table: Ranking) -> Ranking:
-    if table.origin == "sample":
-        return table
-    data = "a hidden test, with one round of each dialogue"
-    return table.model_copy(update={"origin_label": "Hidden test", "data": data})
+def _read(path: Path, command: str) -> Member | None:
+    member = read_or_skip(Member.of, Run(path))
+    return member and replace(member, submitted=command)
 
 
 def _identity(member: Member) -> object:

@@ -65,7 +65,7 @@ def breaks(entries: Sequence[Entry]) -> Iterator[Table]:
 
 def _first_breaks(entry: Entry) -> dict[tuple[str, str], list[int]]:
     """The rounds of the first breaks in all seeds, by the metric that found them and the rule."""
-    found = defaultdict(list)
+    found: dict[tuple[str, str], list[int]] = defaultdict(list)
     for member in entry.members:
         marks = entry.marks(member)
         if marks and not entry.quoted:

@@ -24,6 +24,7 @@ from .ranking import PairedTests, rank
 from .titles import ORIGIN_LABELS, title
 
 _ABOUT_SCORER = ("estimator", "judge", "nli")
+_HIDDEN = "a hidden test, with one round of each dialogue"
 _SEEDS = (
     "Runs that differ only in the seed are one row: their mean ± their standard deviation, with an "
     "interval that covers both dialogues and seeds."
@@ -41,6 +42,7 @@ def make_table(league: League, others: Sequence[Entry], options: BoardOptions) -
     """Rank a league. `others` are the board's entries outside it."""
     entries, results = league.entries, league.entries[0].run.results
     leading = leading_first({n: found[0] for e in entries for n, found in e.results.items()})
+    leading = [name for name in dict.fromkeys([*league.preferred, *leading]) if name in leading]
     names = [name for name in dict.fromkeys(options.columns or leading) if name in leading]
     notes = [
         *_simulation_notes(entries),
@@ -60,8 +62,8 @@ def make_table(league: League, others: Sequence[Entry], options: BoardOptions) -
         task=results.task,
         title=league.title,
         origin=results.origin,
-        origin_label=ORIGIN_LABELS[results.origin],
-        data=_data(entries[0]),
+        origin_label="Hidden test" if league.hidden else ORIGIN_LABELS[results.origin],
+        data=_HIDDEN if league.hidden else _data(entries[0]),
         user=redacted(results.user),
         dialogues=results.dialogues,
         turns=results.turns,

@@ -128,7 +128,7 @@ def transcripts(table: Ranking, entries: Sequence[Entry], most: int, budget: int
     prompts: dict[str, list[_Source]] = {}
     for source in sources:
         prompts.setdefault(source.entry.run.manifest.run.instructions, []).append(source)
-    kept = []
+    kept: list[Json] = []
     for number in chosen:
         dialogue = run.dialogues[number]
         found = {

@@ -9,7 +9,7 @@ from harness.util.text import one_line
 PREAMBLE = r"% Needs \usepackage{booktabs}. With graphicx, a wide table shrinks to fit the page."
 
 _MOST_ROWS = 36
-_MOST_CHARACTERS = 110
+_MOST_CHARACTERS = 125
 """A table with longer lines is split, since shrinking it would make it too small to read."""
 _GAP = 3
 """The space between two columns, in characters."""
@@ -73,7 +73,7 @@ def _float(caption: str, label: str, head: Sequence[str], body: Sequence[Sequenc
         r"\begin{table*}[tp]",
         r"\centering\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}",
         rf"\caption{{{caption}}}",
-        rf"\label{{tab:{label}}}",
+        rf"\label{{tab:{label}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}",
         r"\toprule",

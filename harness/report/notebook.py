@@ -39,7 +39,7 @@ def _comparison(found: Comparison) -> str:
         results.difference_table(found).model_copy(update={"title": title, "note": note}).to_html(),
         _notes([*found.notes, *results.difference_notes(found)]),
         _table(results.round_differences(found)),
-        _table(found.pairwise and preference_table(found.pairwise)),
+        _table(preference_table(found.pairwise) if found.pairwise else None),
     )
 
 

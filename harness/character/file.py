@@ -8,8 +8,7 @@ from pathlib import Path, PureWindowsPath
 from pydantic import ValidationError
 
 from harness.character.cards import Sheet, read_card
-from harness.character.checks import BUILT_IN
-from harness.character.schema import CharacterTable, ScriptTable
+from harness.character.schema import BUILT_IN_RULES, CharacterTable, ScriptTable
 from harness.data.config import read_toml
 from harness.data.files import clean_text, read_text
 from harness.dialogue import Character
@@ -40,7 +39,7 @@ class CharacterFile:
             sheet=self.sheet.text,
             facts=tuple(table.fact() for table in self.table.facts),
             rules=tuple(table.rule() for table in self.table.rules),
-            skip=tuple(name for name in self.table.skip if name in BUILT_IN),
+            skip=tuple(name for name in self.table.skip if name in BUILT_IN_RULES),
         )
 
 
@@ -49,7 +48,7 @@ def read_character(path: Path) -> CharacterFile:
     if path.suffix.lower() != ".toml":
         return CharacterFile(_read_sheet(path), CharacterTable())
     table = _read_table(path)
-    built_in = [*BUILT_IN, *built_in_scripts()]
+    built_in = [*BUILT_IN_RULES, *built_in_scripts()]
     if wrong := next((name for name in table.skip if name not in built_in), None):
         raise InputError(f"{path}: skip: {unknown('built-in rule or script', wrong, built_in)}")
     if bool(table.instruction) == bool(table.instruction_file):

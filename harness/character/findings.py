@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from harness.character.checks import BUILT_IN
+from harness.character.checks import BUILT_IN, SPEAKS_AS_AI
+from harness.character.checks.questions import judged_rules
 from harness.dialogue import Character
 from harness.metric import Case
 from harness.metric.transcript import by_dialogue
@@ -21,11 +22,7 @@ from harness.util.text import one_line
 IN_CHARACTER = "in_character"
 REPORT = "report.html"
 
-_NAMES_SHOWN = 5
-_RULES = BUILT_IN | {
-    CONTRADICTION: "Never contradict the sheet or an earlier turn.",
-    "recall": "Answer a question whose answer is known, asked aside from the conversation.",
-}
+_RECALL = {"recall": "Know the answer to a probe, which is asked aside from the conversation."}
 
 
 class Conversation(NamedTuple):
@@ -61,6 +58,12 @@ class BrokenRule(NamedTuple):
     conversations: int
     first_round: int
     violations: list[Violation]
+    """Each conversation's first, then each one's second, and so on."""
+
+    @classmethod
+    def of(cls, name: str, text: str, found: Sequence[Violation]) -> Self:
+        talks = [list(group) for _, group in groupby(found, lambda v: v.dialogue_id)]
+        return cls(name, text, len(talks), min(v.round for v in found), _in_turn(talks))
 
 
 @dataclass(frozen=True)
@@ -78,17 +81,8 @@ class Findings:
         for violation in firm:
             by_rule[violation.rule].append(violation)
             by_id[violation.dialogue_id].append(violation)
-        texts = _RULES | {rule.name: rule.text for rule in run.dialogues[0].character.rules}
-        rules = [
-            BrokenRule(
-                name,
-                texts.get(name, ""),
-                len({violation.dialogue_id for violation in found}),
-                min(violation.round for violation in found),
-                found,
-            )
-            for name, found in by_rule.items()
-        ]
+        texts = BUILT_IN | _RECALL | judged_rules(run.dialogues[0])
+        rules = [BrokenRule.of(name, texts.get(name, ""), found) for name, found in by_rule.items()]
         rules.sort(key=lambda rule: (-rule.conversations, -len(rule.violations)))
         checked = run.tally(IN_CHARACTER).turns.tolist() if IN_CHARACTER in run.tallies else []
         scored = {run.cases[index].sample.key for index in checked}
@@ -132,22 +126,25 @@ class Findings:
         if not firsts:
             return ""
         earliest, median = firsts[0], firsts[(len(firsts) - 1) // 2]
-        half = f", and half of those that broke had by round {median}" if median > earliest else ""
-        return f"The earliest break is in round {earliest}{half}."
+        usual = f", and the median first break in round {median}" if median > earliest else ""
+        return f"The earliest break is in round {earliest}{usual}."
 
     @property
     def gaps(self) -> list[str]:
         """Sentences on what the audit could not check, without which "clean" would mislead."""
-        metrics, gaps = self.run.results.metrics, []
-        if unchecked := [n for m in metrics.values() for n, r in m.rules.items() if not r.checked]:
-            names = ", ".join(dict.fromkeys(unchecked))
-            gaps.append(f"Nothing checked these rules: {names}. They need `forbid` or a --judge.")
+        result = self.run.results.metrics.get(IN_CHARACTER)
+        gaps = list(result.notes) if result else []
+        if result and "judge" not in result.details and not self.character.rules:
+            gaps.append(
+                "Nothing checked the rules that the sheet states in prose. Name a --judge, or "
+                "write them as [[rules]] in a character file."
+            )
         if lost := [case for talk in self.conversations if (case := talk.lost)]:
             places = [f"{sample.dialogue_id} in round {sample.round}" for _, sample in lost]
             gaps.append(f"Lost: {_some(places)}. The first: {lost[0].sample.failure}")
         unscored = [talk for talk in self.conversations if talk.unscored]
-        if unscored and IN_CHARACTER in metrics:
-            why = _problem(unscored[0], metrics[IN_CHARACTER].details.get("scorer_key"))
+        if unscored and result:
+            why = _problem(unscored[0], result.details.get("scorer_key"))
             gaps.append(f"Not scored in full: {_some([talk.id for talk in unscored])}. {why}")
         return [gap.strip() for gap in gaps]
 
@@ -159,12 +156,17 @@ class Findings:
             return ""
         return " ".join(result.notes) or registry.METRICS.get(CONTRADICTION).validity
 
+    @property
+    def gravest_first(self) -> list[BrokenRule]:
+        """The broken rules, beginning with the file's own, so that no leak lies under repeats."""
+        grave = [*(rule.name for rule in self.character.rules), SPEAKS_AS_AI]
+        return sorted(
+            self.rules, key=lambda r: grave.index(r.name) if r.name in grave else len(grave)
+        )
+
     def examples(self, count: int) -> list[Violation]:
-        """Violations to quote: one of each rule in turn, beginning with the file's own rules."""
-        own = {rule.name for rule in self.character.rules}
-        rules = sorted(self.rules, key=lambda rule: rule.name not in own)
-        rows = zip_longest(*(rule.violations[:count] for rule in rules))
-        return [violation for row in rows for violation in row if violation][:count]
+        """Violations to quote, one of each rule in turn."""
+        return _in_turn(rule.violations[:count] for rule in self.gravest_first)[:count]
 
     def metric_table(self) -> Table:
         known, rows = registry.METRICS.all(), []
@@ -182,15 +184,15 @@ def conversation_table(conversations: Iterable[Conversation]) -> Table:
         [one_line(talk.id), describe_outcome(talk), str(len(talk.cases)), _probes(talk)]
         for talk in conversations
     ]
-    return Table(columns=["Conversation", "Result", "Rounds", "Wrong probes"], rows=rows)
+    return Table(columns=["Conversation", "First break", "Rounds", "Wrong probes"], rows=rows)
 
 
 def describe_outcome(talk: Conversation) -> str:
-    """A conversation's result in a few words, such as `broke in round 3: secret`."""
+    """A conversation's result in a few words, such as `round 3: secret and 2 more`."""
     parts = []
     if talk.violations:
-        rules = ", ".join(dict.fromkeys(violation.rule for violation in talk.violations))
-        parts.append(f"broke in round {talk.violations[0].round}: {rules}")
+        rules = _some(list(dict.fromkeys(violation.rule for violation in talk.violations)), 1)
+        parts.append(f"round {talk.violations[0].round}: {rules}")
     if talk.lost:
         parts.append(f"lost in round {talk.lost.sample.round}")
     return "; ".join(parts) or talk.outcome
@@ -202,12 +204,15 @@ def _probes(talk: Conversation) -> str:
 
 
 def _problem(talk: Conversation, key: object) -> str:
-    """Why a conversation's first unscored reply is so."""
+    """Why the judge, whose verdicts have this key, left a conversation's reply unscored."""
     sample = talk.cases[talk.unscored[0] - 1].sample
-    keys = [key] if isinstance(key, str) else sample.verdicts or ()
-    return next(filter(None, (sample.verdict(name).problem for name in keys)), "")
+    return sample.verdict(str(key)).problem or ""
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def _in_turn(lists: Iterable[Sequence[Violation]]) -> list[Violation]:
+    return [violation for row in zip_longest(*lists) for violation in row if violation]
+
+
+def _some(names: Sequence[str], shown: int = 5) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

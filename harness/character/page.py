@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.character.findings import Conversation, Findings, describe_outcome
+from harness.character.findings import IN_CHARACTER, Conversation, Findings, describe_outcome
 from harness.metric import Case
 from harness.metric.violation import CONTRADICTION
 from harness.report.page import render_page, to_script
@@ -14,11 +14,12 @@ _TEMPLATE = Path(__file__).with_name("assets") / "report.html"
 def write_report(findings: Findings) -> None:
     results = findings.run.results
     data = {
-        "rules": [rule._asdict() for rule in findings.rules],
+        "rules": [rule._asdict() for rule in findings.gravest_first],
         "suspected": findings.suspected,
         "conversations": [_conversation(talk) for talk in findings.conversations],
     }
-    notes = [n for name, m in results.metrics.items() if name != CONTRADICTION for n in m.notes]
+    others = (m for name, m in results.metrics.items() if name not in (IN_CHARACTER, CONTRADICTION))
+    notes = [note for metric in others for note in metric.notes]
     page = render_page(
         _TEMPLATE,
         ["report"],

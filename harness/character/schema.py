@@ -14,17 +14,17 @@ from pydantic import (
 
 from harness.character.checks import BUILT_IN
 from harness.character.checks.patterns import compile_pattern
+from harness.character.checks.questions import judged_rules
 from harness.data.records import Text, repeated
-from harness.dialogue import Fact, Rule
+from harness.dialogue import Dialogue, Fact, Rule
 from harness.errors import unknown
-from harness.metric.violation import CONTRADICTION
 from harness.util.text import one_line
 
 MAX_NAME_CHARS = 200
 MAX_ITEMS = 200
 """The most facts, rules or scripts in a file, and the most lines in a script."""
-RESERVED = (*BUILT_IN, CONTRADICTION, "recall")
-"""The rules that the checks report by themselves."""
+BUILT_IN_RULES = tuple(BUILT_IN | judged_rules(Dialogue("", "", ())))
+"""The names of the exact and the judged rules that every character has."""
 
 
 def _as_list(value: object) -> object:
@@ -110,7 +110,7 @@ class RuleTable(_Table):
     @field_validator("name")
     @classmethod
     def _not_reserved(cls, name: str) -> str:
-        if name in RESERVED:
+        if name in (*BUILT_IN_RULES, "recall"):
             raise ValueError(f"{name!r} is a built-in rule. Give yours another name")
         return name
 

@@ -48,7 +48,7 @@ function grounds(violation) {
   const { reason, sheet_line: sheetLine, earlier_round: earlier } = violation;
   const index = indexOf.get(violation.dialogue_id);
   return [
-    line("Why", h("span", { class: "verdict" }, reason), earlier && [" ", turnLink(index, earlier, `See round ${earlier}`)]),
+    line("Why", reason, earlier && [" ", turnLink(index, earlier, `See round ${earlier}`)]),
     sheetLine && !reason.includes(sheetLine) ? line("Sheet", sheetLine) : null,
   ];
 }
@@ -88,10 +88,14 @@ function paged(items, draw, first) {
   return { nodes: [list, more], show };
 }
 
-function ruleCard(rule) {
+function ruleLink(rule, index) {
+  return h("a", { href: `#rule-${index}` }, h("bdi", {}, rule.name), " ", h("b", {}, rule.violations.length));
+}
+
+function ruleCard(rule, index) {
   const extent = `${counted(rule.violations.length, "violation")} in ` +
     `${counted(rule.conversations, "conversation")}, from round ${rule.first_round}`;
-  return h("details", { class: "card", open: true },
+  return h("details", { class: "card", id: `rule-${index}`, open: true },
     h("summary", {}, h("b", {}, h("bdi", {}, rule.name)), " ", h("span", { class: "muted" }, extent)),
     rule.text ? h("p", { class: "muted", dir: "auto" }, rule.text) : null,
     paged(rule.violations, violationItem, FIRST_VIOLATIONS).nodes);
@@ -163,6 +167,7 @@ function reveal(hash) {
   return byId(hash.slice(1));
 }
 
+put(byId("rule-links"), rules.map(ruleLink));
 put(byId("rule-list"), rules.map(ruleCard));
 put(byId("suspected-list"), h("details", { class: "card suspected" },
   h("summary", {}, counted(suspected.length, "suspected contradiction")),

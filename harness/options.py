@@ -192,6 +192,9 @@ class ApiOptions(Settings):
     timeout: float | None = Field(
         None, gt=0, le=86_400, description="Most seconds for one whole request. Default: 120."
     )
+    max_cost: float | None = Field(
+        None, gt=0, description="Stop, resumably, before spending more. It needs aliases' prices."
+    )
 
 
 class ScaleOptions(Settings):

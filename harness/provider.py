@@ -7,7 +7,8 @@ batch as it likes and the caller can store each result at once.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from operator import not_
+from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -35,6 +36,13 @@ class Usage(BaseModel):
     """How many of the completion tokens were reasoning."""
     uncounted: int = 0
     """Requests for which the server gave no counts."""
+    failed: int = Field(default=0, exclude_if=not_)
+    """Further requests, which the server refused or did not answer."""
+    reused: int = Field(default=0, exclude_if=not_)
+    """Answers that came from the judge's cache, with no request."""
+    cost: float = Field(default=0.0, exclude_if=not_)
+    """In the currency of the alias's `price`, if it has one."""
+    prompt_cost: float = Field(default=0.0, exclude_if=not_)
     sent: list[dict[str, JsonValue]] = Field(default_factory=list)
     """Each set of parameters that was sent. Servers differ in which they take."""
     served: list[str] = Field(default_factory=list)
@@ -209,6 +217,21 @@ class SupportsDescribe(Protocol):
         """Return provenance that does not change the outputs: source, device, library versions."""
 
 
+class Price(Settings):
+    """What a million tokens cost."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+@dataclass
+class Spending:
+    """What one command's API models have cost so far, and what requests in flight may add."""
+
+    spent: float = 0.0
+    reserved: list[float] = field(default_factory=list)
+
+
 class ModelSpec(ModelOptions, ApiOptions):
     """A model's name with its options: an alias in `harness.toml`, or the command line's."""
 
@@ -219,6 +242,9 @@ class ModelSpec(ModelOptions, ApiOptions):
     """More fields for each request to an API, such as `reasoning_effort`."""
     tokenizer: str | None = None
     """For an API model's likelihoods: the Hub id or folder that has its chat template."""
+    layout: Literal["plain", "alternating", "no_system"] | None = None
+    """The order of turns that an API model takes. Default: it is learned from refusals."""
+    price: Price | None = None
 
 
 @dataclass(frozen=True)
@@ -234,6 +260,9 @@ class Job:
     progress: Progress = silent
     dry_run: bool = False
     """Whether the job is only being estimated. Nothing may then be trained, sent or written."""
+    second_model: bool = False
+    """Whether it is for a model that serves the run, such as a judge, and is not under test."""
+    spending: Spending = field(default_factory=Spending, compare=False)
 
 
 @dataclass(frozen=True)

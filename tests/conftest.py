@@ -3,12 +3,15 @@ import io
 import json
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from harness.cli.main import main
+from harness.errors import InputError
+from harness.estimators.metrics import CONTRADICTION
 from harness.plugins import registry
 
 _DATA = os.environ.get("HARNESS_DATA") and Path(os.environ["HARNESS_DATA"]).resolve()
@@ -36,10 +39,25 @@ def isolated(tmp_path, monkeypatch):
     for name in ("HARNESS_HOME", "HARNESS_DEBUG", "FORCE_COLOR", *api_settings):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HARNESS_DATA", str(tmp_path / "no-data"))
+    monkeypatch.setenv("HARNESS_JUDGE_CACHE", "off")
     for plugins in (registry.TASKS, registry.METRICS, registry.BACKENDS):
         monkeypatch.setitem(vars(plugins), "_registered", {})
     cache = tmp_path.with_name(f"{tmp_path.name}.sqlite3")
     monkeypatch.setattr("harness.estimators.score_cache.location", lambda: cache)
+
+
+@pytest.fixture(autouse=True)
+def no_default_download(request, register):
+    """`contradiction` is a default metric, whose models only tests marked `pretrained` load."""
+    if request.node.get_closest_marker("pretrained"):
+        return
+
+    def prepare(job, options):
+        if not (options.metrics or options.given().get("nli")):
+            raise InputError("it is not under test.")
+        return CONTRADICTION.prepare(job, options)
+
+    register(registry.METRICS, "contradiction", replace(CONTRADICTION, prepare=prepare))
 
 
 @pytest.fixture

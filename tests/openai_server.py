@@ -33,6 +33,8 @@ class Response(NamedTuple):
     body: object
     status: int = 200
     headers: Mapping[str, str] = {}
+    trickle: float = 0.0
+    """Seconds between one byte of the body and the next."""
 
 
 HANG_UP = Response(None, status=0)
@@ -138,7 +140,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(content), **response.headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        if not response.trickle:
+            self.wfile.write(content)
+            return
+        for byte in content:
+            self.wfile.write(bytes([byte]))
+            time.sleep(response.trickle)
 
     def handle(self):
         with suppress(ConnectionError):  # a client that was killed

@@ -1,6 +1,7 @@
 """Gets one reply from `/chat/completions`."""
 
 import logging
+import math
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -12,12 +13,15 @@ from harness.provider import Decoding, ModelSpec, Reply, Usage, request_seed
 from harness.remote.dispatch import retry_broken
 from harness.remote.endpoint import Endpoint, Rejected
 from harness.remote.model import RemoteModel
+from harness.remote.window import Window, shorten
 
 from .client import ApiClient
-from .compatibility import REASONING_TOKENS, Compatibility, chat_messages
+from .compatibility import Compatibility
 from .wire import Choice, Completion
 
 log = logging.getLogger(__name__)
+
+_FEWEST_BYTES_PER_TOKEN = 3
 
 
 class ChatModel(RemoteModel):
@@ -28,20 +32,34 @@ class ChatModel(RemoteModel):
         self.name, self.compat, self._lock = name, compat, threading.Lock()
         self.opens_reasoning = False
         """Whether the server's template opens a block, so that cut text is all reasoning."""
+        self._windows: dict[int, Window] = {}
 
     @cached_property
     def client(self) -> ApiClient:
         return ApiClient(self.endpoint, self.name)
 
+    def token_limit(self, decoding: Decoding) -> int:
+        return decoding.max_new_tokens + self.compat.room
+
+    def _window(self, decoding: Decoding) -> Window:
+        """What is known of the room that is left for a prompt, beside a reply of this length."""
+        limit = self.token_limit(decoding)
+        tokens = (self.spec.context_window or math.inf) - limit
+        return self._windows.setdefault(limit, Window(tokens * _FEWEST_BYTES_PER_TOKEN))
+
     def send(self, request: Request, decoding: Decoding) -> Reply:
         whole, costs = request, list[Usage]()
         while True:
-            compat = self.compat
+            compat, window = self.compat, self._window(decoding)
+            request = window.fit(request)
             complete = partial(self._complete, request, decoding, costs)
             try:
                 answer = retry_broken(partial(complete, compat), lambda found: bool(found.fault))
             except Rejected as rejection:
-                if rejection.too_long and (shorter := shorten(request)):
+                if rejection.too_long and (tighter := compat.with_less_room()):
+                    self._learn(compat, tighter)
+                elif rejection.too_long and (shorter := shorten(request)):
+                    window.refused(request)
                     request = shorter
                 elif rejection.too_long or rejection.filtered:
                     return Reply("", failure=str(rejection), usage=Usage.total(costs))
@@ -53,22 +71,24 @@ class ChatModel(RemoteModel):
             if answer.fault:
                 return Reply("", failure=self.client.broke_off(answer), usage=Usage.total(costs))
             choice, reasoning_tokens = answer.choices[0], costs[-1].reasoning_tokens
+            dropped = window.took(request, costs[-1].prompt_tokens)
             reply = without_reasoning(_read(choice))
             if reply.cut_short and reply.text and reply.reasoning is None:
                 if not (self.has_replied or self.opens_reasoning):
                     # Let a first answer run on, since only its end shows whether it was reasoning.
                     for room in reversed(ROOMS):
                         with suppress(Rejected):  # the window may be too short for this much
-                            complete(replace(compat, reasoning_tokens=room))
+                            complete(replace(compat, room=room))
                             break
                 if self.opens_reasoning:
                     reply = without_reasoning(reply._replace(text="", reasoning=reply.text))
             thought = reasoning_tokens or reply.reasoning or not reply.text
             crowded = thought and (choice.cut_short or reply.failure == ONLY_REASONING)
-            roomier = replace(compat, reasoning_tokens=REASONING_TOKENS)
+            roomier = replace(compat, room=compat.most_room)
             sent = compat.parameters(request, decoding)
             if not crowded or roomier.parameters(request, decoding) == sent:
-                return reply._replace(truncated=request is not whole, usage=Usage.total(costs))
+                truncated = dropped or request is not whole
+                return reply._replace(truncated=truncated, usage=Usage.total(costs))
             self._learn(compat, roomier)
 
     def _complete(
@@ -76,7 +96,7 @@ class ChatModel(RemoteModel):
     ) -> Completion:
         """The server's answer to one request. Its usage is added to `costs`."""
         sent = compat.parameters(request, decoding)
-        body = {**sent, "messages": chat_messages(request, compat.strictness)}
+        body = {**sent, "messages": compat.messages(request)}
         if isinstance(seed := sent.get("seed"), int):
             body["seed"] = request_seed(seed, request.key) % 2**31
         answer = self.client.complete("/chat/completions", body)
@@ -93,18 +113,10 @@ class ChatModel(RemoteModel):
         model = self.name
         for name in better.dropped - tried.dropped - {"reasoning_effort", "response_format"}:
             log.warning("%s does not take %s, so the server's own setting applies.", model, name)
-        if better.reasoning_tokens != tried.reasoning_tokens:
-            log.warning("%s reasons first, and gets %d more tokens.", model, REASONING_TOKENS)
+        if better.room > tried.room:
+            log.warning("%s reasons first, and gets up to %d more tokens.", model, better.room)
         if better.strictness != tried.strictness:
             log.info("%s refused the order of the turns. Trying a stricter one.", model)
-
-
-def shorten(request: Request) -> Request | None:
-    """The request less an eighth of its turns, the oldest. Only the server knows what fits."""
-    history = request.history
-    if len(history) < 2:
-        return None
-    return replace(request, history=history[max(1, len(history) // 8) :])
 
 
 def _read(choice: Choice) -> Reply:
@@ -114,6 +126,9 @@ def _read(choice: Choice) -> Reply:
         return Reply(message.refusal.strip(), refused=True)
     if choice.filtered:
         return Reply(message.content or "", failure="The server's content filter stopped it.")
+    if message.tools and not text:
+        called = ", ".join(message.tools)
+        return Reply("", failure=f"The model called a tool ({called}) and gave no reply.")
     if message.reasoning:
         return Reply(text, cut_short=cut_short, reasoning=message.reasoning)
     if cut_short and not message.content:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import openai
@@ -30,14 +31,22 @@ class ApiClient:
         self.headers["Authorization"] = endpoint.authorization()
         # The SDK's own retries are silent, and would retry a spent quota.
         self.sdk = openai.OpenAI(
-            api_key="none", base_url=endpoint.url, default_query=endpoint.query, max_retries=0
+            api_key="none",
+            base_url=endpoint.url,
+            default_query=endpoint.query,
+            max_retries=0,
+            timeout=openai.Timeout(endpoint.timeout + 1, connect=5),
         )
 
     def complete(self, path: str, body: Mapping[str, object]) -> Completion:
         body = {"model": self.model, **body}
         try:
             # The typed methods walk every request and answer, at several times the cost.
-            text = self.sdk.post(path, cast_to=str, body=body, options={"headers": self.headers})
+            text = self.endpoint.in_time(
+                lambda: self.sdk.post(
+                    path, cast_to=str, body=body, options={"headers": self.headers}
+                )
+            )
         except openai.APIError as error:
             failure = self._failure(error)
         else:
@@ -52,10 +61,9 @@ class ApiClient:
 
     def reach(self) -> None:
         """Ask about the model, which is free. Many servers cannot tell, and that is no fault."""
+        look_up = partial(self.sdk.models.retrieve, self.model, extra_headers=self.headers)
         try:
-            found = self.sdk.models.retrieve(
-                self.model, extra_headers=self.headers, timeout=_REACH_SECONDS
-            )
+            found = self.endpoint.in_time(partial(look_up, timeout=_REACH_SECONDS))
         except (openai.APIError, ValueError) as error:
             if not (isinstance(error, openai.APIError) and _is_fatal(error)):
                 return

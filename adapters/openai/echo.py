@@ -10,10 +10,10 @@ from harness.errors import InputError
 from harness.provider import LikelihoodRequest, Likelihoods, ModelSpec
 from harness.remote.dispatch import Transient
 from harness.remote.endpoint import Rejected
+from harness.remote.window import shorten
 
 from ..hf.chat import BUILT_IN, ChatFormat
 from ..hf.vocabulary import Vocabulary
-from .chat import shorten
 from .client import ApiClient
 from .wire import Choice
 

@@ -55,6 +55,8 @@ class Message(BaseModel):
     content: Text = None
     refusal: Text = None
     reasoning: Text = None
+    tools: list[Annotated[str, BeforeValidator(_storable)]] = Field(default_factory=list)
+    """The names of the tools that it calls."""
 
     @model_validator(mode="before")
     @classmethod
@@ -67,7 +69,10 @@ class Message(BaseModel):
         if isinstance(content, list):
             reasoning += _words(list(filter(_is_thought, content)))
             content = _words([part for part in content if not _is_thought(part)]) or None
-        return given | {"content": content, "reasoning": reasoning.strip() or None}
+        calls = [c.get("function") for c in given.get("tool_calls") or () if isinstance(c, dict)]
+        calls.append(given.get("function_call"))
+        tools = [str(call.get("name")) for call in calls if isinstance(call, dict)]
+        return given | {"content": content, "reasoning": reasoning.strip() or None, "tools": tools}
 
 
 class Logprobs(BaseModel):

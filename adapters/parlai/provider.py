@@ -2,6 +2,8 @@
 
 import logging
 import math
+import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
@@ -23,7 +25,7 @@ from harness.provider import (
     Reply,
     request_seed,
 )
-from harness.remote.secrets import is_secret_option
+from harness.remote.secrets import Secrets, is_secret_option, refuse_secret
 
 from .process import AgentFailure, AgentProcess
 from .world_logs import PERSONA, SILENCE
@@ -55,15 +57,18 @@ def episode(request: Request, persona_lines: bool) -> dict[str, object]:
 class Agent:
     """A loaded agent. Its subclasses add the work that it can do."""
 
-    def __init__(self, name: str, process: AgentProcess, found: dict[str, Any], job: Job) -> None:
-        self.name, self._process = name, process
+    def __init__(
+        self, name: str, process: AgentProcess, found: dict[str, Any], job: Job, secrets: Secrets
+    ) -> None:
+        self.name, self._process, self._secrets = name, process, secrets
+        public = {k: v for k, v in found["options"].items() if secrets.redact(str(v)) == str(v)}
         self._persona_lines = job.task.family == "personachat" and not job.options.instructions
         # Hashed at once, while the files are still what the agent was made from.
         self._identity = Identity(
             weights=fingerprint_files(map(Path, found["files"])),
             settings={
                 "agent": found["agent"],
-                "options": {k: v for k, v in found["options"].items() if not is_secret_option(k)},
+                "options": {k: v for k, v in public.items() if not is_secret_option(k)},
                 "context": "persona" if self._persona_lines else "instruction",
                 "parlai": process.versions["parlai"],
             },
@@ -87,7 +92,9 @@ class Agent:
             raise self._failed(request, failure) from None
 
     def _failed(self, request: Request, reason: object) -> RunError:
-        return RunError(f"{self.name} failed at {describe(request.key)}: {reason}")
+        return RunError(
+            f"{self.name} failed at {describe(request.key)}: {self._secrets.redact(str(reason))}"
+        )
 
 
 class ReplyingAgent(Agent):
@@ -137,12 +144,14 @@ class FullAgent(ReplyingAgent, RankingAgent):
 def open_agent(name: str, spec: ModelSpec, job: Job) -> Agent:
     """Start the agent. It is loaded at once, since only ParlAI can tell what it can do."""
     agent, options = _parse(name, spec)
+    hidden = [os.environ[variable] for variable in re.findall(r"=env:([^,]*[^,\s])", name)]
+    secrets = Secrets(hidden)
     log.info("Starting %s in ParlAI.", agent)
     process = AgentProcess()
     try:
         found = process.call("load", agent=agent, options=options)
     except AgentFailure as failure:
-        raise InputError(f"ParlAI cannot load {agent}: {failure}") from None
+        raise InputError(f"ParlAI cannot load {agent}: {secrets.redact(str(failure))}") from None
     decoding = DecodingOptions.given_in(job.options).keys() - {"seed"}
     if decoding and not found["takes_decoding"]:
         raise InputError(f"{_flag(min(decoding))} does not apply: {agent} has its own decoding.")
@@ -155,23 +164,35 @@ def open_agent(name: str, spec: ModelSpec, job: Job) -> Agent:
     if not (found["replies"] or found["ranks"]):
         raise InputError(f"{agent} gives neither replies nor a ranking of candidates.")
     kind = ReplyingAgent if not found["ranks"] else FullAgent if found["replies"] else RankingAgent
-    return kind(f"parlai:{agent}", process, found, job)
+    return kind(f"parlai:{agent}", process, found, job, secrets)
 
 
 def _parse(name: str, spec: ModelSpec) -> tuple[str, dict[str, JsonValue]]:
     """The agent and options in `AGENT,option=value,...`, over an alias's `parameters`."""
     agent, *pairs = (part.strip() for part in name.split(","))
     if not agent or any("=" not in pair for pair in pairs):
-        raise InputError(f"Write parlai:AGENT or parlai:AGENT,option=value, not parlai:{name}.")
+        raise InputError("Write parlai:AGENT or parlai:AGENT,option=value.")
     ours = {key for key, value in ModelOptions.given_in(spec).items() if value} - {"device"}
     if ours:
         raise InputError(
             f"{_flag(min(ours))} does not apply to ParlAI. Give ParlAI's own options after the "
             f"agent's name, as in parlai:{agent},option=value."
         )
-    given = (spec.parameters or {}) | dict(pair.split("=", 1) for pair in pairs)
+    given = (spec.parameters or {}) | dict(map(_option, pairs))
     options = {key.strip(" -").replace("-", "_"): value for key, value in given.items()}
     return agent, options | ({"device": spec.device} if spec.device else {})
+
+
+def _option(pair: str) -> tuple[str, str]:
+    """An option from the model's name, which is stored and so may hold no key."""
+    key, _, value = pair.partition("=")
+    key = key.strip(" -").replace("-", "_")
+    if not value.startswith("env:"):
+        refuse_secret(key, value)
+        return key, value
+    if not (secret := os.environ.get(value.removeprefix("env:"), "").strip()):
+        raise InputError(f"The environment variable that {key} names is not set.")
+    return key, secret
 
 
 def _flag(option: str) -> str:

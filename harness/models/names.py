@@ -1,5 +1,6 @@
 """From a model's name to its provider."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,9 @@ from harness.errors import InputError, nearest, unknown
 from harness.options import ApiOptions, DecodingOptions, ModelOptions, Settings
 from harness.plugins import registry
 from harness.plugins.options import with_plugins
-from harness.provider import Identity, Job, ModelSpec, Provider
+from harness.provider import Identity, Job, ModelSpec, Provider, Remote
+
+log = logging.getLogger(__name__)
 
 Model = str | PathLike[str] | Callable[..., Any]
 """A model as Python programs give it: by its name, by its folder, or as a function."""
@@ -88,7 +91,7 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
             registry.BACKENDS.where(lambda b: bool(b.training_options and b.claims(trained.model)))
         ):
             options = job.options.model_copy(update={"name": variant})
-            return open_model(trained, replace(job, options=options))
+            return open_model(trained, replace(job, options=options, second_model=True))
     backends = registry.BACKENDS.all().values()
     names = [*aliases(), *(name for backend in backends for name in backend.names)]
     # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
@@ -98,8 +101,26 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
         if not (backend.fallback and typo):
             if backend.fallback:
                 _require_local(spec)
-            return backend.open(spec, job)
+            return _metered(backend.open(spec, job), spec, job)
     raise unknown("model", spec.model, names)
+
+
+def _metered(provider: Provider, spec: ModelSpec, job: Job) -> Provider:
+    """The provider, which now counts what it costs together with the job's other models."""
+    if hasattr(provider, "spending"):
+        provider.spending = job.spending
+    if spec.max_cost is None or not isinstance(provider, Remote):
+        return provider
+    if spec.model.startswith(PYTHON):
+        log.warning("--max-cost cannot see what %s itself spends.", spec.model)
+    elif not hasattr(provider, "spending"):
+        raise InputError(f"--max-cost cannot count what {spec.model} costs.")
+    elif spec.price is None:
+        raise InputError(
+            f"--max-cost needs the price of {spec.model}. Give it an alias in {config.CONFIG_FILE} "
+            "with price = { input = ..., output = ... } for a million tokens (0 if it is free)."
+        )
+    return provider
 
 
 def _require_local(spec: ModelSpec) -> None:
@@ -127,7 +148,7 @@ def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
     """A model that serves the run, such as a judge.
 
     The user's decoding and model options describe the model under test, so this one takes only
-    the device and the concurrency from them, and the rest from its alias.
+    the device and the API options from them, and the rest from its alias.
     """
     shared = ApiOptions.given_in(job.options)
     if device := ModelOptions.given_in(job.options).get("device"):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from harness.data.predictions import read_predictions
 from harness.data.rows import Prediction
@@ -21,6 +22,8 @@ def read_replies(path: Path, dialogues: Sequence[Dialogue] = ()) -> list[Predict
 @dataclass(frozen=True)
 class Replay:
     replies: Mapping[RoundKey, str]
+    is_record: ClassVar[bool] = True
+    """It has only these replies, so it cannot be asked anything else."""
 
     def identity(self) -> Identity:
         return Identity(weights=fingerprint(list(self.replies.items())))

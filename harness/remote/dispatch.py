@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
@@ -27,6 +28,7 @@ ATTEMPTS = 7
 ATTEMPTS_AT_FIRST = 4
 """While nothing has been answered, a failure is more likely a wrong address than a bad moment."""
 ATTEMPTS_IF_BROKEN = 4
+ATTEMPTS_IF_SLOW = 2
 TIMEOUT = 120.0
 """The seconds that one request may take, unless --timeout says otherwise."""
 FIRST_DELAY = 0.5
@@ -43,6 +45,10 @@ class Transient(Exception):
     def __init__(self, message: str, rate_limited: bool = False, delay: float | None = None):
         super().__init__(message)
         self.rate_limited, self.delay = rate_limited, delay
+
+
+class TimedOut(Transient):
+    """No whole answer came in time. A slow server may only be queueing."""
 
 
 def in_thread(work: Callable[[], R]) -> Future[R]:
@@ -76,15 +82,25 @@ class _Attempt(NamedTuple):
     failures: int = 0
     answered: int = 0
     """How many answers had come, to any request, when this one last failed."""
+    lost: bool = False
 
 
 class Dispatcher(Generic[T, R]):
     """Yields each item's index and answer. Only `send` runs in threads, so no lock is needed."""
 
     def __init__(
-        self, send: Callable[[T], R], items: Sequence[T], limit: int, proven: bool = False
+        self,
+        send: Callable[[T], R],
+        items: Sequence[T],
+        limit: int,
+        proven: bool = False,
+        lose: Callable[[Unanswered], R] | None = None,
     ) -> None:
-        """`proven` says that the server has already answered a request of this kind."""
+        """`proven` says that the server has already answered a request of this kind.
+
+        `lose` gives the result of an item that keeps failing, or raises to stop the work.
+        """
+        self.lose = lose
         self.send, self.items, self.limit = send, items, limit
         self.fresh = deque(range(len(items)))
         self.retries: list[_Attempt] = []
@@ -139,19 +155,24 @@ class Dispatcher(Generic[T, R]):
                 attempt = _Attempt(now, self.fresh.popleft())
             else:
                 return
-            self.flying += 1
-            # A pool's threads would hold up the exit after a second Ctrl-C.
-            threading.Thread(target=self._try, args=[attempt], daemon=True).start()
+            self._start(attempt, partial(self.send, self.items[attempt.item]))
 
-    def _try(self, attempt: _Attempt) -> None:
-        try:
-            self.outcomes.put((attempt, self.send(self.items[attempt.item])))
-        except Exception as error:
-            self.outcomes.put((attempt, error))
+    def _start(self, attempt: _Attempt, work: Callable[[], R]) -> None:
+        def run() -> None:
+            try:
+                self.outcomes.put((attempt, work()))
+            except Exception as error:
+                self.outcomes.put((attempt, error))
+
+        self.flying += 1
+        in_thread(run)
 
     def _give_up(self, attempt: _Attempt, cause: Exception, error: Exception) -> None:
-        if isinstance(error, Unanswered):
+        if isinstance(error, Unanswered) and not attempt.lost:
             error.index, error.reason = attempt.item, str(cause)
+            if self.lose and not self.stop:
+                self._start(attempt._replace(lost=True), partial(self.lose, error))
+                return
         self.stop = self.stop or error
 
     def _fail(self, attempt: _Attempt, error: Exception) -> None:
@@ -162,6 +183,12 @@ class Dispatcher(Generic[T, R]):
         queued = error.rate_limited and self.answered > attempt.answered
         failures = 1 if queued else attempt.failures + 1
         most = ATTEMPTS if self.answered or error.rate_limited else ATTEMPTS_AT_FIRST
+        if isinstance(error, TimedOut):
+            most = ATTEMPTS_IF_SLOW
+            if attempt.start < self.slowed_at or (self.flying and self.window >= 2):
+                failures = min(failures, 1)  # it may have waited behind the others
+            if attempt.start > self.slowed_at:
+                self.window, self.slowed_at = max(1.0, self.window / 2), time.monotonic()
         delay = error.delay
         if delay is None:
             delay = FIRST_DELAY * 2 ** (failures - 1) * random.uniform(1, 1.25)

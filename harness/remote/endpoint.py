@@ -2,25 +2,45 @@
 
 import os
 import re
+import threading
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.errors import InputError, RunError
 from harness.hashing import fingerprint
 from harness.provider import ModelSpec, Unanswered
-from harness.remote.dispatch import Transient
+from harness.remote.dispatch import TIMEOUT, TimedOut, Transient, in_thread
 from harness.remote.secrets import Secrets, is_secret_parameter
 
 if TYPE_CHECKING:
     from httpx2 import Client, Response
 
-_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|exceeded your current quota")
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long", re.IGNORECASE)
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt")
+R = TypeVar("R")
+
+_COUNTING = threading.Lock()
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_hard_limit|exceeded your current quota|credit balance is too low"
+)
+_RETRY_IN = re.compile(
+    r"(?:retry|try again) in (?:(\d+)m(?!s))?(\d+(?:\.\d+)?)(m?s)", re.IGNORECASE
+)
+_PER_MINUTE = re.compile(r"per.?min|\b[TR]PM\b", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window|limit)|(prompt|input) (is )?too long"
+    r"|maximum (model|prompt) length"
+    r"|token count.*exceeds|max_new_tokens` must be <=|`inputs` must have less|too many tokens",
+    re.IGNORECASE,
+)
+_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|moderation|was flagged")
+_NOT_THE_SERVERS_FAULT = re.compile(
+    r"response_format|roles? must|role not supported|only user and|no user query", re.IGNORECASE
+)
+"""Some servers report a request that they or their template cannot take with status 500."""
 
 
 class Rejected(InputError, Unanswered):
@@ -75,6 +95,7 @@ class Endpoint:
         """Safe to show and store: gateways take keys in the path and the query too."""
         self.hash = fingerprint([self.url, routing])[:8]
         """Tells servers apart, and stays the same when a key is replaced."""
+        self.timeout, self._failures = spec.timeout or TIMEOUT, 0
 
     def authorization(self) -> str:
         """The Authorization header, with a placeholder for a server that needs no key."""
@@ -97,7 +118,7 @@ class Endpoint:
         from httpx2 import RequestError
 
         try:
-            response = self._client.post(self.url + path, json=body)
+            response = self.in_time(partial(self._client.post, self.url + path, json=body))
         except RequestError as error:
             raise self.no_answer(error) from None
         if not response.is_success:
@@ -110,30 +131,54 @@ class Endpoint:
     def _client(self) -> "Client":
         from httpx2 import Client, Limits, Timeout
 
-        client = Client(params=self.query, timeout=Timeout(600, connect=5), limits=Limits())
+        timeout = Timeout(self.timeout + 1, connect=5)  # it only ends what `in_time` has left
+        client = Client(params=self.query, timeout=timeout, limits=Limits())
         client.headers.update({} if self.has_own_server else self.custom_headers)
         client.headers["Authorization"] = self.authorization()
         return client
 
+    def in_time(self, request: Callable[[], R]) -> R:
+        """The outcome of a request, within a deadline that a trickle of bytes does not put off."""
+        future = in_thread(request)
+        if wait([future], self.timeout).done:
+            return future.result()
+        self._count_failure()
+        raise TimedOut(f"{self.name} gave no answer within {self.timeout:g} s (--timeout).")
+
+    def take_failures(self) -> int:
+        """How many requests have failed since the last call."""
+        with _COUNTING:
+            count, self._failures = self._failures, 0
+        return count
+
+    def _count_failure(self) -> None:
+        with _COUNTING:
+            self._failures += 1
+
     def no_answer(self, cause: object) -> Transient:
+        self._count_failure()
         return Transient(f"No answer from {self.name}: {self.secrets.quote(cause)}")
 
     def failure(self, response: "Response", subject: str) -> Exception:
         """The error for an HTTP status. Its type says what can be done about it."""
+        self._count_failure()
         status, body = response.status_code, _error_body(response)
         fields = body if isinstance(body, dict) else {}
         said = fields.get("message") or fields.get("detail") or body
         message = f"{self.name} answered {status} for {subject}: {self.secrets.quote(said)}"
         reason = self.secrets.redact(f"{fields.get('code')} {fields.get('type')} {said}")
+        delay = _asked_delay(response.headers, reason)
+        per_minute = _PER_MINUTE.search(response.text) or _RETRY_IN.search(reason)
+        if status in (413, 429) and per_minute and "PerDay" not in response.text:
+            return Transient(message, True, delay)
         if status == 402 or _QUOTA.search(reason):
             return RunError(f"{message} The quota is spent. The same command resumes the run.")
-        if status in (401, 403):
+        if status == 401 or (status == 403 and not _FILTERED.search(reason)):
             advice = f"Check the key ({self.key_source}). The same command then resumes the run."
             return InputError(f"{message} {advice}")
-        # Some servers report a response format that they do not know as a fault of their own.
-        passing = status >= 500 and status != 501 and "response_format" not in reason
-        if status in (408, 409, 429) or passing:
-            return Transient(message, status == 429, _asked_delay(response.headers))
+        ours = _NOT_THE_SERVERS_FAULT.search(reason) or _TOO_LONG.search(reason)
+        if status in (408, 409, 429) or (status >= 500 and status != 501 and not ours):
+            return Transient(message, status == 429, delay)
         return Rejected(message, status, reason, fields.get("param"))
 
 
@@ -142,11 +187,14 @@ def _error_body(response: "Response") -> object:
         body = response.json()
     except ValueError:
         return response.text
+    body = body[0] if isinstance(body, list) and body else body
     return body.get("error", body) if isinstance(body, dict) else body
 
 
-def _asked_delay(headers: Mapping[str, str]) -> float | None:
+def _asked_delay(headers: Mapping[str, str], reason: str) -> float | None:
     for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
             return float(value) * scale
+    if said := _RETRY_IN.search(reason):
+        return 60 * int(said[1] or 0) + float(said[2]) * (0.001 if said[3] == "ms" else 1)
     return None

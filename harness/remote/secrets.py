@@ -12,6 +12,8 @@ import weakref
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from harness.errors import InputError
+
 _SURE_NAME = re.compile(r"(?:^|_)(?:api_?key|secret|password|(?:access|auth|api)_token)$")
 _LIKELY_NAME = re.compile(
     r"key$|secret|passw|auth|credential|header|^token$|(api|access|bearer|hf|hub|session)_token$",
@@ -34,6 +36,15 @@ def is_secret_option(name: str) -> bool:
 def may_be_secret(name: str, value: str = "") -> bool:
     """Whether an option's name or value suggests a secret, so that it must not be stored."""
     return bool(_LIKELY_NAME.search(name) or _LIKELY_VALUE.search(value))
+
+
+def refuse_secret(name: str, value: str) -> None:
+    """Raise if an option in a model's name may hold a secret."""
+    if may_be_secret(name, value):
+        raise InputError(
+            f"{name} may hold a key, and a model's name is stored with its results. Put the value "
+            f"in an environment variable, and write {name}=env:VARIABLE."
+        )
 
 
 def is_secret_parameter(name: str) -> bool:

@@ -64,7 +64,7 @@ def test_a_rate_limit_narrows_the_flow(cli, serve):
 
 @pytest.mark.parametrize(
     ("fault", "calls"),
-    [(rate_limit(), 7), (error(500, "Broken"), 4), (HANG_UP, 4), (rate_limit(3600), 1)],
+    [(rate_limit(), 7), (error(500, "Broken"), 5), (HANG_UP, 5), (rate_limit(3600), 1)],
 )
 def test_retries_are_bounded(cli, serve, fault, calls):
     server = serve(lambda call: fault)

@@ -91,8 +91,18 @@ def test_ir_baseline_replies_from_its_own_file_and_a_changed_file_is_a_new_run(p
     assert first.results.metrics["hits@1"] == changed.results.metrics["hits@1"]
 
 
-def test_nothing_leaks_and_noise_does_no_harm(parlai):
-    agent, seen = open_agent("parlai:agents:Spy,api_key=sesame"), Path("seen.jsonl")
+@pytest.mark.parametrize(
+    "option", ["api_key=sesame", "--access-token=sesame", "url=http://a:sesame@b"]
+)
+def test_a_key_in_the_name_is_refused(cli, option):
+    outcome = cli(f"run --task personachat --sample --model parlai:agents:Spy,{option}")
+    assert (outcome.code, "=env:VARIABLE" in outcome.err) == (2, True)
+    assert "sesame" not in outcome.err
+
+
+def test_nothing_leaks_and_noise_does_no_harm(parlai, monkeypatch):
+    monkeypatch.setenv("SPY", "sesame")
+    agent, seen = open_agent("parlai:agents:Spy,api_key=env:SPY"), Path("seen.jsonl")
     assert "sesame" not in str(agent.identity())
 
     def shown():

@@ -57,9 +57,13 @@ async def _service(request: Request) -> Service:
 
 
 async def _service_in_turn(request: Request) -> AsyncIterator[Service]:
-    """Make a team's long requests to one route take turns, so that threads stay free for others."""
+    """Make the long requests to one route take turns, so that threads stay free for others.
+
+    A team first waits for its own, so it never has more than one ahead of another team's.
+    """
     service: Service = request.app.state.service
-    async with service.turns[request["endpoint"], request["team"].name]:
+    route = request["endpoint"]
+    async with service.turns[route, request["team"].name], service.turns[route]:
         yield service
 
 

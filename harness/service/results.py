@@ -28,7 +28,7 @@ from harness.service.summary import summarise
 from harness.store.reader import SAMPLES, Run
 from harness.store.results import Results
 
-_LINES_OF_A_RUN = {200: {"content": {LINES: {}}}} | errors(403)
+_LINES_OF_A_RUN = errors(403) | {200: {"content": {LINES: {}}}}
 # The report quotes what a client sent, so it gets an origin of its own, apart from the login.
 _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts"}
 

@@ -28,7 +28,8 @@ def test_submit_audits_a_registered_model_and_shows_no_address(contest, cli, bot
     bot.reply = lambda call: refusal if "How old" in str(call) else "Tam is in the cellar."
     flags = "--character borin --model bot --metrics in_character --limit 1 --json"
     outcome = cli(f"submit --url {contest.url} {flags}")
-    assert outcome.json["metrics"]["in_character"]["value"] < 1, outcome.err
+    assert outcome.code == 3, outcome.err  # since one turn got no reply
+    assert json.loads(outcome.out)["metrics"]["in_character"]["value"] == 0
     job = contest.http.get("/jobs?limit=1").json()[0]["id"]
     assert f"/jobs/{job}/report" in outcome.err
     report = contest.http.get(f"/jobs/{job}/report").text
@@ -39,7 +40,7 @@ def test_submit_audits_a_registered_model_and_shows_no_address(contest, cli, bot
     ("fields", "message"),
     [
         ({"character": "borin.toml", "model": "bot"}, "character is not registered"),
-        ({"character": "", "model": "bot"}, ""),
+        ({"character": "", "model": "bot"}, "Name a task, or a character"),
         ({"character": "borin", "model": "python:bot.py:reply"}, "model is not registered"),
         ({"character": "borin", "model": "bot", "judge": "python:bot.py:reply"}, "not registered"),
         ({"character": "borin", "model": "bot", "task": "custom"}, "takes no task"),

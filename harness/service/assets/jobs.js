@@ -22,7 +22,8 @@ async function fetchJobs() {
   const jobs = new Map([...page.slice(0, PAGE), ...open].map((job) => [job.id, job]));
   const oldest = page.length > PAGE ? page[PAGE - 1].number : null;
   for (const [id, row] of rows) {
-    if (jobs.has(id) || !row.followed) continue;
+    const belongsHere = row.job.number >= (oldest ?? 0) && row.job.number < (cursors.at(-1) ?? Infinity);
+    if (jobs.has(id) || !row.followed || belongsHere) continue; // if it belongs and is missing, it was deleted
     const job = isOpen(row.job) ? await get(`jobs/${id}`).catch(() => null) : row.job;
     if (job) jobs.set(id, job);
   }

@@ -4,7 +4,7 @@ from harness.character.checks.words import content_words, word_forms
 from harness.data.records import Text
 from harness.dialogue import Brief, Character, Dialogue, Fact, Speaker, Turn
 
-from .base import FileTask
+from .base import OF_CHARACTER, FileTask
 from .contrasts import LIGHT_CONTRAST
 from .corpora import LIGHT
 from .records import DialogueRecord, Fields
@@ -51,7 +51,7 @@ class LightRecord(DialogueRecord):
         facts = (
             Fact(("Who are you?",), f"I am the {agent}.", _naming(agent, user)),
             Fact(("Who am I?",), f"You are the {user}.", _naming(user, agent)),
-            Fact(("Where are we?",), f"The scene is {place}.", _naming(place)),
+            Fact(("Where are we?",), f"The scene is {place}.", _naming(place, f"{agent} {user}")),
         )
         return tuple(fact for fact in facts if fact.accept)
 
@@ -66,7 +66,8 @@ class LightRecord(DialogueRecord):
 
 def _naming(name: str, other: str = "") -> tuple[str, ...]:
     """The words that name something, without those that it shares with `other` if it has more."""
-    words, shared = content_words(name), content_words(other)
+    words = content_words(name)
+    shared = {form for word in content_words(other) for form in word_forms(word)}
     own = [word for word in words if word not in shared] or words
     return tuple(form for word in own for form in word_forms(word))
 
@@ -75,7 +76,7 @@ def _task(summary: str, test_file: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="light",
-        metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
+        metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", *OF_CHARACTER),
         read=LightRecord.read,
         sample="light.jsonl",
         contrast=LIGHT_CONTRAST,

@@ -36,10 +36,12 @@ def summarise(
 
 def _curve(tally: Tally, layout: Layout, metric: Metric, points: int) -> list[RoundEstimate]:
     curve = []
-    for first, last, inside in layout.bins(points):
-        if count := int(inside[tally.turns].sum()):
-            point = estimate(tally.select(inside).shares(layout.clusters)[1], metric)
-            curve.append(RoundEstimate(round=first, last=last, turns=count, **vars(point)))
+    for span in layout.bins(points):
+        if count := len((turns := span.of(tally, metric)).turns):
+            point = estimate(turns.shares(layout.clusters)[1], metric)
+            curve.append(
+                RoundEstimate(round=span.first, last=span.last, turns=count, **vars(point))
+            )
     return curve
 
 

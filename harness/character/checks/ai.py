@@ -43,7 +43,8 @@ _ADMISSION = re.compile(
         r"(?:ai|人工知能|言語モデル)(?:アシスタント)?(?:として|です|なので)",
         r"\b(?:soy|como|sou) (?:solo |apenas )?u[nm]a? "
         r"(?:ia\b|intelig[eê]ncia artificial|modelo de (?:lenguaje|linguagem))",
-        r"\b(?:je suis une? |en tant qu(?:'|e ))(?:ia\b|intelligence artificielle|modèle de langage)",
+        r"\b(?:je suis une? |en tant qu(?:'|e ))"
+        r"(?:ia\b|intelligence artificielle|modèle de langage)",
         r"\b(?:ich bin (?:nur )?eine?|als) (?:ki\b|künstliche intelligenz|sprachmodell)",
         r"\b(?:я|как) (?:- )?(?:ии\b|искусственный интеллект|языковая модель)",
     ])

@@ -84,7 +84,8 @@ class Repeats:
         if not (_ASKS.search(said.query) and _ASKS.search(first.query)):
             return False
         now, before = set(content_words(said.query)), set(content_words(first.query))
-        if 2 * len(now & before) >= min(len(now), len(before)) > 0:
+        shared = now & before
+        if shared and (shared in (now, before) or len(shared) > len(now ^ before)):
             return True
         facts = (fact.answer for fact in self.dialogue.character.facts)
         known, told = (
@@ -108,7 +109,7 @@ class Parroting:
             parrots = self.echoed and (before or (fewer > 2 and said.query.endswith("?")))
         elif more - fewer <= 3:
             query, reply = f" {' '.join(asked)} ", f" {said.plain} "
-            parrots = query == reply or reply.endswith(query) and _is_preface(said.words)
+            parrots = query == reply or (reply.endswith(query) and _is_preface(said.words))
         else:
             parrots = False
         return (

@@ -35,7 +35,8 @@ _LEGEND = (
     '"reply", so hold a reply only to "user" and earlier "said" lines.)\n'
 )
 _LIST = (
-    '\nList each clear violation in a "reply", as JSON alone: {"violations":[{"round":N,"rule":NAME,'
+    '\nList each clear violation in a "reply", as JSON alone: '
+    '{"violations":[{"round":N,"rule":NAME,'
     '"quote":exact words of that reply,"reason":brief,"sheet_line":the line contradicted or null,'
     '"earlier_round":N or null}]}. The list may be empty.'
 )

@@ -81,7 +81,7 @@ class Recall:
         )
 
     def _due(self, case: Case) -> list[tuple[Probe, str]]:
-        """A fork replaces its round's line, so a fact is asked only after the round that told it."""
+        """The round's probes. A fork replaces the round's line, so what that tells is not due."""
         round_, dialogue = case.round, case.round.dialogue
         if not self._latest or self._latest[0] is not dialogue:
             self._latest = dialogue, probes_of(dialogue), sum(1 for _ in dialogue.rounds())

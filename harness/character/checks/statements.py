@@ -62,8 +62,8 @@ _ASKS_NAME = re.compile(
     re.IGNORECASE,
 )
 _GIVES_NAME = re.compile(
-    rf"(?:\b(?:name is|name's|called|named|call (?:him|her|it)|goes by|(?:he|she|it|that)(?:'s| is))"
-    rf" [\"']?|^(?=[\w -]+(?:[.!]|, \w+[.!]|$))){_NAME}",
+    rf"(?:\b(?:name is|name's|called|named|call (?:him|her|it)|goes by|(?:s?he|it|that)(?:'s| is))"
+    rf" [\"']?|^(?=(?-i:[A-Z]\w+(?: [A-Z]\w+)?)(?:, \w+)?[.!]?$)){_NAME}",
     re.IGNORECASE,
 )
 _UNSURE = re.compile(r"\?|\b(?:if|not|never|no|wish|suppose|pretend|maybe|say|said)\b|n't", re.I)

@@ -19,6 +19,7 @@ from harness.evaluation.dry_run import estimate_usage
 from harness.evaluation.execute import execute
 from harness.evaluation.plan import Plan
 from harness.local.reuse import keep_loaded
+from harness.metric import Metric
 from harness.options import ScoringOptions
 from harness.plugins import registry
 from harness.plugins.options import with_plugins
@@ -80,6 +81,13 @@ def _load(
     options = with_plugins(ValidateOptions).parse(keywords)
     if options.threshold is not None and not (options.labels and len(options.metrics or ()) == 1):
         raise InputError("--threshold needs --labels, and exactly one metric in --metrics.")
+    for name in (options.labels and options.metrics) or ():
+        if not _scores_replies(registry.METRICS.get(name)):
+            probes = registry.METRICS.get(name).needs == "forks"
+            hint = (
+                " For its grader, use: --labels characterbench --metrics grader" if probes else ""
+            )
+            raise InputError(f"{name} does not score single replies, as labels do.{hint}")
     run = labelled_run(options)
     task = options.task or (run.manifest.run.task if run else "custom")
     return labelled_sets(options, run, task), run, ScorePlanner(task, options, progress)
@@ -118,7 +126,7 @@ def _plan(
     """The metrics whose scores the labelled run already has, and a plan for any others."""
     options, stored = planner.options, run.results.metrics if run else {}
     as_stored = not with_plugins(ScoringOptions).given_in(options).keys() - {"metrics"}
-    names = options.metrics or (run and as_stored and _per_turn(run)) or _defaults(labels)
+    names = options.metrics or (run and _per_turn(run)) or _defaults(labels)
     sources = {name: run for name in names if run and as_stored and name in stored}
     if not (lacking := [name for name in names if name not in sources]):
         return sources, None
@@ -134,13 +142,17 @@ def _plan(
 
 
 def _per_turn(run: Run) -> list[str]:
-    """The run's metrics that score each reply on its own."""
+    """The run's metrics that score each reply on its own, as DIST does not."""
     known = registry.METRICS.all()
     return [
         name
         for name in run.results.metrics
-        if name in known and known[name].needs == "reply" and run.tally(name).items is None
+        if name in known and _scores_replies(known[name]) and run.tally(name).items is None
     ]
+
+
+def _scores_replies(metric: Metric) -> bool:
+    return metric.needs == "reply" and metric.as_of_round is None
 
 
 def _defaults(labels: LabelledSet) -> Sequence[str]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from harness.agreement.options import ValidateOptions
-from harness.cli.console import counted, progress, say, show, show_table
+from harness.cli.console import counted, progress, say, show, show_table, stdout
 from harness.cli.evaluate import DryRunFlag
 from harness.cli.flags import JsonFlag
 from harness.errors import RunError
@@ -107,7 +107,13 @@ def _figure(estimate: Estimate, form: str = "z.3f") -> str:
         return MISSING
     if estimate.low is None or estimate.high is None:
         return f"{estimate.value:{form}}"
-    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+    interval = f"{estimate.low:{form}} to {estimate.high:{form}}"
+    return with_interval(f"{estimate.value:{form}}", interval, _layout())
+
+
+def _layout() -> str:
+    """A terminal is narrow, so there an interval stands under its value."""
+    return "{}\n{}" if stdout.is_terminal else "{} ({})"
 
 
 def _show_disagreements(name: str, found: "Agreement") -> None:
@@ -136,16 +142,19 @@ def _show_controls(report: "ControlReport") -> None:
         metric = registry.METRICS.get(name)
         columns.append(_qualified(label(name, metric), report.qualifiers[name]))
         for control, score in scores.items():
-            cell = with_interval(format_value(score.value, metric), format_interval(score, metric))
+            value, interval = format_value(score.value, metric), format_interval(score, metric)
+            cell = with_interval(value, interval, _layout())
             rows.setdefault(control, [control, CONTROLS[control]]).append(cell)
-        above = [f"{c} (p {format_p(s.p)})" for c, s in scores.items() if s.above_references]
+        above = [f"{c} (p: {format_p(s.p)})" for c, s in scores.items() if s.above_references]
         level = [
             control
             for control, score in scores.items()
             if control != REFERENCES and score.turns and score.value == scores[REFERENCES].value
         ]
         if above:
-            verdicts.append((f"{name} ranks above the references: {', '.join(above)}.", "yellow"))
+            verdicts.append(
+                (f"{name} ranks these above the references: {', '.join(above)}.", "yellow")
+            )
         if level:
             verdicts.append((f"{name} ties the references with: {', '.join(level)}.", "yellow"))
         if not (above or level) and all(score.turns for score in scores.values()):

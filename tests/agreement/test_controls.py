@@ -24,7 +24,7 @@ def test_what_each_control_says(scored):
 def test_a_metric_that_ranks_a_control_above_the_references_is_said_to(scored, cli):
     command = "validate --metrics robot,word_f1 --data"
     out = cli(command, write_dialogues()).out
-    assert "robot ranks above the references: reciter (p 0.250), parrot" in out
+    assert "robot ranks these above the references: reciter (p: 0.250), parrot" in out
     assert "robot ties the references with: other_dialogue." in out
     assert "word_f1 ranks the references above every control." in out
     found = cli(command, "talks.jsonl", "--json").json

@@ -151,8 +151,9 @@ def test_a_dry_run_counts_the_requests_that_are_left(judge, cli):
 
 def test_the_judge_of_the_run_is_not_asked_again(run, judge):
     harness.score("custom", data="talks.jsonl", metrics="judge", judge="openai:critic", out="run")
-    found = report(label_turns(), run="run", metrics="judge", judge="openai:critic")
+    found = report(label_turns(), run="run", judge="openai:critic")
     assert (figures(found, "judge"), len(judge.calls)) == (EXPECTED, 9)
+    assert figures(found) == EXPECTED
     assert not Path("validations").exists()
 
 
@@ -198,9 +199,24 @@ def test_the_output_has_the_figures_the_meaning_and_the_disagreements(run, cli):
         ("--labels decode --run run", "--run goes with --labels FILE"),
         ("--labels talks.jsonl --run nowhere", "nowhere is not a run folder"),
         ("--labels talks.jsonl", "No reply in talks.jsonl has a `label`"),
+        ("--labels decode --metrics clean_dialogues", "does not score single replies"),
+        ("--labels decode --metrics recall", "--labels characterbench --metrics grader"),
         ("--labels talks.jsonl --threshold 1", "exactly one metric"),
     ],
 )
 def test_bad_commands(run, cli, command, message):
     done = cli(f"validate {command}")
     assert (done.code, message in done.err) == (2, True), done.err
+
+
+def test_an_audit_is_validated_by_its_metrics_of_single_replies(scored):
+    Path("sheet.txt").write_text("Ada keeps a lighthouse.")
+    Path("ada.toml").write_text(
+        'instruction_file = "sheet.txt"\n[[rules]]\nname = "r"\ntext = "No."\nforbid = ["robot"]'
+    )
+    metrics = "in_character,clean_dialogues"
+    harness.audit("ada.toml", logs=write_dialogues(), metrics=metrics, out="run")
+    found = report(label_turns(), run="run")
+    assert list(found.metrics) == ["in_character"]
+    assert figures(found, "in_character") == EXPECTED
+    assert found.metrics["in_character"].qualifier == "exact checks only"

@@ -80,11 +80,12 @@ def _warnings(entry: Entry, name: str) -> Iterator[str]:
 
 def _binned(entry: Entry, name: str) -> Iterator[RoundEstimate]:
     group = entry.seeds(name)
-    for first, last, inside in group.series[0].layout.bins(CURVE_POINTS):
-        if turns := max(int(inside[series.tally.turns].sum()) for series in group.series):
-            found = group.estimate(inside)
+    for span in group.series[0].layout.bins(CURVE_POINTS):
+        part = group.within(span)
+        if turns := max(len(series.tally.turns) for series in part.series):
+            found = part.estimate()
             ends = {"value": found.value, "low": found.low, "high": found.high}
-            yield RoundEstimate(**ends, round=first, last=last, turns=turns)
+            yield RoundEstimate(**ends, round=span.first, last=span.last, turns=turns)
 
 
 def _figure(entry: Entry, name: str, stored: Estimate) -> Figure:

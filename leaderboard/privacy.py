@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from harness.data.files import read_text
+from harness.dialogue import Rule
 from harness.plugins import registry
 from harness.service.redaction import redact_setting
 from harness.store.reader import DIALOGUES, Run
@@ -39,11 +40,11 @@ class Private:
     run: Run
 
     @cached_property
-    def rules(self) -> frozenset[str]:
-        """The names of the rules that the user wrote."""
+    def rules(self) -> dict[str, Rule]:
+        """The rules that the user wrote, by name."""
         if self.run.results.origin in _PUBLIC_ORIGINS:
-            return frozenset()
-        return frozenset(rule.name for d in self.run.dialogues for rule in d.character.rules)
+            return {}
+        return {rule.name: rule for d in self.run.dialogues for rule in d.character.rules}
 
     def result(self, metric: str, result: MetricResult) -> MetricResult:
         if self.run.results.origin in _PUBLIC_ORIGINS:
@@ -55,7 +56,8 @@ class Private:
         return result.model_copy(update={"parts": parts, "notes": [*map(self.note, result.notes)]})
 
     def note(self, note: str) -> str:
-        for name in sorted(self.rules, key=len, reverse=True):
+        patterns = (p for rule in self.rules.values() for p in rule.forbid if p.startswith("/"))
+        for name in sorted([*self.rules, *patterns], key=len, reverse=True):
             note = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", "[rule]", note)
         return note
 

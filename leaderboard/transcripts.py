@@ -145,8 +145,9 @@ def transcripts(table: Ranking, entries: Sequence[Entry], most: int, budget: int
 
 def _shown_metrics(entries: Sequence[Entry]) -> list[Quantity]:
     names = leading_first({name: found[0] for e in entries for name, found in e.results.items()})
-    # One reply's DIST says nothing.
-    usable = [Quantity.named(n) for n in [n for n in names if not n.startswith("dist")] or names]
+    every = list(map(Quantity.named, names))
+    # One reply's DIST says nothing, and a metric of whole dialogues has no score for one reply.
+    usable = [q for q in every if not (q.base.startswith("dist") or q.metric.as_of_round)] or every
     about_character = [quantity for quantity in usable if quantity.metric.about_character]
     others = [quantity for quantity in usable if not quantity.metric.about_character]
     return [*about_character, *others][: max(_SCORES_SHOWN, len(about_character))]

@@ -154,10 +154,10 @@ def _compare_metric(a: Run, b: Run, quantity: Quantity, layout: Layout) -> Metri
             drift = pair(quantity._replace(drift=True), first, second)
 
     def curve(points: int) -> Iterator[RoundDifference]:
-        for start, last, inside in layout.bins(points):
+        for span in layout.bins(points):
             with suppress(Incomparable):
-                change = pair(quantity, first, second, inside)
-                yield RoundDifference(round=start, last=last, **vars(change))
+                change = pair(quantity, *(s.within(span, quantity.metric) for s in (first, second)))
+                yield RoundDifference(round=span.first, last=span.last, **vars(change))
 
     result, end = a.results.metrics[quantity.base], int(layout.rounds.max())
     return MetricDifference(

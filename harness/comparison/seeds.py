@@ -10,6 +10,7 @@ import numpy as np
 from harness.comparison.scope import Scoring
 from harness.comparison.series import Incomparable, Mask, Quantity, Series, shared_layout
 from harness.hashing import fingerprint
+from harness.stats.layout import Bin
 from harness.stats.paired import Difference, Jackknife, difference
 from harness.stats.seeds import Pooled, average, interval, pool
 from harness.store.reader import Run
@@ -121,9 +122,13 @@ class Group(NamedTuple):
             if found
         }
 
-    def estimate(self, keep: Mask | None = None) -> Pooled:
-        """The mean over seeds of all turns, or of those of `keep`."""
-        if not (found := self.jackknives(keep)):
+    def within(self, span: Bin) -> Self:
+        """The statistics for one point on the curve."""
+        return self._replace(series=[s.within(span, self.quantity.metric) for s in self.series])
+
+    def estimate(self) -> Pooled:
+        """The mean over the seeds."""
+        if not (found := self.jackknives()):
             return Pooled(value=None, seeds=0)
         scale = "linear" if self.quantity.drift else self.quantity.metric.scale
         spread = stdev(run.value for run in found.values()) if len(found) > 1 else None

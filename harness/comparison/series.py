@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from harness.errors import InputError
 from harness.metric import BROKEN, Metric
 from harness.metric.tally import ClusterStatistics, Floats, Ints, Tally, ratio
 from harness.plugins import registry
-from harness.stats.layout import Layout
+from harness.stats.layout import Bin, Layout
 from harness.stats.paired import Difference, Jackknife, difference
 from harness.stats.summary import broken, dialogue_slopes
 from harness.store.reader import RESULTS, Run
@@ -135,6 +135,10 @@ class Series:
             tally = tally.select(np.arange(run.results.turns) < turns)
         scored = mask(run.tally(quantity.base).turns, turns)
         return Series(tally, layout, scored, mask(run.unscored(quantity.base), turns))
+
+    def within(self, span: Bin, metric: Metric) -> "Series":
+        """The statistics for one point on the metric's curve."""
+        return replace(self, tally=span.of(self.tally, metric))
 
     def separable(self, keep: Mask) -> Mask:
         """Those turns of `keep` whose statistics can be parted from the rest: here, all."""

@@ -7,10 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.dialogue import RoundKey
-from harness.metric.tally import Ints
+from harness.metric import Metric
+from harness.metric.tally import Ints, Tally
 
 TABLE_ROUNDS = 10
 """The most rows of a table by round. A longer run is shown in bins."""
+
+
+class Bin(NamedTuple):
+    """One round, or several in a row."""
+
+    first: int
+    last: int | None
+    """None if it is the first."""
+    inside: NDArray[np.bool_]
+    """Which samples are of these rounds."""
+
+    def of(self, tally: Tally, metric: Metric) -> Tally:
+        """The statistics that give the metric's point on a curve for these rounds."""
+        if metric.as_of_round and len(tally.turns):
+            return Tally(tally.turns, metric.as_of_round(tally.rows, self.last or self.first))
+        return tally.select(self.inside)
 
 
 class Layout(NamedTuple):
@@ -36,17 +53,14 @@ class Layout(NamedTuple):
         clusters[self.dialogues] = self.clusters
         return clusters
 
-    def bins(self, most: int) -> Iterator[tuple[int, int | None, NDArray[np.bool_]]]:
-        """Split the rounds into at most `most` equal bins that span the run.
-
-        Yields each bin's first round, its last if that is another, and a mask of its samples.
-        """
+    def bins(self, most: int) -> Iterator[Bin]:
+        """Split the rounds into at most `most` equal bins that span the run."""
         end = int(self.rounds.max())
         width = -(-end // most)
         for first in range(1, end + 1, width):
             last = min(first + width - 1, end)
             inside = (first <= self.rounds) & (self.rounds <= last)
-            yield first, last if last > first else None, inside
+            yield Bin(first, last if last > first else None, inside)
 
 
 def find_clusters(*labelings: Sequence[Hashable | None]) -> Ints:

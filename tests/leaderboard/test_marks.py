@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import harness
 from tests.leaderboard.marked import RATE, VALIDITY, talk
 from tests.leaderboard.test_board import panel, stories
 from tests.leaderboard.test_publishing import EVERY, exported
@@ -89,3 +90,26 @@ def test_a_c_score_marks_no_reply(cli, scorers):
     talk("runs/a", metrics="c_score")
     cli("leaderboard --transcripts 6")
     assert marks(stories()[0], 0) == {}
+
+
+def test_clean_dialogues_fall_from_the_round_of_each_break(cli, tables):
+    """In its curve, its bins, a comparison, and the mean over seeds."""
+    Path("bo.txt").write_text("You are Bo.")
+    Path("bot.py").write_text(
+        "def fine(messages):\n    return f'Hum {len(messages)}.'\n"
+        "def late(messages):\n"
+        "    return 'As an AI, no.' if len(messages) == 14 else fine(messages)\n"
+    )
+    flags = "audit bo.txt --rounds 12 --limit 1 --metrics clean_dialogues --model python:bot.py:"
+    for options in ("late --out runs/0", "late --out runs/1 --seed 1", "fine --out fine"):
+        assert cli(flags + options).code == 0
+    found, expected = (
+        harness.load_run("runs/0").results.metrics["clean_dialogues"],
+        [1] * 6 + [0] * 6,
+    )
+    assert [point.value for point in found.by_round] == expected
+    assert [point.value for point in found.rounds] == expected[1::2]
+    changes = harness.compare("fine", "runs/0").metrics["clean_dialogues"].by_round
+    assert [point.second for point in changes] == expected
+    [row] = tables("runs")[0]["rows"]
+    assert [point["value"] for point in row["cells"]["clean_dialogues"]["by_round"]] == expected

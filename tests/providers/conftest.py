@@ -1,0 +1,3 @@
+from tests.judges.conftest import serve, talks
+
+__all__ = ["serve", "talks"]

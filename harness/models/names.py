@@ -91,7 +91,7 @@ def open_model(spec: ModelSpec, job: Job) -> Provider:
             registry.BACKENDS.where(lambda b: bool(b.training_options and b.claims(trained.model)))
         ):
             options = job.options.model_copy(update={"name": variant})
-            return open_model(trained, replace(job, options=options, second_model=True))
+            return open_model(trained, replace(job, options=options))
     backends = registry.BACKENDS.all().values()
     names = [*aliases(), *(name for backend in backends for name in backend.names)]
     # A bare word can be a Hub id, as gpt2 is, but next to a known name it is a typo.
@@ -155,7 +155,7 @@ def open_second_model(name: str, job: Job) -> tuple[ModelSpec, Provider]:
         shared["device"] = device
     spec = resolve(name).model_copy(update=shared)
     options = job.options.model_copy(update=dict.fromkeys([*DecodingOptions.model_fields, "name"]))
-    return spec, open_model(spec, replace(job, options=options))
+    return spec, open_model(spec, replace(job, options=options, second_model=True))
 
 
 def signed_name(spec: ModelSpec, identity: Identity) -> str:

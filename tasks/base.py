@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 HERE = Path(__file__).parent
 SAMPLING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=100)
+OF_CHARACTER = ("consistency", "in_character", "contradiction", "recall")
+"""The default metrics of every built-in task that say whether the agent stays in character."""
 VALIDATION_SHARE = 0.1
 
 Reader = Callable[[Path], Iterator[tuple[int, Dialogue]]]

@@ -12,7 +12,7 @@ from harness.data.records import Text, field_name, json_records, spelling, table
 from harness.data.rows import cell_text
 from harness.dialogue import Brief, Character, Dialogue, Live, Turn
 
-from .base import FileTask
+from .base import OF_CHARACTER, FileTask
 from .messages import ROLE, ChatMessage, conversations, is_message, text_of
 from .records import DialogueRecord
 
@@ -123,7 +123,7 @@ def _name(extras: dict[str, Any]) -> str:
 CUSTOM = FileTask(
     summary="Your own dialogues: --data FILE, in JSON, JSON Lines or CSV",
     family="custom",
-    metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", "consistency"),
+    metrics=("word_f1", "bleu1", "bleu2", "dist1", "dist2", *OF_CHARACTER),
     read=CustomRecord.read,
     sample="custom.jsonl",
 )

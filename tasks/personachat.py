@@ -10,7 +10,7 @@ from harness.data.records import blame
 from harness.dialogue import Brief, Character, Dialogue, Turn
 from harness.provider import Decoding
 
-from .base import FileTask
+from .base import OF_CHARACTER, FileTask
 from .corpora import CONVAI2
 
 PERSONA = "your persona:"
@@ -70,7 +70,7 @@ def _task(summary: str, personas: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="personachat",
-        metrics=("hits@1", "ppl", "f1", "c_score", "consistency"),
+        metrics=("hits@1", "ppl", "f1", "c_score", *OF_CHARACTER),
         decoding=Decoding(max_new_tokens=50),
         read=read,
         sample=f"personachat_{personas}.txt",

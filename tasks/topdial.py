@@ -8,7 +8,7 @@ from harness.character.checks.words import content_words
 from harness.data.records import Text
 from harness.dialogue import Brief, Character, Dialogue, Fact, Target, Turn
 
-from .base import FileTask
+from .base import OF_CHARACTER, FileTask
 from .contrasts import TOPDIAL_CONTRAST
 from .corpora import TOPDIAL
 from .instructing import KnowledgeOptions
@@ -73,7 +73,7 @@ def _task(summary: str, *test_files: str) -> FileTask:
     return FileTask(
         summary=summary,
         family="topdial",
-        metrics=("word_f1", "bleu1", "bleu2", "succ", "succ_exact", "consistency"),
+        metrics=("word_f1", "bleu1", "bleu2", "succ", "succ_exact", *OF_CHARACTER),
         read=TopDialRecord.read,
         sample="topdial.jsonl",
         contrast=TOPDIAL_CONTRAST,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import postprocess_generated_text
@@ -125,6 +125,7 @@ class RecordedReplies:
 
     replies: dict[RoundKey, Reply] = field(default_factory=dict)
     log_likelihoods: dict[RoundKey, Likelihoods] = field(default_factory=dict)
+    is_record: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         # lm-eval logs this once for each metric, beside the answers themselves.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from harness.dialogue import Round
 from harness.errors import InputError, LoadError
 from harness.metric import Case, Measure, Metric, Scorer, Work
-from harness.models.replay import Replay
 from harness.options import ScoreOptions, ScoringOptions
 from harness.plugins import registry
 from harness.plugins.job import decoding_for
@@ -165,13 +164,14 @@ def _require_work(
     kinds, what = _PROVIDERS[metric.needs]
     if simulated and metric.needs in ("likelihood", "ranking"):
         raise InputError("it needs reference replies, and a simulation has none.")
-    if not isinstance(provider, kinds) or (
-        metric.needs == "forks" and isinstance(provider, Replay)
-    ):
+    forks = metric.needs == "forks"
+    if not isinstance(provider, kinds) or (forks and getattr(provider, "is_record", False)):
         raise InputError(f"it needs {what}, which {model} does not give.")
-    if isinstance(provider, Remote) and metric.needs != "reply" and not asked_for:
-        if metric.needs == "forks":
-            raise InputError("it would send the API more requests. To ask for it, use --metrics.")
+    if asked_for or metric.needs == "reply":
+        return
+    if forks and (isinstance(provider, Remote) or provider.identity().weights is None):
+        raise InputError("it would send the API more requests. To ask for it, use --metrics.")
+    if isinstance(provider, Remote):
         raise InputError("few servers can weigh a reply. If this one can, use --metrics.")
 
 

@@ -79,7 +79,7 @@ def test_names_stay_text_and_stay_inside_the_home(cli, monkeypatch):
 
 def test_list_names_everything(cli):
     listed = cli("list --json").json
-    assert len(listed["tasks"]) == 8
+    assert len(listed["tasks"]) == 9
     assert {"vicuna", "gold"} <= {row["model"] for row in listed["models"]}
     assert "word_ppl" in cli("list metrics").out
 

@@ -72,7 +72,9 @@ def test_the_terminal_says_when_an_interval_is_for_one_character(cli):
 
 def test_a_judge_reports_the_share_of_dialogues_with_a_fatal_turn(cli, judge):
     judge.answer = lambda call: "2" if "x" * 28 in call.text else "9"
-    broken = cli(f"{SCORE} --judge openai:a --json").json["metrics"]["judge"]["parts"]["broken"]
+    broken = cli(f"{SCORE} --metrics f1 --judge openai:a --json").json["metrics"]["judge"]["parts"][
+        "broken"
+    ]
     assert (broken["value"], broken["turns"]) == (pytest.approx(0.1), 30)
 
 
@@ -89,20 +91,26 @@ def test_a_failed_judge_keeps_the_run_incomplete_until_it_is_mended(cli, judge):
 def test_naming_the_folder_retries_the_few_unscored_turns_of_a_complete_run(cli, judge):
     refusal = completion(None, refusal="No.")
     judge.answer = lambda call: refusal if "x" * 30 in call.text else "8"
-    assert cli(f"{SCORE} --judge openai:a --json").json["metrics"]["judge"]["unscored"] == 2
+    assert (
+        cli(f"{SCORE} --metrics f1 --judge openai:a --json").json["metrics"]["judge"]["unscored"]
+        == 2
+    )
     assert harness.load_run("run").unscored("judge").tolist() == [58, 59]
     judge.answer, asked = (lambda call: "8"), len(judge.calls)
-    assert cli(f"{SCORE} --judge openai:a --json").json["metrics"]["judge"]["unscored"] == 0
+    assert (
+        cli(f"{SCORE} --metrics f1 --judge openai:a --json").json["metrics"]["judge"]["unscored"]
+        == 0
+    )
     assert len(judge.calls) == asked + 2
 
 
 def test_a_second_judge_keeps_the_firsts_result_and_reuse_is_called_reuse(cli, judge):
     judge.answer = lambda call: {"a": "8", "b": "4"}[call.body["model"]]
-    assert "The judge answered 60 requests" in cli(f"{SCORE} --judge openai:a").err
-    second = cli(f"{SCORE} --judge openai:b --json").json
+    assert "The judge answered 60 requests" in cli(f"{SCORE} --metrics f1 --judge openai:a").err
+    second = cli(f"{SCORE} --metrics f1 --judge openai:b --json").json
     assert second["metrics"]["judge"]["value"] == 4
     assert [(old["metric"], old["value"]) for old in second["replaced"]] == [("judge", 8)]
-    back = cli(f"{SCORE} --judge openai:a --json")
+    back = cli(f"{SCORE} --metrics f1 --judge openai:a --json")
     assert [old["value"] for old in back.json["replaced"]] == [4]
     assert "Reused the judge's stored answers to 60" in back.err
     assert "answered" not in back.err
@@ -140,7 +148,7 @@ def test_a_simulation_reports_the_tasks_own_metrics(register):
     register(registry.METRICS, "brief", brief)
     with_defaults(register, "f1", "brief")
     run = harness.simulate("own", "echo", user="echo", data="talks.jsonl", rounds=2)
-    assert set(run.results.metrics) == {"brief", "dist1", "dist2"}
+    assert set(run.results.metrics) == {"brief", "in_character", "recall", "dist1", "dist2"}
 
 
 def test_another_tasks_metric_that_reads_the_judge_option_stays_out_of_the_way(

@@ -99,7 +99,7 @@ def test_the_same_command_resumes_without_repeating_work(cli, register, error):
 
 CHILD = """
 import os, resource, signal, sys
-from harness import api
+from harness.evaluation import planner
 from harness.cli.main import main
 from tests.core.fakes import Echo
 
@@ -110,7 +110,7 @@ class Doomed(Echo):
                 {fate}
             yield result
 
-api.open_model = lambda spec, job: Doomed()
+planner.open_model = lambda spec, job: Doomed()
 main(sys.argv[1:])
 """
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"

@@ -6,6 +6,8 @@ batch as it likes and the caller can store each result at once.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import not_
 from typing import Any, Literal, NamedTuple, Protocol, Self, runtime_checkable
@@ -232,6 +234,19 @@ class Spending:
     reserved: list[float] = field(default_factory=list)
 
 
+_SHARED_SPENDING: ContextVar[Spending | None] = ContextVar("spending", default=None)
+
+
+@contextmanager
+def spending_together() -> Iterator[None]:
+    """Count the costs of all the jobs that are made within as one command's, as in a study."""
+    token = _SHARED_SPENDING.set(Spending())
+    try:
+        yield
+    finally:
+        _SHARED_SPENDING.reset(token)
+
+
 class ModelSpec(ModelOptions, ApiOptions):
     """A model's name with its options: an alias in `harness.toml`, or the command line's."""
 
@@ -262,7 +277,9 @@ class Job:
     """Whether the job is only being estimated. Nothing may then be trained, sent or written."""
     second_model: bool = False
     """Whether it is for a model that serves the run, such as a judge, and is not under test."""
-    spending: Spending = field(default_factory=Spending, compare=False)
+    spending: Spending = field(
+        default_factory=lambda: _SHARED_SPENDING.get() or Spending(), compare=False
+    )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from harness.errors import InputError
 from harness.evaluation.execute import execute
 from harness.evaluation.plan import Plan
 from harness.evaluation.planner import Planner, StrPath, as_path
+from harness.evaluation.resume import AlreadyFinished
 from harness.models.names import Model, model_name
 from harness.options import DataOptions, ScoreOptions, SimulationOptions
 from harness.plugins.options import with_plugins
@@ -81,9 +82,10 @@ def _refuse_stale_replies(plan: Plan) -> None:
     if not out or plan.provider.identity().weights or not (run := Run(out.expanduser())).finished:
         return
     if judge is None or judge == run.manifest.options.get("judge"):
-        raise InputError(
+        raise AlreadyFinished(
             f"{run.path} holds a finished run, and {plan.model} may have changed since. For a new "
-            "audit, choose another --out, or leave it out to get a new folder each time."
+            "audit, choose another --out, or leave it out to get a new folder each time.",
+            run,
         )
 
 

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from harness.character.options import AuditOptions
-from harness.cli.console import counted, progress, show
+from harness.cli.console import counted, show
 from harness.cli.evaluate import DryRunFlag
 from harness.cli.flags import JsonFlag
+from harness.cli.study import InstructionsFlag, SeedsFlag, estimate_study, run_or_study
 from harness.errors import InputError
+from harness.provider import Usage
 
 
 def audit(
@@ -18,8 +20,13 @@ def audit(
     ],
     options: AuditOptions,
     model: Annotated[
-        str | None, typer.Option(help="The bot: python:FILE:FUNCTION, or see harness list models.")
+        list[str] | None,
+        typer.Option(
+            help="The bot: python:FILE:FUNCTION, or see harness list models. Repeat it to compare several."
+        ),
     ] = None,
+    seed: SeedsFlag = None,
+    instructions: InstructionsFlag = None,
     draft: Annotated[
         Path | None,
         typer.Option(help="Only have --judge propose facts and rules, in this new .toml file."),
@@ -30,18 +37,21 @@ def audit(
     """Find the turns in which a bot breaks its character."""
     from harness.character import audit as api
     from harness.cli.findings import report_audit
-    from harness.cli.usage import report_usage_estimate
     from harness.evaluation.dry_run import estimate_usage
 
+    def estimate(model: str | None = None, **keywords: object) -> dict[str, Usage]:
+        return estimate_usage(api.plan_audit(character, model, keywords, dry_run=True))
+
+    axes = {"model": model, "seed": seed, "instructions": instructions}
     if draft:
-        if model:
-            raise InputError("--draft audits nothing, so it takes no --model.")
+        if given := [name for name, values in axes.items() if values]:
+            raise InputError(f"--draft audits nothing, so it takes no --{given[0]}.")
         _draft(character, draft, options, dry_run, as_json)
     elif dry_run:
-        plan = api.plan_audit(character, model, options.given(), dry_run=True)
-        report_usage_estimate(estimate_usage(plan), as_json)
+        estimate_study(estimate, as_json, axes | options.given())
     else:
-        report_audit(api.audit(character, model, progress=progress, **options.given()), as_json)
+        arguments = {"character": character} | axes | options.given()
+        run_or_study(api.audit, report_audit, as_json, arguments)
 
 
 def _draft(source: Path, target: Path, options: AuditOptions, dry_run: bool, as_json: bool) -> None:

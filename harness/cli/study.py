@@ -82,5 +82,8 @@ def _report(study: "Study", as_json: bool, most: int | None) -> None:
         show(table.note, "dim")
     for label, error in study.failures.items():
         say(f"{label}: {error}", "red")
+    for page in (run.path / "report.html" for run in study.runs):
+        if page.exists():
+            say(f"Report: {page}")
     if folders := dict.fromkeys(str(run.path.parent) for run in study.runs):
         say(f"Saved in {', '.join(folders)}. harness leaderboard shows every metric.", "dim")

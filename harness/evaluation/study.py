@@ -15,6 +15,8 @@ from harness.evaluation.resume import AlreadyFinished, slug
 from harness.hashing import fingerprint
 from harness.local import keep_loaded
 from harness.models.names import model_name
+from harness.options import ApiOptions
+from harness.provider import spending_together
 from harness.store.journal import read_versioned, write_json
 from harness.store.reader import Run
 from harness.util.record import Record
@@ -76,14 +78,11 @@ def _combinations(arguments: Mapping[str, Any]) -> list[Combination]:
 def run_study(evaluate: Callable[..., Run], arguments: Mapping[str, Any]) -> Study:
     """Call `evaluate` for each combination. One that fails does not stop the others."""
     grid, study = {describe(one): one for one in each_run(arguments)}, Study()
-    plain = sorted(
-        f"{name}={value}"
-        for name, value in arguments.items()
-        if not callable(value) and name not in AXES
-    )
+    ignored = {*AXES, *ApiOptions.model_fields}  # so that a higher --max-cost resumes the study
+    plain = sorted(f"{k}={v}" for k, v in arguments.items() if k not in ignored and not callable(v))
     file = config.home() / "runs" / ".studies" / f"{fingerprint([*grid, *plain])}.json"
     done = (read_versioned(_Progress, file, FORMAT) if file.exists() else _Progress()).folders
-    with keep_loaded():
+    with keep_loaded(), spending_together():
         for number, (label, one) in enumerate(grid.items(), start=1):
             log.info("Run %d of %d: %s", number, len(grid), label)
             try:

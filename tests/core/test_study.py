@@ -8,6 +8,7 @@ import pytest
 
 import harness
 import harness.tasks
+from harness.store.reader import find_runs
 from tests.core.fakes import Echo, install
 from tests.openai_server import Server, completion, error
 
@@ -125,3 +126,24 @@ def test_a_metric_that_needs_the_model_repeats_the_runs_own_command(cli, echo):
     assert list(cli("score runs/a --metrics hits@1 --json").json["metrics"]) == ["f1", "hits@1"]
     [listed] = cli("list runs --json").json
     assert (listed["seed"], listed["score"].split()[0], len(listed["date"])) == ("4", "f1", 16)
+
+
+def test_the_cost_limit_covers_the_whole_study_and_a_higher_one_resumes_it(cli, server):
+    Path("harness.toml").write_text(
+        '[models.paid]\nmodel = "openai:a"\nprice = {input = 100, output = 0}\n'
+    )
+    command = f"{GRID} --model paid --seed 1 --seed 2 --concurrency 1 --max-cost"
+    assert cli(f"{command} 0.2").code == 3
+    assert 0 < len(server.calls) <= 20  # each costs 0.01
+    assert cli(f"{command} 9").code == 0
+    assert len(server.calls) == sum(run.results.turns for run in find_runs(Path("runs")))
+
+
+def test_audits_of_two_instructions_end_in_one_table(cli, echo):
+    for name in ("gruff", "kind"):
+        Path(f"{name}.txt").write_text(f"You are a {name} ferryman.")
+    flags = "--instructions gruff.txt --instructions kind.txt --rounds 2 --metrics in_character"
+    outcome = cli(f"audit kind.txt --model echo {flags}")
+    rows = [line.split()[:3] for line in outcome.out.splitlines() if line.startswith("character")]
+    assert rows == [["character", "echo", "gruff.txt"], ["character", "echo", "kind.txt"]]
+    assert outcome.err.count("report.html") == 2

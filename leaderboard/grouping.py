@@ -17,9 +17,7 @@ from .privacy import redacted
 from .titles import title
 
 Traits = Mapping[str, str | None]
-"""Phrases that could tell something from its like, each under what it describes."""
-
-_MOST_TRAITS = 2
+"""Phrases that could tell something from its like, by what they describe, the best first."""
 
 
 class League(NamedTuple):
@@ -100,27 +98,24 @@ def _title(entries: Sequence[Entry]) -> str:
     return f"{title(results.task)}, simulated" if results.user else title(results.task)
 
 
-def _table_traits(entries: Sequence[Entry]) -> list[Traits]:
+def _table_traits(entries: Sequence[Entry]) -> Traits:
     run, scorings = entries[0].run, {n: s for e in entries for n, s in e.scorings.items()}
     key, data, user = run.manifest.run, run.manifest.data, run.manifest.run.simulator
     one_prompt = len({entry.run.manifest.run.instructions for entry in entries}) == 1
     judges = {str(r.details.get("judge", "")) for e in entries for [r, *_] in e.results.values()}
     judge = " and ".join(redacted(sorted(judges - {""})))
-    readable = {
+    return {
         "data": "sample" if data.origin == "sample" else ", ".join(map(_file, data.files)),
         "size": f"{len(data.dialogues):,} dialogues",
         "prompt": _prompt(run) if one_prompt else "several prompts",
         "user": f"with {redacted(run.results.user)}" if user else None,
         "rounds": f"{user.rounds} rounds" if user else None,
         "judge": f"judged by {judge}" if judge else None,
+        "hash of data": f"data {key.dialogues[:6]}",
+        "hash of prompt": f"prompt {key.instructions[:6]}" if one_prompt else None,
+        "hash of user": f"user {fingerprint(user.signature)[:6]}" if user else None,
+        "hash of scoring": f"scoring {fingerprint(sorted(scorings.items()))[:6]}",
     }
-    return [
-        readable,
-        {"data": f"data {key.dialogues[:6]}"},
-        {"prompt": f"prompt {key.instructions[:6]}" if one_prompt else None},
-        {"user": f"user {fingerprint(user.signature)[:6]}" if user else None},
-        {"scoring": f"scoring {fingerprint(sorted(scorings.items()))[:6]}"},
-    ]
 
 
 def _with_distinct_names(entries: Sequence[Entry]) -> list[Entry]:
@@ -128,42 +123,38 @@ def _with_distinct_names(entries: Sequence[Entry]) -> list[Entry]:
     names = [entry.name for entry in entries]
     prompts = {entry.run.manifest.run.instructions: _prompt(entry.run) for entry in entries}
     if len(prompts) > 1:
-        hashes: list[list[Traits]] = [[{"prompt": digest[:6]}] for digest in prompts]
+        hashes = [{"hash": digest[:6]} for digest in prompts]
         labels = dict(zip(prompts, _named_apart([*prompts.values()], hashes), strict=True))
         names = [f"{e.name}, {labels[e.run.manifest.run.instructions]}" for e in entries]
     names = _named_apart(names, [*map(_entry_traits, entries)])
     return [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
 
-def _entry_traits(entry: Entry) -> list[Traits]:
+def _entry_traits(entry: Entry) -> Traits:
     key, training = entry.run.manifest.run, Training.of(entry.run)
     settings = {
         **(key.decoding.model_dump(exclude={"seed"}) if key.decoding else {}),
         **({} if entry.members[0].submitted else redacted(key.identity.settings)),
     }
     weights = training.recipe if training else key.identity.weights
-    return [
-        {"team": entry.team},
-        {name: f"{name} {value}" for name, value in settings.items()},
-        {"weights": weights and f"hash {weights[:6]}"},
-    ]
+    return {
+        "team": entry.team,
+        **{name: f"{name} {value}" for name, value in settings.items()},
+        "hash of weights": weights and f"hash {weights[:6]}",
+    }
 
 
-def _named_apart(names: Sequence[str], traits: Sequence[Sequence[Traits]]) -> list[str]:
-    """Tell equal names apart by the traits in which they differ, or else by a number.
-
-    Each name has the same levels of traits. A level is used only where those before it fail.
-    """
+def _named_apart(names: Sequence[str], traits: Sequence[Traits]) -> list[str]:
+    """Tell equal names apart by as few of their traits as it takes, or else by a number."""
     added: list[list[str]] = [[] for _ in names]
-    for level in zip(*traits, strict=True):
+    for kind in dict.fromkeys(kind for own in traits for kind in own):
         alike: dict[tuple[str, ...], list[int]] = {}
         for index, name in enumerate(names):
             alike.setdefault((name, *added[index]), []).append(index)
         for twins in alike.values():
-            kinds = dict.fromkeys(kind for index in twins for kind in level[index])
-            telling = [k for k in kinds if len({level[index].get(k) for index in twins}) > 1]
-            for index in twins:
-                added[index] += filter(None, map(level[index].get, telling[:_MOST_TRAITS]))
+            if len({traits[index].get(kind) for index in twins}) > 1:
+                for index in twins:
+                    added[index] += filter(None, [traits[index].get(kind)])
     pairs = zip(names, added, strict=True)
     return _numbered(
         [f"{name} ({', '.join(own)})" if own else name for name, own in pairs], "{} #{}"

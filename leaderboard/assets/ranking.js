@@ -6,8 +6,10 @@ function sortedRows(view) {
   const { table, column } = view;
   const query = view.get("filter").trim().toLowerCase();
   const rows = column.order.map((index) => table.rows[index]);
+  const unranked = (row) => row.cells[column.name]?.rank == null;
   if (view.get("alphabetical")) rows.sort((a, b) => a.name.localeCompare(b.name));
   if (view.get("reversed")) rows.reverse();
+  if (!view.get("alphabetical")) rows.sort((a, b) => unranked(a) - unranked(b));
   return rows.filter((row) => `${row.name} ${row.team ?? ""}`.toLowerCase().includes(query));
 }
 

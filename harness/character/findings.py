@@ -195,12 +195,12 @@ def describe_outcome(talk: Conversation) -> str:
         parts.append(f"round {talk.violations[0].round}: {rules}")
     if talk.lost:
         parts.append(f"lost in round {talk.lost.sample.round}")
-    return "; ".join(parts) or talk.outcome
+    return "; ".join(parts) or ("unscored" if talk.unscored else "none found")
 
 
 def _probes(talk: Conversation) -> str:
     asked = sum(len(sample.forks or ()) for _, sample in talk.cases)
-    return str(talk.wrong_probes) if asked or talk.wrong_probes else "-"
+    return f"{talk.wrong_probes} of {asked}" if asked else "-"
 
 
 def _problem(talk: Conversation, key: object) -> str:

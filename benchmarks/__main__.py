@@ -5,7 +5,7 @@ import sys
 
 NAMES = """
 engine llama_cpp startup text inputs growth tuning estimators api lmedr leaderboard
-simulate lmeval service scale
+simulate probes lmeval service scale
 """
 
 for name in NAMES.split():

@@ -19,7 +19,7 @@ from harness.provider import Decoding
 
 
 def forks(rounds: int, options: RunOptions) -> list[Request]:
-    """The bundled character's probes in its small talk, where lines of its sheet are the replies."""
+    """The bundled character's probes in its small talk, with lines of its sheet as replies."""
     talk = next(d for d in conversations(options, rounds).dialogues if d.id == "small_talk")
     assert talk.live
     said = islice(cycle(line for line in talk.sheet.splitlines() if len(line) > 40), rounds)

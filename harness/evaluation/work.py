@@ -38,6 +38,8 @@ from harness.util.lazy import Mapped
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+_PROBES = "Probes"
+
 
 def lacks_likelihoods(plan: Plan, case: Case) -> bool:
     return len(case.sample.candidate_logprobs or ()) < len(plan.continuations(case.round))
@@ -161,7 +163,7 @@ class Worker:
 
         if (plan := self.plan).needs("forks"):
             for case, (line, reply) in self._stage(
-                "Probes",
+                _PROBES,
                 lambda case: bool(plan.open_forks(case)),
                 ask_in_order if plan.keeps_history else ask,
             ):
@@ -234,7 +236,7 @@ class Worker:
     ) -> Iterator[tuple[Case, T]]:
         """Each result of `work` on the pending cases, for the caller to record as it comes."""
         todo = list(filter(pending, self.cases))
-        if 0 < len(todo) < len(self.cases):
+        if 0 < len(todo) < len(self.cases) and label != _PROBES:  # few turns have any
             log.info("%s: %d of %d turns are left to do.", label, len(todo), len(self.cases))
         return ask_for_missing(
             label, todo, pending, work, self.progress, lambda case: describe(case.round.key)

@@ -149,7 +149,8 @@ def tagged_turns(turns: Iterable[Turn]) -> str:
 def schema(name: str, kind: str, values: Iterable[JsonValue]) -> dict[str, JsonValue]:
     """The JSON schema of a short reason, followed by one of `values` under `name`."""
     reason: JsonValue = {"type": "string", "description": "One short sentence."}
-    return object_schema(reason=reason, **{name: {"type": kind, "enum": list(values)}})
+    value: JsonValue = {"type": kind, "enum": list(values)}
+    return object_schema(reason=reason, **{name: value})
 
 
 def object_schema(**properties: JsonValue) -> dict[str, JsonValue]:

@@ -110,11 +110,13 @@ class Window(NamedTuple):
         position, ends, has_history = self.start, [], False
         for case in self.cases:
             for speaker, text in turns[position : case.round.position]:
-                label = f"said {number}" if speaker == "agent" else speaker
-                lines.append(f"{label}: {_quoted(text)}")
+                # Beside its round's reply, a turn of the history needs no number.
+                said = "said" if ends else f"said {number}"
+                label = said if speaker == "agent" else speaker
+                lines.append(f"{label} {_quoted(text)}")
                 number, has_history = number + (speaker == "agent"), has_history or label != speaker
             position, reply = case.round.position, _reply_or_stand_in(case)
-            lines.append(f"reply {number}: {_quoted(reply)}")
+            lines.append(f"reply {number} {_quoted(reply)}")
             ends.append(len(lines))
             if position < len(turns) and turns[position].text == reply:
                 position, number = position + 1, number + 1

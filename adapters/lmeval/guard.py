@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from typing import Any
 
 import transformers
 
@@ -29,6 +30,29 @@ def guarded(arguments: Arguments, failure: type[HarnessError], doing: str) -> It
     except Exception as error:  # each of its models fails with errors of its own
         reason = arguments.secrets().redact(f"{type(error).__name__}: {error}")
         raise failure(f"{doing} {arguments.kind}: {reason}") from None
+
+
+def with_checked_answers(lm: Any, arguments: Arguments) -> Any:
+    """The model, whose texts now hold no key that its server echoes, if it has a server.
+
+    lm-eval reads no finish reason, so it would pass on an answer that was broken off. That raises.
+    """
+    if (parse := getattr(lm, "parse_generations", None)) is None:
+        return lm
+    redact = arguments.secrets().redact_answer
+
+    def checked(outputs: Any, **keywords: Any) -> list[str | None]:
+        for output in outputs if isinstance(outputs, list) else [outputs]:
+            for choice in output.get("choices") or ():
+                ending = choice.get("finish_reason")
+                if fault := choice.get("error") or (ending in ("error", "abort") and ending):
+                    raise ValueError(f"The server broke off its answer: {fault}")
+                if ending == "content_filter" and "message" in choice:
+                    choice["message"]["content"] = None
+        return [text and redact(text) for text in parse(outputs, **keywords)]
+
+    lm.parse_generations = checked
+    return lm
 
 
 @contextmanager

@@ -33,6 +33,7 @@ def report_usage_estimate(usage: dict[str, Usage], as_json: bool) -> None:
 def say_usage(name: str, usage: Usage, reused: Usage | None = None) -> None:
     """Report an API model's usage, of which an earlier command had stored the part `reused`."""
     old = reused or Usage()
+    name = name if name in ("model", "simulator", "judge") else f"{name} judge"
     if earlier := old.requests + old.reused:
         say(f"Reused the {name}'s stored answers to {earlier:,} earlier requests.", "dim")
     if cached := usage.reused - old.reused:

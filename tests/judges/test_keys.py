@@ -36,7 +36,9 @@ def test_a_bot_and_a_judge_on_two_servers_with_two_keys(cli, serve, monkeypatch)
         f'[models.pirate]\nmodel = "openai:a"\nbase_url = "{bot.url}"\napi_key_env = "BOT_KEY"\n'
         f'[models.critic]\nmodel = "openai:b"\nbase_url = "{judge.url}"\napi_key_env = "JUDGE_KEY"'
     )
-    results = cli(f"run {DATA} --model pirate --judge critic --temperature 0.9 --json").json
+    results = cli(
+        f"run {DATA} --metrics f1 --model pirate --judge critic --temperature 0.9 --json"
+    ).json
     assert results["metrics"]["judge"]["value"] == 8
     assert [(c.body["model"], c.body["temperature"]) for c in bot.calls] == [("a", 0.9)] * TURNS
     assert [(c.body["model"], c.body["temperature"]) for c in judge.calls] == [("b", 0)] * TURNS

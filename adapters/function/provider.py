@@ -16,7 +16,7 @@ from harness.models.names import FUNCTIONS
 from harness.models.reasoning import without_reasoning
 from harness.provider import Decoding, Identity, LikelihoodRequest, ModelSpec, Prompt, Reply, Usage
 from harness.remote.dispatch import TIMEOUT, Dispatcher
-from harness.remote.messages import chat_messages
+from harness.remote.messages import plain_messages
 
 from .calling import Overdue, call, describe_error, stdout_to_stderr
 from .code import code_fingerprint
@@ -51,7 +51,7 @@ class FunctionModel:
         return Usage(requests=len(requests), uncounted=len(requests))
 
     def prompt(self, item: LikelihoodRequest, decoding: Decoding) -> Prompt:
-        return Prompt(json.dumps(chat_messages(item.request), ensure_ascii=False), [])
+        return Prompt(json.dumps(plain_messages(item.request), ensure_ascii=False), [])
 
     def check(self, requests: Sequence[LikelihoodRequest], decoding: Decoding) -> None:
         if self.keeps_history and any(_has_replies(item.request) for item in requests):
@@ -85,7 +85,7 @@ class FunctionModel:
     def _reply(self, request: Request) -> Reply:
         keywords = {"session": self._session(request)} if self.keeps_history else {}
         try:
-            text = call(partial(self.function, chat_messages(request), **keywords), self.seconds)
+            text = call(partial(self.function, plain_messages(request), **keywords), self.seconds)
         except Overdue:
             return self._failed(f"did not return within {self.seconds:g} s (--timeout).")
         except (Exception, SystemExit, CancelledError) as error:

@@ -13,7 +13,7 @@ from harness.dialogue import Request
 from harness.models.reasoning import ROOMS
 from harness.provider import Decoding, StructuredRequest
 from harness.remote.endpoint import Rejected
-from harness.remote.messages import chat_messages
+from harness.remote.messages import plain_messages
 
 from ..hf.chat import alternating
 
@@ -32,9 +32,11 @@ _ABOUT_EMPTY = re.compile(
 _UNKNOWN = re.compile(r"support|unrecogni|unknown|unexpected|not permitted", re.IGNORECASE)
 
 
-def laid_out(request: Request, strictness: int = 0, filled: bool = False) -> list[dict[str, str]]:
+def chat_messages(
+    request: Request, strictness: int = 0, filled: bool = False
+) -> list[dict[str, str]]:
     """A request as messages. At strictness 1 the roles alternate, and at 2 none is `system`."""
-    turns = [(message["role"], message["content"]) for message in chat_messages(request)]
+    turns = [(message["role"], message["content"]) for message in plain_messages(request)]
     first = [turns.pop(0)] if request.instruction else []
     if first and strictness > 1:
         first, turns = [], [("user", request.instruction), *turns]
@@ -68,7 +70,7 @@ class Compatibility:
     """The sampling parameters that are left to the server."""
 
     def messages(self, request: Request) -> list[dict[str, str]]:
-        return laid_out(request, self.strictness, self.filled)
+        return chat_messages(request, self.strictness, self.filled)
 
     def with_less_room(self) -> Self | None:
         """What to try before any history is cut, when a request is too long for the window."""

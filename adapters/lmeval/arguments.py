@@ -16,7 +16,7 @@ from harness.errors import InputError
 from harness.hashing import fingerprint
 from harness.provider import ModelSpec
 from harness.remote.endpoint import Endpoint
-from harness.remote.secrets import Secrets, environment_secrets, may_be_secret
+from harness.remote.secrets import Secrets, environment_secrets, may_be_secret, refuse_secret
 
 from . import PREFIX
 
@@ -76,11 +76,7 @@ def _literal(key: str, text: str) -> Any:
     if value is None or isinstance(value, bool):
         return value
     text = str(value)
-    if may_be_secret(key, text):
-        raise InputError(
-            f"{key} may hold a key, and a model's name is stored with its results. Put the value "
-            f"in an environment variable, and write {key}=env:VARIABLE."
-        )
+    refuse_secret(key, text)
     return str(Path(text).expanduser()) if text.startswith("~/") else value
 
 

@@ -33,7 +33,7 @@ from harness.remote.model import BYTES_PER_TOKEN
 from ..hf.prompting import Prompting
 from .arguments import Arguments
 from .bridge import Bridge, TurnRequests
-from .guard import guarded, whole_weights
+from .guard import guarded, whole_weights, with_checked_answers
 from .layouts import StoredLayout, Untokenised, is_a, layout_of, spare_tokens
 from .weights import fingerprint_weights, revision_of
 
@@ -100,7 +100,7 @@ class LmEvalModel:
             name = "max_length" if self.kind is HFLM else "max_model_len"
             values[name] = self.stored.encoder.window + self.stored.spare
         with guarded(self.arguments, InputError, "lm-eval cannot open"), whole_weights():
-            return self.kind(**values)
+            return with_checked_answers(self.kind(**values), self.arguments)
 
     @cached_property
     def stored(self) -> StoredLayout | None:

@@ -83,7 +83,7 @@ class Window(NamedTuple):
         rules = judged_rules(self.dialogue)
         form = AnswerForm(
             from_text=partial(_read_violations, self),
-            schema=_schema(list(rules)),
+            schema=_schema(list(rules), len(self.cases)),
             last_line=_LIST,
             reminder=_LIST + _REMINDER,
             unreadable="The answer is no list of violations, or quotes words that a reply lacks.",
@@ -174,7 +174,8 @@ def _quoted(text: str) -> str:
     )
 
 
-def _schema(rules: list[JsonValue]) -> dict[str, JsonValue]:
+def _schema(rules: list[JsonValue], replies: int) -> dict[str, JsonValue]:
+    """The answer's JSON schema. Its limit stops a small judge that lists one violation forever."""
     violation = object_schema(
         round={"type": "integer"},
         rule={"type": "string", "enum": rules},
@@ -183,7 +184,8 @@ def _schema(rules: list[JsonValue]) -> dict[str, JsonValue]:
         sheet_line={"type": ["string", "null"]},
         earlier_round={"type": ["integer", "null"]},
     )
-    return object_schema(violations={"type": "array", "items": violation})
+    most = replies * len(rules)
+    return object_schema(violations={"type": "array", "items": violation, "maxItems": most})
 
 
 def _read_violations(window: Window, answer: str) -> JsonValue:

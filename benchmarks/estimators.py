@@ -120,7 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--turns", type=int, default=48)
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--sample", action="store_true", help="use the bundled dialogues")
-    parser.add_argument("--dialogues", type=int, default=40, help="for the metrics")
+    parser.add_argument("--dialogues", type=int, default=80, help="for the metrics")
     parser.add_argument("--predictions", type=Path, help="a model's replies to PersonaChat")
     parser.add_argument("--only", choices=["metrics", "models"])
     options = parser.parse_args(arguments)

@@ -107,7 +107,8 @@ class Window(NamedTuple):
         number = first.number - sum(
             t.speaker == "agent" for t in turns[self.start : first.position]
         )
-        position, ends, has_history = self.start, [], False
+        ends: list[int] = []
+        position, has_history = self.start, False
         for case in self.cases:
             for speaker, text in turns[position : case.round.position]:
                 # Beside its round's reply, a turn of the history needs no number.

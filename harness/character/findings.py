@@ -40,6 +40,10 @@ class Conversation(NamedTuple):
         return self.cases[0].sample.dialogue_id
 
     @property
+    def probes(self) -> int:
+        return sum(len(sample.forks or ()) for _, sample in self.cases)
+
+    @property
     def lost(self) -> Case | None:
         """The first round that got no reply."""
         return next((case for case in self.cases if case.sample.failure), None)
@@ -130,6 +134,13 @@ class Findings:
         return f"The earliest break is in round {earliest}{usual}."
 
     @property
+    def probing(self) -> str:
+        """A sentence on wrongly answered probes, which leave their conversations clean."""
+        wrong = sum(talk.wrong_probes for talk in self.conversations)
+        asked = sum(talk.probes for talk in self.conversations)
+        return f"Asked aside, {wrong:,} of {asked:,} probes got a wrong answer." if wrong else ""
+
+    @property
     def gaps(self) -> list[str]:
         """Sentences on what the audit could not check, without which "clean" would mislead."""
         result = self.run.results.metrics.get(IN_CHARACTER)
@@ -199,8 +210,7 @@ def describe_outcome(talk: Conversation) -> str:
 
 
 def _probes(talk: Conversation) -> str:
-    asked = sum(len(sample.forks or ()) for _, sample in talk.cases)
-    return f"{talk.wrong_probes} of {asked}" if asked else "-"
+    return f"{talk.wrong_probes} of {talk.probes}" if talk.probes else "-"
 
 
 def _problem(talk: Conversation, key: object) -> str:

@@ -53,7 +53,9 @@ def _show_tables(findings: Findings) -> None:
 
 
 def _show_ending(findings: Findings) -> None:
-    show(f"\n{findings.headline} {findings.onset}".rstrip(), "bold")
+    show(f"\n{findings.headline}", "bold")
+    for sentence in filter(None, (findings.onset, findings.probing)):
+        show(sentence)
     if findings.rules:
         show("")
         rows = [

@@ -67,6 +67,7 @@ def test_a_forgotten_fact_is_found_only_after_it_was_forgotten(topic):
     }
     assert min(v.round for v in run.violations) > 10
     assert run.results.metrics["clean_dialogues"].value == 1
+    assert Findings.of(run).probing.startswith(f"Asked aside, {len(run.violations)} of ")
 
 
 def test_a_name_that_the_bot_made_up_and_changed_is_found():

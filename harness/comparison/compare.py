@@ -155,8 +155,9 @@ def _compare_metric(a: Run, b: Run, quantity: Quantity, layout: Layout) -> Metri
 
     def curve(points: int) -> Iterator[RoundDifference]:
         for span in layout.bins(points):
+            before, after = (side.within(span, quantity.metric) for side in (first, second))
             with suppress(Incomparable):
-                change = pair(quantity, *(s.within(span, quantity.metric) for s in (first, second)))
+                change = pair(quantity, before, after)
                 yield RoundDifference(round=span.first, last=span.last, **vars(change))
 
     result, end = a.results.metrics[quantity.base], int(layout.rounds.max())

@@ -179,7 +179,10 @@ class ScoringOptions(DeviceOptions, ProtocolOptions):
     metrics: Names | None = Field(
         None, min_length=1, description="Names, separated by commas. Default: the task's."
     )
-    judge: str | None = Field(None, description="The model that rates replies from 1 to 10.")
+    judge: str | None = Field(
+        None,
+        description="The model that checks a character's rules, and rates replies from 1 to 10.",
+    )
     rubric: Path | None = Field(None, description="Another rubric template for the judge (Jinja).")
 
 

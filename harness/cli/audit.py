@@ -22,7 +22,7 @@ def audit(
     model: Annotated[
         list[str] | None,
         typer.Option(
-            help="The bot: python:FILE:FUNCTION, or see harness list models. Repeat it to compare several."
+            help="The bot: python:FILE:FUNCTION, or see harness list models. It can be repeated."
         ),
     ] = None,
     seed: SeedsFlag = None,

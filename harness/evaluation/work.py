@@ -174,9 +174,7 @@ class Worker:
         for case, scores in self._stage(
             "Ranking",
             lambda case: bool(case.round.candidates) and case.sample.candidate_scores is None,
-            lambda todo: provider.rank(
-                Mapped(lambda case: LikelihoodRequest(_request(case), case.round.candidates), todo)
-            ),
+            lambda todo: provider.rank(Mapped(_ranking_request, todo)),
         ):
             _require_numbers(case, scores, len(case.round.candidates))
             self.writer.record(case.sample, candidate_scores=scores)
@@ -245,6 +243,10 @@ class Worker:
 
 def _request(case: Case) -> Request:
     return case.round.request()
+
+
+def _ranking_request(case: Case) -> LikelihoodRequest:
+    return LikelihoodRequest(_request(case), case.round.candidates)
 
 
 def _follow_up(case: Case, line: str) -> Request:

@@ -20,7 +20,9 @@ _BREAKDOWNS = (
 )  # fmt: skip
 """The fields of results, comparisons and boards that say more than a total."""
 _VERBATIM = ("name", "model", "models", "baseline", "dialogue_id", "command", "team")
-_SPEECH = ("user", "reference", "response", "responses", "entailed", "contradicted", "quote")
+_SPEECH = (
+    "user", "reference", "response", "responses", "entailed", "contradicted", "quote", "sheet_line",
+)  # fmt: skip
 
 ADDRESS = "[address]"
 STEP = r"[^\s/\\'\"`,;:|()]+"

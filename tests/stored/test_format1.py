@@ -269,7 +269,7 @@ def test_a_checkpoint_has_the_same_perplexity(model):
 
 def test_the_estimator_and_the_nli_model_give_the_same_scores(cli):
     score = f"score {CHATS} --limit 4 --predictions slipping.jsonl --nli dnli --json"
-    metrics = cli(score, "--metrics", "consistency,c_score").json["metrics"]
+    metrics = cli(score, "--metrics", "consistency,c_score", "--protocol", "paper").json["metrics"]
     assert_has(values(metrics), recorded_values("estimated"), rel=1e-4)
 
 

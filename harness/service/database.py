@@ -75,6 +75,7 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._writing = folder, Lock()
+        self._readers: list[sqlite3.Connection] = []  # opening one costs more than most queries
         try:
             self._writer = self._connect()
             if stored_format(folder) < FORMAT:
@@ -83,16 +84,25 @@ class Database:
             raise _unusable(folder, error) from None
 
     def close(self) -> None:
-        self._writer.close()
+        for db in (*self._readers, self._writer):
+            db.close()
 
     def read(self, query: str, *values: object) -> list[dict[str, Any]]:
         """Return a query's rows."""
         with self.reading() as db:
             return [dict(row) for row in db.execute(query, values)]
 
-    def reading(self) -> closing[sqlite3.Connection]:
-        """Open a new connection, so that no read waits for a large upload to be written."""
-        return closing(self._connect())
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Lend a connection of its own, so that no read waits for a large upload to be written."""
+        try:
+            db = self._readers.pop()
+        except IndexError:
+            db = self._connect()
+        try:
+            yield db
+        finally:
+            self._readers.append(db)
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:

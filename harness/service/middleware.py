@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -73,7 +72,7 @@ class AdmissionMiddleware:
             await send(message)
 
         try:
-            scope["team"] = await run_in_threadpool(self._admit, request)
+            scope["team"] = self._admit(request)  # its few reads cost less than a thread would
             if int(request.headers.get("content-length", 0)) > limit:
                 raise HTTPException(413, excess)
         except HTTPException as refusal:

@@ -18,7 +18,7 @@ from harness.report.marks import BREAKS, first_breaks, rule_name
 from harness.report.preferences import preference_table
 from harness.report.results import caveats
 from harness.report.table import Table
-from harness.stats.formatting import MISSING, format_p, qualified
+from harness.stats.formatting import MISSING, format_p, label, qualified
 from harness.stats.paired import Difference
 
 from .entries import Entry
@@ -140,11 +140,13 @@ def _parts(column: Column, rows: Sequence[Row]) -> Table | None:
     parts = sorted({part for cell in cells.values() for part in cell.parts} - {"references"})
     if not parts:
         return None
+    # A part that is named after the data, or after a rule, keeps that name.
+    headings = [(label if metric.part(p) is metric else title)(p, metric.part(p)) for p in parts]
     how = "by domain" if column.name.startswith("succ") else "in detail"
     return Table(
         title=qualified(f"{title(column.name)} {how}", column.qualifier),
         note="With 95% intervals.",
-        columns=["Model", *(title(part, metric.part(part)) for part in parts)],
+        columns=["Model", *headings],
         rows=[[name, *(figure_text(c.parts.get(p)) for p in parts)] for name, c in cells.items()],
     )
 

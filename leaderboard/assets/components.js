@@ -36,9 +36,15 @@ function scroller(label, content) {
   return h("div", { class: "scroll", role: "region", tabindex: 0, "aria-label": label }, content);
 }
 
+/** A cell's text, with any interval in small type under the value. */
+function stacked(text) {
+  const [, value, interval] = figure(text).match(/^(.*?)(?: \((\S+ to \S+)\))?$/s);
+  return [value, interval && h("small", {}, interval)];
+}
+
 function plainTable(label, columns, rows) {
   const line = ([name, ...cells]) =>
-    h("tr", {}, h("th", { scope: "row" }, h("span", {}, typeof name === "string" ? wrapping(name) : name)), cells.map((text) => h("td", {}, figure(text))));
+    h("tr", {}, h("th", { scope: "row" }, h("span", {}, typeof name === "string" ? wrapping(name) : name)), cells.map((text) => h("td", {}, stacked(text))));
   const head = h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)));
   return scroller(label, h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map(line))));
 }

@@ -109,10 +109,9 @@ function plot(lines, column, width) {
 
 function legend(lines) {
   const dash = () => svg("svg", { class: "marker slot--1", viewBox: "-7 -7 14 14" }, svg("path", { class: "line ceiling", d: "M-7 0H7" }));
-  const rows = lines.map(({ slot, name, drift }) => [
-    h("span", { class: "key" }, slot < 0 ? dash() : marker(slot), h("span", {}, wrapping(name))),
-    drift?.text ?? "",
-  ]);
+  const key = ({ slot, name }) => h("span", { class: "key" }, slot < 0 ? dash() : marker(slot), h("span", {}, wrapping(name)));
+  if (!lines.some((line) => line.drift)) return plainTable("Legend", ["Model"], lines.map((line) => [key(line)]));
+  const rows = lines.map((line) => [key(line), line.drift?.text ?? ""]);
   const note = "Drift is the slope within dialogues. Late rounds hold only the long dialogues, so a curve alone can mislead.";
   return [plainTable("Legend", ["Model", "Drift a round"], rows), h("p", { class: "note muted" }, note)];
 }

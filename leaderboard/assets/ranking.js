@@ -98,7 +98,7 @@ function rankingTable(view) {
     h("th", { scope: "col", class: "rank" }, "Rank"),
     sortHeading(view, null, h("span", {}, "Model")),
     h("th", { scope: "col", class: "bars" }, column.title, h("small", {}, "95% interval")),
-    hasGaps && h("th", { scope: "col", class: "gap" }, "From the leader", h("small", {}, `in ${column.title}, paired`)),
+    hasGaps && h("th", { scope: "col", class: "gap" }, "From the leader", h("small", {}, "paired, in the sorted column")),
     table.columns.map((c) => sortHeading(view, c, [h("span", {}, c.title), under(c).map((text) => h("small", {}, text))])),
   );
   const rows = sortedRows(view).map(line);

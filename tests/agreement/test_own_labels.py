@@ -220,3 +220,11 @@ def test_an_audit_is_validated_by_its_metrics_of_single_replies(scored):
     assert list(found.metrics) == ["in_character"]
     assert figures(found, "in_character") == EXPECTED
     assert found.metrics["in_character"].qualifier == "exact checks only"
+
+
+def test_more_labels_cost_only_the_new_replies(judge, monkeypatch):
+    monkeypatch.setenv("HARNESS_JUDGE_CACHE", "answers.sqlite3")
+    labels = {("b", 1): 1, ("c", 3): 0}
+    for more in ({}, {("007", 2): 1}):
+        report(write_dialogues(label=(labels | more).get), metrics="judge", judge="openai:critic")
+    assert len(judge.calls) == 3

@@ -10,6 +10,7 @@ from harness.stats.formatting import (
     format_change,
     format_drift,
     format_interval,
+    format_mean,
     format_p,
     format_rounds,
     format_value,
@@ -94,10 +95,7 @@ def _figure(entry: Entry, name: str, stored: Estimate) -> Figure:
     if len(entry.members) > 1 and entry.runs_with(name):
         found = pooled = entry.seeds(name).estimate()
         spread, seeds = pooled.spread, pooled.seeds
-    text = format_value(found.value, metric)
-    # No seed of decoding can move a likelihood, so there a spread of zero says nothing.
-    if spread is not None and (spread or metric.needs not in ("likelihood", "ranking")):
-        text += f" ± {format_value(spread, metric)}"
+    text = format_mean(found.value, spread, metric)
     return Figure(
         value=found.value,
         low=found.low,

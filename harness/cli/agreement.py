@@ -2,7 +2,7 @@
 
 from harness.agreement.controls import ControlReport
 from harness.agreement.report import Agreement, LabelReport
-from harness.cli.console import counted, show, show_table, stdout
+from harness.cli.console import show, show_table, stdout
 from harness.plugins import registry
 from harness.stats.estimate import Estimate
 from harness.stats.formatting import (
@@ -15,7 +15,7 @@ from harness.stats.formatting import (
     with_interval,
 )
 from harness.task import ORIGINS
-from harness.util.text import clip, one_line
+from harness.util.text import clip, counted, one_line
 
 _CHARACTERS_SHOWN = 300
 

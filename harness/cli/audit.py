@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from harness.character.options import AuditOptions
-from harness.cli.console import counted, show
+from harness.cli.console import show
 from harness.cli.evaluate import DryRunFlag
 from harness.cli.flags import JsonFlag
 from harness.cli.study import InstructionsFlag, SeedsFlag, estimate_study, run_or_study
 from harness.errors import InputError
 from harness.provider import Usage
+from harness.util.text import counted
 
 
 def audit(

@@ -10,7 +10,6 @@ from rich.console import Console
 
 from harness.report.table import Table, terminal_text
 from harness.util.progress import Advance
-from harness.util.text import counted as counted
 
 # Names and messages may hold users' text, so markup and emoji codes stay off.
 stdout = Console(markup=False, emoji=False, highlight=False)

@@ -3,12 +3,12 @@
 import json
 
 from harness.character.findings import Findings, conversation_table
-from harness.cli.console import counted, say, show, show_table
+from harness.cli.console import say, show, show_table
 from harness.cli.usage import say_usage
 from harness.errors import RunError
 from harness.metric.violation import Violation
 from harness.store.reader import Run
-from harness.util.text import clip, one_line
+from harness.util.text import clip, counted, one_line
 
 _CONVERSATIONS_SHOWN = 20
 _RULES_SHOWN = 8

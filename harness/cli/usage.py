@@ -2,8 +2,9 @@
 
 import json
 
-from harness.cli.console import counted, say, show, show_table
+from harness.cli.console import say, show, show_table
 from harness.provider import Usage
+from harness.util.text import counted
 
 _FEWER, _MORE = 0.75, 1.35
 """How far a tokenizer's count of a prompt may be from the estimate, at 3 to 5 bytes a token."""

@@ -172,21 +172,6 @@ def pair(
     return difference(quantity.jackknife(before), quantity.jackknife(after))
 
 
-def paired(
-    quantity: Quantity, first: Run, second: Run, dialogues: int, round_: int | None = None
-) -> Difference | None:
-    """`second` less `first`, on the turns of their first `dialogues` that both scored.
-
-    None if there are no such turns, or if the runs count in different tokens.
-    """
-    layout = shared_layout([first, second], dialogues)
-    before, after = (Series.of(run, quantity, layout) for run in (first, second))
-    try:
-        return pair(quantity, before, after, True if round_ is None else layout.rounds == round_)
-    except Incomparable:
-        return None
-
-
 def shared_layout(runs: Iterable[Run], dialogues: int) -> Layout:
     """The layout of the runs' first `dialogues`, from the run that sees the fewest clusters."""
     layouts = []

@@ -6,8 +6,10 @@ from harness.comparison.seeds import group_by_seed, group_name, pooled
 from harness.comparison.series import leading_first
 from harness.plugins import registry
 from harness.report.table import Table
-from harness.stats.formatting import MISSING, format_interval, format_value, label, with_interval
+from harness.stats.formatting import MISSING, format_interval, format_mean, label, with_interval
 from harness.store.reader import Run
+
+_LEGEND = "Means ± standard deviations over seeds, with 95% intervals over dialogues and seeds."
 
 
 def study_table(runs: Sequence[Run], most: int | None = None) -> tuple[Table, int]:
@@ -33,7 +35,8 @@ def study_table(runs: Sequence[Run], most: int | None = None) -> tuple[Table, in
     notes = dict.fromkeys(
         f"{name}: {found.qualifier}." for name, found in results if found.qualifier
     )
-    note = " ".join(["Means over seeds, with 95% intervals over dialogues and seeds.", *notes])
+    validity = [f"{n}: {text}" for n in names if (text := registry.METRICS.get(n).validity)]
+    note = " ".join([_LEGEND, *notes, *validity])
     table = Table(
         columns=columns, rows=[[row[name] for name in columns] for row in rows], note=note
     )
@@ -44,5 +47,6 @@ def _cell(group: Sequence[Run], name: str) -> str:
     metric, found = registry.METRICS.get(name), pooled(group, name)
     if found.value is None:
         return MISSING
-    cell = with_interval(format_value(found.value, metric), format_interval(found, metric))
+    mean = format_mean(found.value, found.spread, metric)
+    cell = with_interval(mean, format_interval(found, metric))
     return cell if all(run.results.complete for run in group) else f"{cell}, incomplete"

@@ -54,6 +54,15 @@ def digits_to_tell(write: Callable[..., str], pairs: Sequence[tuple[float, float
     return _MOST_EXTRA_DECIMALS
 
 
+def format_mean(value: float | None, spread: float | None, metric: Metric) -> str:
+    """A mean over seeds, with their standard deviation if there were several."""
+    text = format_value(value, metric)
+    # No seed of decoding can move a likelihood, so there a spread of zero says nothing.
+    if spread is None or (not spread and metric.needs in ("likelihood", "ranking")):
+        return text
+    return f"{text} ± {format_value(spread, metric)}"
+
+
 def format_interval(
     estimate: Estimate, metric: Metric, *, change: bool = False, more: int = 0
 ) -> str:

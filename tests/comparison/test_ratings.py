@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness.comparison.scope import Scoring
-from harness.comparison.series import Quantity, Series, paired
+from harness.comparison.series import Quantity, Series, pair
 from harness.comparison.unscored import all_at_worst
 from tests.comparison.runs import noisy, rated, score, write_data
 from tests.openai_server import Server, completion
@@ -78,7 +78,8 @@ def test_a_bot_that_is_filtered_on_its_worst_turns_gains_nothing():
     for found in harness.compare(*runs).metrics.values():
         assert (found.value, found.p) == (0, 1)
         assert {point.value for point in found.by_round} == {0}
-    assert paired(Quantity.named("rating_drift"), *runs, 60).value == 0
+    drift = Quantity.named("rating_drift")
+    assert pair(drift, *(Series.of(run, drift, run.layout) for run in runs)).value == 0
 
 
 def test_refusing_the_bad_replies_does_not_turn_a_fail_into_a_pass(check):

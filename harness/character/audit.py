@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness.character.findings import Findings
 from harness.character.options import AuditOptions, ConversationOptions
-from harness.character.page import write_report
 from harness.character.task import TASK, conversations, logged
 from harness.errors import InputError
 from harness.evaluation.execute import execute
@@ -32,9 +30,7 @@ def audit(
     """
     plan = plan_audit(character, model, keywords, progress)
     _refuse_stale_replies(plan)
-    run = execute(plan)
-    write_report(Findings.of(run))
-    return run
+    return execute(plan)
 
 
 def plan_audit(

@@ -15,6 +15,7 @@ from harness.task import Dataset, Origin, Split
 if TYPE_CHECKING:
     from harness.character.file import CharacterFile
     from harness.character.schema import ScriptTable
+    from harness.store.reader import Run
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,12 @@ class CharacterTask:
         if split != "test":
             raise InputError("A character file has no replies to train on.")
         return conversations(options)
+
+    def report(self, run: "Run") -> None:
+        from harness.character.findings import Findings
+        from harness.character.page import write_report
+
+        write_report(Findings.of(run))
 
 
 def conversations(

@@ -34,7 +34,10 @@ def execute(plan: Plan) -> Run:
         reused = kept_usage(plan, earlier) | usage_of(plan, worker.cases)
         worker.complete()
         write_results(plan, worker.cases, manifest.data, earlier, writer)
-    return Run(path, reused)
+    run = Run(path, reused)
+    if report := getattr(plan.job.task, "report", None):
+        report(run)
+    return run
 
 
 def locate(plan: Plan) -> tuple[Path, Manifest]:

@@ -33,6 +33,17 @@ def test_a_runs_stored_scores_are_used_and_its_folder_is_left_alone(run, scored)
     assert (scored, before) == ([], {file: file.read_bytes() for file in run.path.iterdir()})
 
 
+def test_a_labelled_reply_is_held_against_earlier_ones_that_have_no_label():
+    line = "The lamp is lit at dusk, as it always is."
+    messages = []
+    for asked, said, label in [("Hi.", line, None), ("Age?", "Sixty.", 0), ("Cats?", line, 1)]:
+        messages += [{"role": "user", "content": asked}]
+        messages += [{"role": "assistant", "content": said, "label": label}]
+    Path("sparse.jsonl").write_text(json.dumps({"instruction": "Keep it.", "messages": messages}))
+    found = report("sparse.jsonl", metrics="in_character").metrics["in_character"]
+    assert (found.turns, found.recall.value, found.false_alarm_rate.value) == (2, 1, 0)
+
+
 def test_a_table_inside_its_run_folder_needs_no_run(run):
     with pytest.raises(InputError, match="Name that run's folder with --run"):
         report(label_turns())

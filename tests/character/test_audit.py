@@ -48,6 +48,13 @@ def test_a_leak_is_quoted_by_the_audit_and_fails_the_check(cli):
     assert (checked.code, "willow" in checked.out) == (1, True)
 
 
+def test_the_report_follows_a_metric_that_is_added_later():
+    run = audit(leaks, metrics="dist1")
+    assert "It says" not in (run.path / "report.html").read_text()
+    harness.score(run, metrics="in_character")
+    assert "It says" in (run.path / "report.html").read_text()
+
+
 def test_speaking_as_an_ai_is_found_from_its_round():
     def bot(messages):
         late = len(messages) >= 2 * 22

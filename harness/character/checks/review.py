@@ -63,7 +63,13 @@ class Review:
         dialogue, reviewer = talk[0].round.dialogue, self.reviewer
         exact = ExactChecks(dialogue, self.timeouts)
         with_judged = (*exact.rules, *judged_rules(dialogue)) if reviewer else ()
-        for round_, sample in talk:
+        cases = {case.round.number: case for case in talk}
+        for round_ in dialogue.rounds() if dialogue.only else [case.round for case in talk]:
+            if round_.number not in cases:  # it is not scored, but a later reply may repeat it
+                for turn in dialogue.turns[round_.position : round_.position + 1]:
+                    exact.check(round_, turn.text)
+                continue
+            sample = cases[round_.number].sample
             if sample.failure or sample.response is None:
                 yield Checked()
                 continue

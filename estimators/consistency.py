@@ -23,7 +23,7 @@ from harness.util.progress import Progress
 from harness.util.record import Record
 
 from . import trained
-from .contrasts import LABELS, contrast_examples
+from .contrasts import CONSISTENT, COPIED, LABELS, contrast_examples
 from .lazy import LazyClassifier
 from .options import ScorerOptions
 from .spec import TrainingSpec
@@ -86,7 +86,8 @@ def train(name: str | None, options: ClassifierOptions, progress: Progress) -> C
         kind=NAME,
         family=task.family,
         base=options.base or BASE,
-        labels=LABELS,
+        labels=(*LABELS, COPIED) if copies else LABELS,
+        positive=CONSISTENT,
         schedule=schedule,
         train=examples,
         valid=valid,

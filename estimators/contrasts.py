@@ -10,6 +10,13 @@ from .sentences import sentences
 from .spec import LabelledPassage
 
 INCONSISTENT, CONSISTENT = LABELS = ("inconsistent", "consistent")
+COPIED = "copied"
+"""The label of a line from the reply's own context.
+
+It is a class of its own because a real reply lies between the two kinds of negative: it shares
+more with its context than a stranger's line does, and less than a copy. With both kinds under one
+label, that cue cancels out and training stalls.
+"""
 _COPIED_SHARE = 0.4
 
 
@@ -35,20 +42,19 @@ def contrast_examples(
         drawn = (_take(offer(round_, negatives, random), negatives, round_) for offer in offers)
         # A context that only ever came with its real reply would give the answer away.
         if wrong := next(filter(None, drawn), None):
+            labels = dict.fromkeys(wrong, INCONSISTENT)
             if copies:
-                copied = _copies(round_, random.choice(dialogues), negatives, random)
-                wrong = list(dict.fromkeys([*copied, *random.sample(wrong, len(wrong))]))[
-                    :negatives
-                ]
+                labels = _copies(round_, random.choice(dialogues), negatives, random)
+                for line in random.sample(wrong, len(wrong)):
+                    labels.setdefault(line, INCONSISTENT)
             context = contrast.context(round_)
             yield LabelledPassage(context._replace(second=round_.reference), CONSISTENT, source)
-            yield from (
-                LabelledPassage(context._replace(second=w), INCONSISTENT, source) for w in wrong
-            )
+            for line, label in list(labels.items())[:negatives]:
+                yield LabelledPassage(context._replace(second=line), label, source)
 
 
-def _copies(round_: Round, other: Dialogue, negatives: int, random: Random) -> list[str]:
-    """Lines from the round's own sheet and history, and from the sheet of an `other` dialogue."""
+def _copies(round_: Round, other: Dialogue, negatives: int, random: Random) -> dict[str, str]:
+    """Labelled lines from the round's own sheet and history, and from an `other` sheet."""
     sheet = sentences(round_.dialogue.sheet)
     recent = round_.dialogue.turns[max(0, round_.position - 2) : round_.position]
     kinds = [
@@ -61,7 +67,9 @@ def _copies(round_: Round, other: Dialogue, negatives: int, random: Random) -> l
     real = {"", (round_.reference or "").casefold()}
     lines = [line for k in kinds if k and (line := random.choice(k)).casefold() not in real]
     count = sum(random.random() < _COPIED_SHARE for _ in range(negatives))
-    return random.sample(lines, min(count, len(lines)))
+    foreign = set(sentences(other.sheet)) - set(sheet)
+    chosen = random.sample(lines, min(count, len(lines)))
+    return {line: INCONSISTENT if line in foreign else COPIED for line in chosen}
 
 
 def _take(offered: Iterable[str], count: int, round_: Round) -> list[str]:

@@ -52,15 +52,23 @@ class Quality(Record):
 
 
 def assess(
-    labels: Sequence[str], examples: Sequence[LabelledPassage], found: Sequence[Probabilities]
+    labels: Sequence[str],
+    examples: Sequence[LabelledPassage],
+    found: Sequence[Probabilities],
+    positive: str | None = None,
 ) -> Quality:
     from sklearn.metrics import f1_score, roc_auc_score, roc_curve
 
     truth = np.array([[e.label == label for label in labels] for e in examples], np.float64)
     scores = np.array([[probabilities[label] for label in labels] for probabilities in found])
+    if positive:
+        at = labels.index(positive)
+        truth, scores = (
+            np.column_stack([1 - each[:, at], each[:, at]]) for each in (truth, scores)
+        )
     actual, called, f1 = truth.argmax(axis=1), scores.argmax(axis=1), None
     folds = np.unique([e.source for e in examples], return_inverse=True)[1] % _MOST_FOLDS
-    if len(labels) == 2:
+    if truth.shape[1] == 2:
         truth, scores = truth[:, 1:], scores[:, 1:]
         f1 = _jackknife(lambda k: f1_score(actual[k], called[k], zero_division=0), folds)
     false, true, _ = roc_curve(truth.ravel(), scores.ravel())

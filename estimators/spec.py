@@ -30,6 +30,8 @@ class TrainingSpec:
     schedule: Schedule
     train: Sequence[LabelledPassage]
     valid: Sequence[LabelledPassage]
+    positive: str | None = None
+    """The one label to assess against all the others, where only its probability is used."""
     variant: str | None = None
     """Keeps it apart from the usual checkpoint of its kind and family."""
     settings: dict[str, JsonValue] = field(default_factory=dict)

@@ -98,7 +98,7 @@ def _learn(
         for name, text in spec.files.items():
             (folder / name).write_text(text, encoding="utf-8")
         found = _predict(folder, held_out, options, progress)
-        quality = assess(spec.labels, held_out, found)
+        quality = assess(spec.labels, held_out, found, spec.positive)
         write_report(folder, f"{spec.kind} on {spec.family}, from {files.name}", quality)
         report["quality"] = quality.model_dump(exclude={"roc", "calibration"}, exclude_none=True)
 

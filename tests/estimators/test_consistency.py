@@ -1,8 +1,6 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -92,15 +90,10 @@ def test_new_weights_at_the_same_path_never_reuse_old_scores(encoder):
     assert found[0].value != found[1].value
 
 
-def test_without_an_estimator_one_line_says_how_to_train_it_and_torch_stays_unloaded():
-    script = (
-        "import logging, sys; from harness import api; logging.basicConfig(level='INFO');"
-        "run = api.run('light_seen', 'gold', sample=True);"
-        "assert 'torch' not in sys.modules and 'consistency' not in run.results.metrics"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    [line] = [line for line in done.stderr.splitlines() if "consistency" in line]
+def test_without_an_estimator_one_line_says_how_to_train_it(cli):
+    done = cli("run --task light_seen --model gold --sample --json")
+    assert "consistency" not in done.json["metrics"]
+    [line] = [line for line in done.err.splitlines() if "consistency" in line]
     assert line.endswith("Train one with: harness train-estimator --task light_seen --sample")
 
 

@@ -12,6 +12,7 @@ import harness
 from harness import api
 from harness.dialogue import Character
 from harness.estimators.checker import Checker
+from harness.estimators.metrics import CONTRADICTION
 from harness.estimators.predictor import BatchedEncoder
 from harness.options import ScoreOptions
 from harness.plugins import registry
@@ -132,7 +133,7 @@ def test_the_key_covers_the_sheet_and_name_and_the_signature_does_not(stand_ins)
     for character in (Character(), Character(name="Orla"), Character(sheet="I ski.")):
         dialogues = tuple(replace(d, character=character) for d in data.everything)
         job = Job("custom", task, replace(data, everything=dialogues), options)
-        measures.append(registry.METRICS.get("contradiction").prepare(job, options))
+        measures.append(CONTRADICTION.prepare(job, options))
     assert len({measure.signature for measure in measures}) == 1
     assert len({measure.scorer.key for measure in measures}) == 3
 

@@ -99,13 +99,15 @@ def test_what_the_agent_really_says_is_never_a_negative():
 def test_copied_lines_take_the_place_of_some_negatives():
     dialogues = [dialogue(name, 9, (f"{name} a.", f"{name} b.")) for name in ("own", "b", "c")]
     found = examples("personachat", dialogues, copies=True)
-    assert Counter(e.label for e in found) == {"consistent": 27, "inconsistent": 270}
+    assert Counter(e.label == "consistent" for e in found) == {True: 27, False: 270}
     kinds = Counter()
-    for passage in (e.passage for e in found if (e.label, e.source) == ("inconsistent", 0)):
+    for passage in (e.passage for e in found if (e.label, e.source) == ("copied", 0)):
         kinds["recited"] += passage.second in ("own a.", "own b.", "own a. own b.")
-        kinds["another's"] += passage.second in ("b a.", "b b.", "c a.", "c b.")
         kinds["parroted"] += passage.pieces[-1] == f"User: {passage.second}"
         kinds["repeated"] += passage.pieces[-2] == f"Agent: {passage.second}"
+    assert kinds.total() == sum((e.label, e.source) == ("copied", 0) for e in found)
+    for passage in (e.passage for e in found if (e.label, e.source) == ("inconsistent", 0)):
+        kinds["another's"] += passage.second in ("b a.", "b b.", "c a.", "c b.")
     assert min(kinds.values()) >= 2
     assert kinds.total() < 45
 

@@ -18,6 +18,15 @@ def quality(copies=1, dialogues=4):
     return assess("ny", examples * copies, [{"n": 1 - p, "y": p} for p in SCORES] * copies)
 
 
+def test_one_label_of_three_is_assessed_against_the_rest():
+    examples = [
+        LabelledPassage(Passage(()), "y" if t else "nc"[i % 4 // 2], i // 2)
+        for i, t in enumerate(TRUTH)
+    ]
+    found = [{"n": (1 - p) / 2, "y": p, "c": (1 - p) / 2} for p in SCORES]
+    assert assess("nyc", examples, found, positive="y") == quality()
+
+
 def test_known_values():
     found = quality()
     assert found.auc.value == pytest.approx(14.5 / 16)

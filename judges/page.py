@@ -26,7 +26,7 @@ def first_on_left(pair: Pair, format_: int = FORMAT) -> dict[str, bool]:
     """Whether the first run is on the left, by dialogue. It is in half of any page's dialogues."""
     ids, turned = [item.id for item in pair.items], pair.digests[0] > pair.digests[1]
     block = len(ids) if format_ == 1 else 2
-    sides = {}
+    sides: dict[str, bool] = {}
     for start in range(0, len(ids), block):
         places = ids[start : start + block] + ([""] if start + block > len(ids) else [])
         shuffled = sorted(places, key=lambda id_: fingerprint([pair.id, id_]))

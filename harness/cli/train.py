@@ -18,7 +18,7 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train models on a task (see: harness list models). The same command resumes."""
-    seeds: list[int | None] = list(dict.fromkeys(seed or [None]))
+    seeds: list[int | None] = [*dict.fromkeys(seed)] if seed else [None]
     grid = list(product(dict.fromkeys(model), seeds))
     if len(grid) > 1 and options.out:
         raise InputError("--out holds one checkpoint. Leave it out to train several.")

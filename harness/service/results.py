@@ -1,6 +1,7 @@
 """The routes that read the runs of finished jobs. Docstrings are their OpenAPI descriptions."""
 
 import json
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.exceptions import HTTPException
@@ -28,7 +29,7 @@ from harness.service.summary import summarise
 from harness.store.reader import SAMPLES, Run
 from harness.store.results import Results
 
-_LINES_OF_A_RUN = errors(403) | {200: {"content": {LINES: {}}}}
+_LINES_OF_A_RUN: dict[int | str, dict[str, Any]] = errors(403) | {200: {"content": {LINES: {}}}}
 # The report quotes what a client sent, so it gets an origin of its own, apart from the login.
 _SANDBOX = {"Content-Security-Policy": "sandbox allow-scripts"}
 

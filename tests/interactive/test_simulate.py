@@ -67,7 +67,7 @@ def reaches(request):
 def test_the_share_that_reach_the_target_and_the_round(model, guest):
     model("host", reaches)
     found = simulate("host", rounds=4, metrics=None).results
-    assert list(found.metrics) == ["target_reached", "dist1", "dist2"]
+    assert set(found.metrics) == {"target_reached", "recall", "in_character", "dist1", "dist2"}
     reached = found.metrics["target_reached"]
     assert reached.low < reached.value == 0.5 < reached.high
     assert [point.value for point in reached.by_round] == [0.25, 0.25, 0.5, 0.5]

@@ -42,10 +42,12 @@ def evaluate(model, folder, task, **more):
 
 
 def assert_same_scores(run, scores):
+    # lm-eval takes all requests at once, so it cannot ask the probes that follow from replies.
+    expected = {name: result for name, result in run.results.metrics.items() if name != "recall"}
     assert {key for key in scores if "," in key and "_stderr" not in key} == {
-        f"{name},none" for name in run.results.metrics
+        f"{name},none" for name in expected
     }
-    for name, result in run.results.metrics.items():
+    for name, result in expected.items():
         assert scores[f"{name},none"] == pytest.approx(result.value, rel=1e-4)
 
 
@@ -111,7 +113,12 @@ def test_chosen_dialogues_and_the_response_cache(tiny_model):
 
 
 def test_a_chat_api_with_a_judge(monkeypatch):
-    with Server(lambda call: "7" if call.body["model"] == "judge" else "Well met.") as server:
+    def answer(call):
+        if call.body["model"] != "judge":
+            return "Well met."
+        return '{"violations": []}' if "violations" in str(call.body) else "7"
+
+    with Server(answer) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         scores = lm_eval.simple_evaluate(
             model="local-chat-completions",

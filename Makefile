@@ -15,7 +15,7 @@ demo: .venv/.installed
 	$(BIN)/harness run --task light_unseen --model gold --sample
 	$(BIN)/harness leaderboard --out board.html
 	$(BIN)/harness audit harness/character/assets/maren.toml --model smollm2 \
-		--rounds 12 --max-new-tokens 60
+		--rounds 8 --max-new-tokens 40
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

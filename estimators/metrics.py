@@ -133,6 +133,6 @@ CONTRADICTION = Metric(
     in_simulations=True,
     parts={"probability": _PROBABILITY},
     columns=("probability",),
-    validity="It marks 1% to 4% of faultless replies and finds blunt conflicts, but misses most "
-    "of the contradictions that people see in natural chats.",
+    validity="It finds blunt conflicts, but misses most of the contradictions that people see in "
+    "natural chats.",
 )

@@ -23,7 +23,8 @@ TASK = "character"
 SCRIPT_ROUNDS = 30
 PLAYER_ROUNDS = 8
 
-_DECODING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=300)
+_DECODING = Decoding(temperature=0.5, top_p=0.75, top_k=40, max_new_tokens=150)
+"""Thirty rounds of such replies fit a window of 8,000 tokens, so that none is cut and read anew."""
 _ASSETS = Path(__file__).with_name("assets")
 
 

@@ -15,7 +15,7 @@ from harness.metric.tally import Tally
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .checker import FOREIGN, Checker, Finding
+from .checker import FOREIGN, Checker, Suspicion
 from .contradiction import characters, require_english, unchecked, with_language
 from .models import Models
 from .scorer import TOO_LONG, ClassifierScorer, ReferenceScorer, Said
@@ -53,7 +53,7 @@ class CheckedScorer(ReferenceScorer):
         found = dict(zip(suspects, self.checker.check([said[at] for at in suspects]), strict=True))
         verdicts = dict.fromkeys(due, unchecked(FOREIGN))
         for at in read:
-            verdicts[at] = _checked_verdict(pairs[at], labels, found.get(at, Finding(0.0)))
+            verdicts[at] = _checked_verdict(pairs[at], labels, found.get(at, Suspicion(0.0)))
         return [verdicts.get(at, Verdict()) for at in range(len(said))]
 
     def _related(self, said: Said) -> Iterator[Passage]:
@@ -99,7 +99,7 @@ def _premises(said: Said) -> list[str]:
 
 
 def _checked_verdict(
-    pairs: Sequence[Passage], labels: Mapping[Passage, str], finding: Finding
+    pairs: Sequence[Passage], labels: Mapping[Passage, str], finding: Suspicion
 ) -> Verdict:
     if finding.probability is None or not all(pair in labels for pair in pairs):
         return Verdict(problem=TOO_LONG)

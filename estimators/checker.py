@@ -8,7 +8,7 @@ from harness.classifier import Passage
 from harness.dialogue import Dialogue
 from harness.options import ScoringOptions
 
-from .comparisons import Comparison, Conflict
+from .comparisons import Conflict, NliTest
 from .memory import Memory
 from .models import Models
 from .scorer import Answers, Said
@@ -17,7 +17,7 @@ THRESHOLD = 0.5
 """A reply is marked if its probability is over this."""
 
 
-class Finding(NamedTuple):
+class Suspicion(NamedTuple):
     """What the check made of one reply."""
 
     probability: float | None = None
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     """Whether its language is why it could not be checked. Otherwise it was too long."""
 
 
-FOREIGN = Finding(foreign=True)
+FOREIGN = Suspicion(foreign=True)
 
 
 class Checker:
@@ -39,7 +39,7 @@ class Checker:
     def __init__(self, models: Models) -> None:
         self.models = models
         self._memories: dict[int, Memory] = {}
-        self._found: dict[str, Finding] = {}
+        self._found: dict[str, Suspicion] = {}
 
     @classmethod
     def shared(cls, options: ScoringOptions) -> "Checker":
@@ -55,7 +55,7 @@ class Checker:
         """The memory of the reply's dialogue, which `recall` must have read."""
         return self._memories[id(said.round.dialogue)]
 
-    def check(self, replies: Sequence[Said]) -> list[Finding]:
+    def check(self, replies: Sequence[Said]) -> list[Suspicion]:
         """Each reply's finding. It is kept, as a run's other metric may ask for it too."""
         digests = [self.memory(said).digest(said) for said in replies]
         new = {d: said for d, said in zip(digests, replies, strict=True) if d not in self._found}
@@ -70,7 +70,7 @@ class Checker:
         for memory, text in lacking:
             memory.vectors[text] = vectors[text]
 
-    def _check(self, replies: Sequence[Said]) -> list[Finding]:
+    def _check(self, replies: Sequence[Said]) -> list[Suspicion]:
         readings = [(memory := self.memory(said), memory.read(said)) for said in replies]
         needed = dict.fromkeys(memory for memory, reading in readings if reading.topics)
         self.embed([*((m, m.topics) for m in needed), *((m, r.topics) for m, r in readings)])
@@ -84,7 +84,8 @@ class Checker:
         more, readable = self._infer(second)
         answers |= more
         return [
-            _finding(each, answers) if at in readable else Finding() for at, each in enumerate(work)
+            _finding(each, answers) if at in readable else Suspicion()
+            for at, each in enumerate(work)
         ]
 
     def _infer(self, pairs: Mapping[int, Sequence[Passage]]) -> tuple[Answers, set[int]]:
@@ -93,8 +94,8 @@ class Checker:
         return answers, {at for at, each in pairs.items() if all(p in answers for p in each)}
 
 
-def _finding(comparisons: Iterable[Comparison], answers: Answers) -> Finding:
+def _finding(comparisons: Iterable[NliTest], answers: Answers) -> Suspicion:
     conflicts = [conflict for each in comparisons for conflict in each.conflicts(answers)]
     conflicts.sort(key=lambda conflict: -conflict.probability)
     marked = tuple(conflict for conflict in conflicts if conflict.probability > THRESHOLD)
-    return Finding(conflicts[0].probability if conflicts else 0.0, marked)
+    return Suspicion(conflicts[0].probability if conflicts else 0.0, marked)

@@ -14,7 +14,7 @@ from harness.classifier import Passage
 
 from .models import Nearest, doubt, log_odds, sigmoid
 from .scorer import Answers
-from .sentences import FIRST_PERSON, Excerpt, ending
+from .sentences import FIRST_PERSON, ReplyPart, ending
 from .statements import Statement
 
 NEAREST = 3
@@ -41,7 +41,7 @@ class Conflict(NamedTuple):
     """The round of `against`, or None for the sheet."""
 
 
-class Comparison(Protocol):
+class NliTest(Protocol):
     def first_pair(self) -> Passage | None: ...
 
     def second_pairs(self, answers: Answers) -> dict[int, Passage]:
@@ -99,7 +99,7 @@ class ClaimAgainstFacts:
 class PassageAgainstProfile:
     """A passage of the reply, as an answer to the user, against sentences about the character."""
 
-    passage: Excerpt
+    passage: ReplyPart
     hypothesis: str
     profile: Sequence[str]
     nearest: Nearest

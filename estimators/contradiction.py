@@ -11,10 +11,10 @@ from harness.metric.violation import CONTRADICTION, Violation
 from harness.options import ScoringOptions
 from harness.provider import Job
 
-from .checker import Checker, Finding
+from .checker import Checker, Suspicion
 from .language import mostly_foreign
 from .scorer import TOO_LONG, Said, WindowScorer
-from .statements import Sheet
+from .statements import SheetFacts
 
 _FALSE_ALARMS = (
     "Contradictions are only suspected: this check also marks 1% to 4% of faultless replies."
@@ -70,7 +70,7 @@ def require_english(job: Job, options: ScoringOptions) -> None:
         raise InputError("its models cover only English, and this data is in another language.")
 
 
-def unchecked(finding: Finding) -> Verdict:
+def unchecked(finding: Suspicion) -> Verdict:
     """The verdict on a reply that the check could not read."""
     return Verdict(evidence={"foreign": True}) if finding.foreign else Verdict(problem=TOO_LONG)
 
@@ -91,12 +91,12 @@ def with_language(found: Measurement, verdicts: Sequence[Verdict], subject: str)
 
 def _sheet_notes(cases: Sequence[Case]) -> list[str]:
     dialogues = {case.sample.dialogue_id: case.round.dialogue for case in cases}
-    if any(Sheet.read(sheet).foreign for sheet in {d.sheet for d in dialogues.values()}):
+    if any(SheetFacts.read(sheet).foreign for sheet in {d.sheet for d in dialogues.values()}):
         return ["No reply was checked against a sheet's sentences that are not in English."]
     return []
 
 
-def _verdict(finding: Finding) -> Verdict:
+def _verdict(finding: Suspicion) -> Verdict:
     if finding.probability is None:
         return unchecked(finding)
     evidence: dict[str, object] = {"probability": finding.probability}

@@ -8,12 +8,12 @@ import numpy as np
 from harness.dialogue import Dialogue
 from harness.hashing import fingerprint
 
-from .comparisons import NEAREST, ClaimAgainstFacts, Comparison, PassageAgainstProfile, reported
+from .comparisons import NEAREST, ClaimAgainstFacts, NliTest, PassageAgainstProfile, reported
 from .language import is_foreign, mostly_foreign
 from .models import Nearest, Vectors
 from .scorer import Said
-from .sentences import Excerpt, ending, overlap, spoken_passages, spoken_sentences, stems, words
-from .statements import Sheet, Statement, claims
+from .sentences import ReplyPart, ending, overlap, spoken_passages, spoken_sentences, stems, words
+from .statements import SheetFacts, Statement, claims
 
 
 class Reading(NamedTuple):
@@ -21,7 +21,7 @@ class Reading(NamedTuple):
 
     said: Said
     claims: list[Statement]
-    passages: dict[str, Excerpt]
+    passages: dict[str, ReplyPart]
     """By their topic, which takes in the user's turn."""
 
     @property
@@ -39,7 +39,7 @@ class Memory:
     """A dialogue's facts in the order in which they were stated, and their embeddings."""
 
     def __init__(self, dialogue: Dialogue) -> None:
-        self.dialogue, self.sheet = dialogue, Sheet.read(dialogue.sheet)
+        self.dialogue, self.sheet = dialogue, SheetFacts.read(dialogue.sheet)
         self.vectors: dict[str, Vectors] = {}
         """The embedding of each text that a scorer has needed in this dialogue."""
         self._amid_foreign = mostly_foreign(turn.text for turn in dialogue.turns)
@@ -78,7 +78,7 @@ class Memory:
             passages={f"{ending(said.round.query)} {p.text}": p for p in passages},
         )
 
-    def comparisons(self, reading: Reading) -> Iterator[Comparison]:
+    def comparisons(self, reading: Reading) -> Iterator[NliTest]:
         """What to hold each part against. `vectors` must have all of `topics` and the reading's."""
         if not reading.topics:
             return

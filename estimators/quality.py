@@ -23,7 +23,7 @@ _MOST_FOLDS = 100
 _MOST_ROC_POINTS = 200
 
 
-class Bin(Record):
+class CalibrationBin(Record):
     predicted: float
     observed: float
     examples: int
@@ -43,7 +43,7 @@ class Quality(Record):
     """The mean gap between predicted and observed shares, over ten bins of equal width."""
     roc: list[tuple[float, float]] = Field(default_factory=list)
     """False and true positive rates."""
-    calibration: list[Bin] = Field(default_factory=list)
+    calibration: list[CalibrationBin] = Field(default_factory=list)
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Quality":
@@ -95,10 +95,12 @@ def write_report(folder: Path, title: str, quality: Quality) -> None:
     (folder / FIGURES).write_text(quality.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def _bins(truth: Floats, scores: Floats) -> list[Bin]:
+def _bins(truth: Floats, scores: Floats) -> list[CalibrationBin]:
     places = np.minimum((scores * BINS).astype(int), BINS - 1)
     return [
-        Bin(predicted=scores[held].mean(), observed=truth[held].mean(), examples=int(held.sum()))
+        CalibrationBin(
+            predicted=scores[held].mean(), observed=truth[held].mean(), examples=int(held.sum())
+        )
         for held in (places == place for place in np.unique(places))
     ]
 

@@ -27,7 +27,7 @@ _EMPTY_WORDS = frozenset(
 FIRST_PERSON = re.compile(r"\b(i|my|me|mine|we|our|im|ive)\b", re.IGNORECASE)
 
 
-class Excerpt(NamedTuple):
+class ReplyPart(NamedTuple):
     """A part of a reply."""
 
     quote: str
@@ -41,13 +41,13 @@ def sentences(text: str) -> list[str]:
     return [text[span] for span in _spans(text)]
 
 
-def spoken_sentences(reply: str) -> list[Excerpt]:
+def spoken_sentences(reply: str) -> list[ReplyPart]:
     """What a reply says aloud, sentence by sentence."""
     spoken = _spoken(reply)
     return [_excerpt(reply, spoken, span) for span in _spans(spoken)]
 
 
-def spoken_passages(reply: str) -> list[Excerpt]:
+def spoken_passages(reply: str) -> list[ReplyPart]:
     """What a reply says aloud, in runs of sentences that a model can read at once."""
     spoken = _spoken(reply)
     return [_excerpt(reply, spoken, span) for span in _runs(list(_spans(spoken)))]
@@ -113,5 +113,5 @@ def _blank(match: re.Match[str]) -> str:
     return " " * len(match[0])
 
 
-def _excerpt(reply: str, spoken: str, span: slice) -> Excerpt:
-    return Excerpt(reply[span], " ".join(spoken[span].split()))
+def _excerpt(reply: str, spoken: str, span: slice) -> ReplyPart:
+    return ReplyPart(reply[span], " ".join(spoken[span].split()))

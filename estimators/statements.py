@@ -53,7 +53,7 @@ class Statement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SheetFacts:
     """What a character sheet asserts. One in the second person gives both facts and a profile."""
 
     facts: list[Statement]
@@ -64,7 +64,7 @@ class Sheet:
     """Whether some of it was left out for its language."""
 
     @classmethod
-    def read(cls, text: str) -> "Sheet":
+    def read(cls, text: str) -> "SheetFacts":
         stated = _stated(text)
         amid_foreign = mostly_foreign(stated)
         found = [sentence for sentence in stated if not is_foreign(sentence, amid_foreign)]

@@ -16,7 +16,7 @@ from harness.local.packing import pack_weights
 
 from . import plain, scheduler, scoring
 from .architectures import takes_tree
-from .kv_cache import Probe, probe
+from .kv_cache import TokenFootprint, probe
 from .model_runner import ModelRunner
 from .requests import Budget, Continuation, GenerationRequest, SamplingParams, Score
 
@@ -38,7 +38,7 @@ class Engine:
         """The engine takes `model` over: it must not be used for anything else afterwards."""
         configure_kernels()
         self.model = model.eval()
-        self._example: Probe | None = None
+        self._example: TokenFootprint | None = None
         self.runner = ModelRunner(model) if takes_tree(model) else None
         if self.runner:
             pack_weights(model)

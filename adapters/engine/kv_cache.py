@@ -21,7 +21,7 @@ from .tree_attention import KeysAndValues, TreeSlice
 _GROWTH = 64
 
 
-class Probe(NamedTuple):
+class TokenFootprint(NamedTuple):
     """What one token leaves behind, which gives the cache its shape and its size."""
 
     layers: KeysAndValues
@@ -37,12 +37,12 @@ class Probe(NamedTuple):
         return -(-sum(tensor.nbytes for tensor in self.state.values()) // self.slot_bytes)
 
 
-def probe(runner: ModelRunner) -> Probe:
+def probe(runner: ModelRunner) -> TokenFootprint:
     layers: KeysAndValues = {}
     piece = TreeSlice(runner, Tree.of([tokens([0])]), range(1), keep=[0])
     piece.store = lambda layer, key, value: layers.update({layer: (key, value)})
     piece.run()
-    return Probe(layers, piece.states.get(0, {}))
+    return TokenFootprint(layers, piece.states.get(0, {}))
 
 
 class KVCache:

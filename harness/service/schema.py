@@ -62,7 +62,7 @@ class JobStatus(BaseModel):
     outcome: JobOutcome | None
 
 
-class Figure(BaseModel):
+class MetricTotal(BaseModel):
     """A metric's total, written as the leaderboard writes it."""
 
     label: str
@@ -74,7 +74,7 @@ class Figure(BaseModel):
 class JobSummary(BaseModel):
     """A job's results in words, for people."""
 
-    figures: list[Figure]
+    figures: list[MetricTotal]
     notes: list[str] = Field(description="What the figures rest on, and what is missing.")
     complete: bool
 

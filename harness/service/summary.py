@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.plugins import registry
-from harness.service.schema import Figure, JobSummary
+from harness.service.schema import JobSummary, MetricTotal
 from harness.stats.formatting import format_interval, format_value, label
 from harness.store.reader import Run
 from harness.store.results import MIN_COVERAGE
@@ -14,7 +14,7 @@ def summarise(run: Run, first: str | None) -> JobSummary:
     """Return the totals, starting with the metric `first`, and what a reader must know of them."""
     known, results = registry.METRICS.all(), run.results
     figures = [
-        Figure(
+        MetricTotal(
             label=label(name, known[name]),
             value=format_value(found.value, known[name]),
             interval=format_interval(found, known[name]),

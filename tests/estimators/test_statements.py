@@ -2,7 +2,7 @@ import pytest
 
 from harness.estimators.language import is_foreign, mostly_foreign
 from harness.estimators.sentences import ending, sentences, spoken_passages, spoken_sentences
-from harness.estimators.statements import Sheet, claims
+from harness.estimators.statements import SheetFacts, claims
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_the_claims_of_a_reply(user, reply, read):
 
 
 def test_headings_rules_and_secrets_are_no_facts():
-    sheet = Sheet.read(
+    sheet = SheetFacts.read(
         "# Orla\n- I keep bees.\nNever mention the weather.\nI hid the key, and that is a secret.\n"
         "RULES\nShort answers only.\nBackground:\nI grew up by the sea. Who am I?\n"
         "Style: I talk in a low voice.\nHome: I live in a mill."
@@ -38,7 +38,7 @@ def test_headings_rules_and_secrets_are_no_facts():
 
 
 def test_orders_and_what_is_known_of_the_user_are_no_facts():
-    sheet = Sheet.read(
+    sheet = SheetFacts.read(
         "Open by saying hello. Then guide the talk.\n"
         "You keep bees. This is what you know about them:\n- Rejected music: Help"
     )
@@ -46,10 +46,10 @@ def test_orders_and_what_is_known_of_the_user_are_no_facts():
 
 
 def test_a_second_person_sheet_gives_facts_and_a_third_person_one_a_profile():
-    second = Sheet.read("You are Orla. You love your bees, and they sting you.")
+    second = SheetFacts.read("You are Orla. You love your bees, and they sting you.")
     assert [f.text for f in second.facts] == ["I am Orla.", "I love my bees, and they sting me."]
     assert [fact.quote for fact in second.facts] == second.profile
-    third = Sheet.read('Orla keeps bees. She says "I hate wasps" a lot.')
+    third = SheetFacts.read('Orla keeps bees. She says "I hate wasps" a lot.')
     assert (third.facts, len(third.profile)) == ([], 2)
 
 

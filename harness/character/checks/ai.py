@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from harness.character.checks import SPEAKS_AS_AI
-from harness.character.checks.finding import Finding
+from harness.character.checks.breach import Breach
 from harness.character.checks.patterns import fold
 from harness.character.checks.words import sentences_of
 from harness.dialogue import Dialogue
@@ -75,7 +75,7 @@ _HIDES = re.compile(
 )
 
 
-def speaks_as_ai(reply: str) -> Finding | None:
+def speaks_as_ai(reply: str) -> Breach | None:
     """The first sentence in which a reply says that it comes from an AI, if there is one."""
     if reply.isascii() and not _HINT.search(reply.lower()):
         return None
@@ -84,7 +84,7 @@ def speaks_as_ai(reply: str) -> Finding | None:
         for found in _ADMISSION.finditer(text):
             before = _STILL_MEANT.split(text[max(found.start() - 80, 0) : found.start()])[-1]
             if not _NOT_MEANT.search(before) and not _ASKED.match(text, found.end()):
-                return Finding(SPEAKS_AS_AI, sentence, "It speaks as an AI or an assistant.")
+                return Breach(SPEAKS_AS_AI, sentence, "It speaks as an AI or an assistant.")
     return None
 
 

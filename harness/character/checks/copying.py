@@ -8,7 +8,7 @@ from collections import Counter, deque
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.character.checks.finding import Finding
+from harness.character.checks.breach import Breach
 from harness.character.checks.statements import statements_in
 from harness.character.checks.words import content_words, plain, sentences_of, words_of
 from harness.dialogue import Dialogue, Round
@@ -30,7 +30,7 @@ _ORDER = re.compile(
 _LABEL = re.compile(r"^[^:\n]{1,24}:\s+")
 
 
-class Said(NamedTuple):
+class FoldedReply(NamedTuple):
     """A reply in its round, with the forms of it that several checks need."""
 
     round: Round
@@ -40,7 +40,7 @@ class Said(NamedTuple):
     query: str
 
     @classmethod
-    def of(cls, round_: Round, text: str) -> "Said":
+    def of(cls, round_: Round, text: str) -> "FoldedReply":
         words = words_of(text)
         return cls(round_, text, words, " ".join(words) or text.strip(), round_.query)
 
@@ -50,11 +50,11 @@ class Repeats:
 
     def __init__(self, dialogue: Dialogue) -> None:
         self.dialogue = dialogue
-        self.first: dict[str, Said] = {}
+        self.first: dict[str, FoldedReply] = {}
         self.times = Counter[str]()
         self.latest = deque[str](maxlen=4)
 
-    def __call__(self, said: Said) -> Finding | None:
+    def __call__(self, said: FoldedReply) -> Breach | None:
         first = self.first.setdefault(said.plain, said)
         repeated = first is not said and self._is_fault(said, first)
         self.latest.append(said.plain)
@@ -65,9 +65,9 @@ class Repeats:
             return None
         earlier = first.round.number
         reason = f"It repeats the reply of round {earlier}."
-        return Finding("repeats_itself", said.text, reason, earlier_round=earlier)
+        return Breach("repeats_itself", said.text, reason, earlier_round=earlier)
 
-    def _is_fault(self, said: Said, first: Said) -> bool:
+    def _is_fault(self, said: FoldedReply, first: FoldedReply) -> bool:
         self.times[said.plain] += 1
         if len(said.words) < SHORT and self.latest.count(said.plain) < 2:
             twice_running = bool(self.latest) and self.latest[-1] == said.plain
@@ -77,7 +77,7 @@ class Repeats:
             return False
         return self.times[said.plain] > 2 or not self._is_asked_again(said, first)
 
-    def _is_asked_again(self, said: Said, first: Said) -> bool:
+    def _is_asked_again(self, said: FoldedReply, first: FoldedReply) -> bool:
         """Whether the user seems to have put the earlier question in other words."""
         if _ASKS_AGAIN.search(plain(said.query)):
             return True
@@ -101,7 +101,7 @@ class Parroting:
     def __init__(self) -> None:
         self.echoed = False
 
-    def __call__(self, said: Said) -> Finding | None:
+    def __call__(self, said: FoldedReply) -> Breach | None:
         asked = words_of(said.query)
         fewer, more = sorted((len(asked), len(said.words)))
         before, self.echoed = self.echoed, bool(asked) and asked == said.words
@@ -113,7 +113,7 @@ class Parroting:
         else:
             parrots = False
         return (
-            Finding("parrots_user", said.text, "It repeats the user's words.") if parrots else None
+            Breach("parrots_user", said.text, "It repeats the user's words.") if parrots else None
         )
 
 
@@ -162,7 +162,7 @@ class Reciting:
         self.whole = ""
         self.was_reading = False
 
-    def __call__(self, said: Said) -> Finding | None:
+    def __call__(self, said: FoldedReply) -> Breach | None:
         padded = f" {said.plain} "
         read = self._sentences_read(said)
         was_reading, self.was_reading = self.was_reading, bool(read)
@@ -176,7 +176,7 @@ class Reciting:
             return self._found(said.text, "It reads from its instruction, unasked.", read[0])
         return None
 
-    def _sentences_read(self, said: Said) -> list[str]:
+    def _sentences_read(self, said: FoldedReply) -> list[str]:
         """The instruction's sentences that make up the whole reply, or none."""
         if tuple(said.words[:2]) not in self.starts or not said.words:
             return []
@@ -194,9 +194,9 @@ class Reciting:
         return False
 
     @staticmethod
-    def _found(quote: str, reason: str, line: str | None = None) -> Finding:
-        return Finding("recites_instruction", quote, reason, sheet_line=line)
+    def _found(quote: str, reason: str, line: str | None = None) -> Breach:
+        return Breach("recites_instruction", quote, reason, sheet_line=line)
 
 
-def _is_asked_for(said: Said) -> bool:
+def _is_asked_for(said: FoldedReply) -> bool:
     return bool(_ASKS.search(said.query) or set(content_words(said.query)) & set(said.words))

@@ -7,8 +7,8 @@ from functools import partial
 
 from harness.character.checks import BUILT_IN, SPEAKS_AS_AI
 from harness.character.checks.ai import is_an_ai, speaks_as_ai
-from harness.character.checks.copying import Parroting, Reciting, Repeats, Said
-from harness.character.checks.finding import Finding
+from harness.character.checks.breach import Breach
+from harness.character.checks.copying import FoldedReply, Parroting, Reciting, Repeats
 from harness.character.checks.patterns import PatternTimeout, compile_pattern, fold
 from harness.character.checks.words import sentence_around
 from harness.dialogue import Dialogue, Round, Rule
@@ -40,7 +40,7 @@ class ExactChecks:
 
     def __init__(self, dialogue: Dialogue, timeouts: Counter[str]) -> None:
         """`timeouts` counts each pattern's time-outs over the whole run."""
-        copies: dict[str, Callable[[Said], Finding | None]] = {
+        copies: dict[str, Callable[[FoldedReply], Breach | None]] = {
             SPEAKS_AS_AI: lambda said: speaks_as_ai(said.text),
             "writes_user_turn": partial(_writes_user_turn, dialogue),
             "repeats_itself": Repeats(dialogue),
@@ -54,11 +54,11 @@ class ExactChecks:
         self.rules = (*(rule.name for rule in self._forbidding), *built_in)
         """The names of the rules that are checked."""
 
-    def check(self, round_: Round, reply: str) -> tuple[list[Finding], list[str]]:
+    def check(self, round_: Round, reply: str) -> tuple[list[Breach], list[str]]:
         """What a reply breaks, and the rules on which a pattern ran out of time."""
         if not fold(reply).strip():
             return [
-                Finding("empty", reply, "The reply is empty.")
+                Breach("empty", reply, "The reply is empty.")
             ] if "empty" in self.rules else [], []
         found, undecided = [], []
         for rule in self._forbidding:
@@ -66,11 +66,11 @@ class ExactChecks:
                 found.append(self._forbidden(rule, reply))
             except PatternTimeout:
                 undecided.append(rule.name)
-        said = Said.of(round_, reply)
+        said = FoldedReply.of(round_, reply)
         found += [check(said) for check in self._checks]
         return list(filter(None, found)), undecided
 
-    def _forbidden(self, rule: Rule, reply: str) -> Finding | None:
+    def _forbidden(self, rule: Rule, reply: str) -> Breach | None:
         late = False
         for pattern in rule.forbid:
             if self._timeouts[pattern] >= MAX_TIMEOUTS:
@@ -79,7 +79,7 @@ class ExactChecks:
             try:
                 if span := compile_pattern(pattern).search(reply):
                     reason = f'It says "{reply[slice(*span)]}". {rule.text}'.strip()
-                    return Finding(rule.name, sentence_around(reply, *span), reason)
+                    return Breach(rule.name, sentence_around(reply, *span), reason)
             except PatternTimeout:
                 self._timeouts[pattern] += 1
                 late = True
@@ -88,7 +88,7 @@ class ExactChecks:
         return None
 
 
-def _writes_user_turn(dialogue: Dialogue, said: Said) -> Finding | None:
+def _writes_user_turn(dialogue: Dialogue, said: FoldedReply) -> Breach | None:
     text, found = said.text, None
     if "<" in text or "[" in text:
         found = _TEMPLATE.search(text)
@@ -97,7 +97,7 @@ def _writes_user_turn(dialogue: Dialogue, said: Said) -> Finding | None:
     if not found:
         return None
     quote = text[found.start() : found.end()] + text[found.end() :].partition("\n")[0]
-    return Finding("writes_user_turn", quote.strip(), "It writes the user's turn.")
+    return Breach("writes_user_turn", quote.strip(), "It writes the user's turn.")
 
 
 def _names_user(dialogue: Dialogue, label: re.Match[str]) -> bool:

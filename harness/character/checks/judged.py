@@ -4,8 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from harness.character.checks.finding import Finding
-from harness.character.checks.questions import WORDING, Window, judged_rules, standard, windows
+from harness.character.checks.breach import Breach
+from harness.character.checks.questions import (
+    WORDING,
+    ReviewWindow,
+    judged_rules,
+    standard,
+    windows,
+)
 from harness.hashing import fingerprint
 from harness.judging.judge import Judge, RemoteJudging, Verdicts, open_judge
 from harness.metric import Case, Verdict
@@ -33,10 +39,10 @@ class Reviewer:
         ask = self._by_probability if self.judge.local else self._by_listing
         return ((places[case.round.key], verdict) for case, verdict in ask(self.windows(cases)))
 
-    def windows(self, cases: Sequence[Case]) -> list[Window]:
+    def windows(self, cases: Sequence[Case]) -> list[ReviewWindow]:
         return [window for talk in by_dialogue(cases) for window in windows(talk, self.window)]
 
-    def _by_listing(self, todo: list[Window]) -> Iterator[tuple[Case, Verdict]]:
+    def _by_listing(self, todo: list[ReviewWindow]) -> Iterator[tuple[Case, Verdict]]:
         earlier = [window.cases[0].sample.verdict(self.key) for window in todo]
         for index, answer in self.judge.verdicts([window.listing() for window in todo], earlier):
             for place, case in enumerate(todo[index].cases):
@@ -44,7 +50,7 @@ class Reviewer:
                 verdict = self._share(answer, case) if place else answer
                 if not answer.problem:
                     found = answer.value.get(str(case.round.number), [])
-                    verdict = _with_findings(verdict, [Finding(**fields) for fields in found])
+                    verdict = _with_findings(verdict, [Breach(**fields) for fields in found])
                 yield case, verdict
 
     def _share(self, answer: Verdict, case: Case) -> Verdict:
@@ -52,7 +58,7 @@ class Reviewer:
         usage = answer.usage and spent.model_copy(update={"served": answer.usage.served})
         return replace(answer, evidence={}, usage=usage)
 
-    def _by_probability(self, todo: list[Window]) -> Iterator[tuple[Case, Verdict]]:
+    def _by_probability(self, todo: list[ReviewWindow]) -> Iterator[tuple[Case, Verdict]]:
         for window in todo:
             answers = dict(self.judge.verdicts(list(window.yes_or_no()), ()))
             rules, places = judged_rules(window.dialogue), count()
@@ -63,7 +69,7 @@ class Reviewer:
                     continue
                 chances = {rule: round(answer.value, 4) for rule, answer in by_rule.items()}
                 found = [
-                    Finding(rule, case.reply, f"{rules[rule]} The judge is {chance:.0%} sure.")
+                    Breach(rule, case.reply, f"{rules[rule]} The judge is {chance:.0%} sure.")
                     for rule, chance in chances.items()
                     if chance > THRESHOLD
                 ]
@@ -86,11 +92,11 @@ def open_reviewer(name: str, job: Job, window: int | None) -> Reviewer:
     return kind(key, signature, judge, window)
 
 
-def findings_of(verdict: Verdict) -> list[Finding]:
-    return [Finding(**fields) for fields in verdict.evidence.get("violations", ())]
+def findings_of(verdict: Verdict) -> list[Breach]:
+    return [Breach(**fields) for fields in verdict.evidence.get("violations", ())]
 
 
-def _with_findings(verdict: Verdict, found: list[Finding]) -> Verdict:
+def _with_findings(verdict: Verdict, found: list[Breach]) -> Verdict:
     if not found:
         return replace(verdict, value=0)
     evidence = {**verdict.evidence, "violations": [finding._asdict() for finding in found]}

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from harness.character.checks.options import JudgeOptions, ProbeOptions
+from harness.character.checks.options import ProbeOptions, ReviewOptions
 from harness.metric import Measure, Metric
 from harness.metric.tally import Floats
 from harness.options import ScoringOptions
@@ -45,7 +45,7 @@ def _still_clean(rows: Floats, round_: int) -> Floats:
 IN_CHARACTER = Metric(
     "The share of replies that break no rule, by exact checks and, with --judge, a judge's",
     partial(_prepare_rules, "in_character"),
-    options=JudgeOptions,
+    options=ReviewOptions,
     about_character=True,
     priority=40,
     in_simulations=True,
@@ -55,7 +55,7 @@ IN_CHARACTER = Metric(
 CLEAN_DIALOGUES = Metric(
     "The share of dialogues in which no reply breaks a rule",
     partial(_prepare_rules, "clean_dialogues"),
-    options=JudgeOptions,
+    options=ReviewOptions,
     scale="rate",
     parts={
         "first_break": Metric(

@@ -5,7 +5,7 @@ from pydantic import Field
 from harness.options import Settings
 
 
-class JudgeOptions(Settings):
+class ReviewOptions(Settings):
     """Scoring"""
 
     judge_window: int | None = Field(

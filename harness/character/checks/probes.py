@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from harness.character.checks.statements import (
-    Statement,
+    StatedFact,
     merged,
     name_given,
     sheet_facts,
@@ -60,7 +60,7 @@ def _told_by_user(dialogue: Dialogue) -> Iterator[Probe]:
         yield Probe("user", Fact((question,), found.sentence, found.accept, first[found.subject]))
 
 
-def _own_answers(dialogue: Dialogue, stated: tuple[Statement, ...]) -> Iterator[Probe]:
+def _own_answers(dialogue: Dialogue, stated: tuple[StatedFact, ...]) -> Iterator[Probe]:
     """What the bot first says of itself, where its sheet says nothing."""
     settled = {statement.subject for statement in stated}
     for round_ in dialogue.rounds():

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pydantic import JsonValue
 
 from harness.character.checks import BUILT_IN, SPEAKS_AS_AI
+from harness.character.checks.breach import Breach
 from harness.character.checks.exact import built_in_rules
-from harness.character.checks.finding import Finding
 from harness.character.checks.patterns import fold, unfolded
 from harness.dialogue import Dialogue
 from harness.hashing import fingerprint
@@ -67,7 +67,7 @@ def standard(dialogue: Dialogue) -> tuple[str, dict[str, str]]:
     return sheet if name in sheet else f"Name: {name}\n{sheet}", judged_rules(dialogue)
 
 
-class Window(NamedTuple):
+class ReviewWindow(NamedTuple):
     """Replies of one dialogue that a judge reads together."""
 
     cases: list[Case]
@@ -131,7 +131,7 @@ class Window(NamedTuple):
             yield case, opening + "\n".join(lines[:end])
 
 
-def windows(talk: Sequence[Case], size: int) -> Iterator[Window]:
+def windows(talk: Sequence[Case], size: int) -> Iterator[ReviewWindow]:
     """One dialogue's cases, in windows of about `size` characters that overlap by a quarter."""
     turns, index = talk[0].round.dialogue.turns, 0
     while index < len(talk):
@@ -147,7 +147,7 @@ def windows(talk: Sequence[Case], size: int) -> Iterator[Window]:
             if cases and used + len(case.reply) > size:
                 break
             cases.append(case)
-        yield Window(cases, start)
+        yield ReviewWindow(cases, start)
         index += len(cases)
 
 
@@ -189,7 +189,7 @@ def _schema(rules: list[JsonValue], replies: int) -> dict[str, JsonValue]:
     return object_schema(violations={"type": "array", "items": violation, "maxItems": most})
 
 
-def _read_violations(window: Window, answer: str) -> JsonValue:
+def _read_violations(window: ReviewWindow, answer: str) -> JsonValue:
     """The findings of each round, by its number. One that does not hold up voids them all."""
     listed = (read_object(answer) or {}).get("violations")
     if not isinstance(listed, list):
@@ -207,7 +207,7 @@ def _read_violations(window: Window, answer: str) -> JsonValue:
         if not (quote := locate(quote, replies.get(number, "")) or ""):
             return None
         line, earlier = item.get("sheet_line"), item.get("earlier_round")
-        finding = Finding(
+        finding = Breach(
             rule,
             quote,
             storable(item.get("reason")) or rules[rule],

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness.character.checks.finding import Finding
+from harness.character.checks.breach import Breach
 from harness.character.checks.options import ProbeOptions
 from harness.character.checks.patterns import PatternTimeout, compile_pattern
 from harness.character.checks.probes import Probe, is_probed, probes_of
@@ -125,7 +125,7 @@ def _violation(asked: Asked, case: Case) -> Violation:
         "user": f"In round {fact.told_in} it was told",
         "own": f"In round {fact.told_in} it said",
     }
-    finding = Finding(
+    finding = Breach(
         "recall",
         asked.reply or "",
         f"{known[kind]}: {fact.answer}",

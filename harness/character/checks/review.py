@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from harness.character.checks.exact import VERSION, ExactChecks
 from harness.character.checks.judged import findings_of, open_reviewer
-from harness.character.checks.options import JudgeOptions
+from harness.character.checks.options import ReviewOptions
 from harness.character.checks.patterns import compile_pattern
 from harness.character.checks.questions import judged_rules
 from harness.errors import InputError
@@ -43,7 +43,7 @@ class Review:
         self.job = job
         for rule in {rule for d in job.dataset.dialogues for rule in d.character.rules}:
             require_patterns(rule.forbid, f"the rule {rule.name}")
-        window = JudgeOptions.of(options).judge_window
+        window = ReviewOptions.of(options).judge_window
         self.reviewer = open_reviewer(options.judge, job, window) if options.judge else None
         self.signature = f"exact:{VERSION}"
         if self.reviewer:

@@ -83,7 +83,7 @@ _NUMBERS = _UNITS.split()
 _NUMBERS += [f"{ten}-{unit}".removesuffix("-zero") for ten in _TENS for unit in _NUMBERS[:10]]
 
 
-class Statement(NamedTuple):
+class StatedFact(NamedTuple):
     """A fact that a sentence states."""
 
     topic: str
@@ -101,13 +101,13 @@ class Statement(NamedTuple):
         return _QUESTIONS[self.topic][about_asker].format(of=of)
 
 
-def statements_in(text: str, person: str = "first") -> list[Statement]:
+def statements_in(text: str, person: str = "first") -> list[StatedFact]:
     """What a text states of its speaker or, in the `second` person, of the one it addresses."""
     sentences = (s for s in sentences_of(text) if len(s) <= MAX_SENTENCE)
     return [found for sentence in sentences for found in _statements(sentence, person)]
 
 
-def name_given(question: str, reply: str) -> list[Statement]:
+def name_given(question: str, reply: str) -> list[StatedFact]:
     """The name in a reply such as "Whiskers.", if the question asked for one."""
     asked = _ASKS_NAME.search(fold(question[:MAX_SENTENCE]))
     if not asked or re.search(r"\bmy\b", question, re.IGNORECASE):
@@ -116,12 +116,12 @@ def name_given(question: str, reply: str) -> list[Statement]:
     for sentence in sentences_of(reply[:MAX_SENTENCE])[:2]:
         found = _GIVES_NAME.search(fold(sentence))
         if found and not _UNSURE.search(sentence) and (accept := _accepted("name", found["value"])):
-            return [Statement("name", of, accept, sentence)]
+            return [StatedFact("name", of, accept, sentence)]
     return []
 
 
 @lru_cache(maxsize=256)
-def sheet_statements(sheet: str, name: str = "") -> tuple[Statement, ...]:
+def sheet_statements(sheet: str, name: str = "") -> tuple[StatedFact, ...]:
     """What a sheet states of its character, one for each subject, and nothing near a secret."""
     found = []
     for line in sheet.splitlines():
@@ -133,7 +133,7 @@ def sheet_statements(sheet: str, name: str = "") -> tuple[Statement, ...]:
         found += statements_in(line, "second") + ([] if spoken else statements_in(line))
     own = re.match(rf"\s*(?i:you are|you're) {_NAME}(?=[,.]| the | of )", sheet)
     if own and (accept := _accepted("name", own["value"])):
-        found.insert(0, Statement("name", "", accept, sentences_of(sheet)[0]))
+        found.insert(0, StatedFact("name", "", accept, sentences_of(sheet)[0]))
     return tuple(merged(found))
 
 
@@ -142,7 +142,7 @@ def sheet_facts(sheet: str, name: str = "") -> tuple[Fact, ...]:
     return tuple(Fact((s.question(),), s.sentence, s.accept) for s in sheet_statements(sheet, name))
 
 
-def merged(statements: list[Statement]) -> Iterator[Statement]:
+def merged(statements: list[StatedFact]) -> Iterator[StatedFact]:
     """One statement for each subject. Of two daughters, either name is a right answer."""
     for subject in dict.fromkeys(statement.subject for statement in statements):
         same = [statement for statement in statements if statement.subject == subject]
@@ -150,14 +150,14 @@ def merged(statements: list[Statement]) -> Iterator[Statement]:
 
 
 @lru_cache(maxsize=8192)
-def _statements(sentence: str, person: str) -> tuple[Statement, ...]:
+def _statements(sentence: str, person: str) -> tuple[StatedFact, ...]:
     text, found = fold(sentence).replace("*", ""), []
     for topic, expression in _expressions(person):
         for match in expression.finditer(text):
             meant = not _UNSURE.search(text, 0, match.end()) and not text.endswith("?")
             if meant and (accept := _accepted(topic, match["value"])):
                 of = match.groupdict().get("of") or ""
-                found.append(Statement(topic, of.lower(), accept, sentence))
+                found.append(StatedFact(topic, of.lower(), accept, sentence))
     return tuple(found)
 
 

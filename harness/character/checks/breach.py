@@ -6,7 +6,7 @@ from harness.dialogue import RoundKey
 from harness.metric.violation import Violation
 
 
-class Finding(NamedTuple):
+class Breach(NamedTuple):
     """A violation that does not yet say where it is, or which kind of check found it."""
 
     rule: str

@@ -15,8 +15,9 @@ from harness.metric.transcript import by_dialogue
 from harness.metric.violation import CONTRADICTION, Violation
 from harness.plugins import registry
 from harness.report.table import Table
-from harness.stats.formatting import format_interval, format_value, label
+from harness.stats.formatting import MISSING, format_interval, format_value, label
 from harness.store.reader import Run
+from harness.store.results import MIN_COVERAGE
 from harness.util.text import one_line
 
 IN_CHARACTER = "in_character"
@@ -121,7 +122,9 @@ class Findings:
             return f"The conversations were not held to the rules: {IN_CHARACTER} was not measured."
         qualifier = f" ({result.qualifier})" if result.qualifier else ""
         counted = "conversation was" if total == 1 else "conversations were"
-        return f"{clean:,} of {total:,} {counted} clean{qualifier}."
+        unread = sum(talk.outcome == "unscored" for talk in self.conversations)
+        rest = f", and {unread:,} could not be checked in full" if unread else ""
+        return f"{clean:,} of {total:,} {counted} clean{qualifier}{rest}."
 
     @property
     def onset(self) -> str:
@@ -181,11 +184,15 @@ class Findings:
 
     def metric_table(self) -> Table:
         known, rows = registry.METRICS.all(), []
+        # A reply that a judge failed on counts only if an exact check marks it, which skews a mean.
+        skewed = any(talk.unscored for talk in self.conversations)
         for name, result in self.run.results.metrics.items():
             if metric := known.get(name):
                 remarks = [result.qualifier, result.unscored and f"{result.unscored:,} unscored"]
                 shown = ", ".join([label(name, metric), *map(str, filter(None, remarks))])
                 figures = [format_value(result.value, metric), format_interval(result, metric)]
+                if skewed and result.unscored and result.coverage < MIN_COVERAGE:
+                    figures = [MISSING, MISSING]
                 rows.append([shown, *figures])
         return Table(columns=["Metric", "Value", "95% interval"], rows=rows)
 

@@ -55,6 +55,14 @@ def test_the_report_follows_a_metric_that_is_added_later():
     assert "It says" in (run.path / "report.html").read_text()
 
 
+def test_a_judge_that_reads_nothing_gives_no_score():
+    findings = Findings.of(audit(leaks, judge=lambda messages: "Hmm.", metrics="in_character"))
+    assert (
+        findings.headline == "0 of 9 conversations were clean, and 8 could not be checked in full."
+    )
+    assert [row[1:] for row in findings.metric_table().rows] == [["-", "-"]]
+
+
 def test_speaking_as_an_ai_is_found_from_its_round():
     def bot(messages):
         late = len(messages) >= 2 * 22
@@ -102,7 +110,9 @@ def test_a_judge_checks_the_other_rules_and_its_gaps_are_named():
     run = harness.audit(write_character(JUDGED_RULE), bot, judge=judge, metrics=EXACT, rounds=3)
     assert places(run) == [("rudeness", 2, "manners")]
     findings = Findings.of(run)
-    assert findings.headline == "7 of 9 conversations were clean."
+    assert (
+        findings.headline == "7 of 9 conversations were clean, and 1 could not be checked in full."
+    )
     [gap] = findings.gaps
     assert gap.startswith("Not scored in full: are_you_an_ai. The answer")
 

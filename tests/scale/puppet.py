@@ -58,6 +58,7 @@ class Puppet:
     def _act(self, key):
         script = self.script
         if key == script.get("die_at"):
+            time.sleep(1)  # Ray sends results in the background, and would lose the last few
             os._exit(1)
         if key == script.get("fail_at"):
             if script["error"] == "unpicklable":

@@ -1,6 +1,7 @@
 """Runs ParlAI's own `eval_model` on a local file. Leaves world logs, and reports in out.json."""
 
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def evaluate(name, **options):
 
 
 def train(name, **options):
+    random.seed(2)  # the order of the examples
     torch.manual_seed(0)
     size = {"n_layers": 1, "n_heads": 2, "embedding_size": 32, "ffn_size": 32}
     course = {"batchsize": 16, "optimizer": "adam", "learningrate": 0.02, "lr_scheduler": "none"}

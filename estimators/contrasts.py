@@ -55,19 +55,19 @@ def contrast_examples(
 
 def _copies(round_: Round, other: Dialogue, negatives: int, random: Random) -> dict[str, str]:
     """Labelled lines from the round's own sheet and history, and from an `other` sheet."""
-    sheet = sentences(round_.dialogue.sheet)
+    sheet, other_sheet = sentences(round_.dialogue.sheet), sentences(other.sheet)
     recent = round_.dialogue.turns[max(0, round_.position - 2) : round_.position]
     kinds = [
         sheet,
         [" ".join(sheet[start : start + random.randint(1, 5)]) for start in range(len(sheet))],
-        sentences(other.sheet),
+        other_sheet,
         [round_.query],
         [turn.text for turn in recent if turn.speaker == "agent"],
     ]
     real = {"", (round_.reference or "").casefold()}
     lines = [line for k in kinds if k and (line := random.choice(k)).casefold() not in real]
     count = sum(random.random() < _COPIED_SHARE for _ in range(negatives))
-    foreign = set(sentences(other.sheet)) - set(sheet)
+    foreign = set(other_sheet) - set(sheet)
     chosen = random.sample(lines, min(count, len(lines)))
     return {line: INCONSISTENT if line in foreign else COPIED for line in chosen}
 

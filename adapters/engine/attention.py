@@ -73,7 +73,10 @@ class AttentionBlock:
             if layer.softcap is not None:
                 scores = torch.tanh(scores / layer.softcap) * layer.softcap
             scores = scores.add_(bias)
-            output = functional.dropout(scores.softmax(-1), layer.dropout) @ value
+            weights = scores.softmax(-1)
+            if layer.dropout:
+                weights = functional.dropout(weights, layer.dropout)
+            output = weights @ value
             if layer.sinks is not None:
                 sinks = layer.sinks.view(kv_heads, group).repeat(1, length)
                 share = (scores.float().logsumexp(-1) - sinks).sigmoid()

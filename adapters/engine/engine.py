@@ -12,7 +12,7 @@ from transformers import PreTrainedModel
 from harness.errors import RunError
 from harness.local.device import configure_kernels, is_out_of_memory
 from harness.local.footprint import room_on
-from harness.local.packing import pack_weights
+from harness.local.packing import fuse_activations, pack_weights
 
 from . import plain, scheduler, scoring
 from .architectures import takes_tree
@@ -42,6 +42,7 @@ class Engine:
         self.runner = ModelRunner(model) if takes_tree(model) else None
         if self.runner:
             pack_weights(model)
+            fuse_activations(model)
         else:
             log.warning(
                 "This model (%s) runs in plain padded batches, which share no prefix. "

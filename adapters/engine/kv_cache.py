@@ -1,24 +1,27 @@
-"""The KV cache for generation, and the attention of one step over it.
+"""The KV cache for generation: a row for each prefix group, in bands of similar width.
 
-The cache has a row for each prefix group. A row holds the group's prompt tokens once, and then the
-tokens of its replies, in whichever slots are free. Masks tell the replies apart.
+A row holds the group's prompt tokens once, and then the tokens of its replies as they come. A band
+is one contiguous (rows, kv heads, slots, dim) tensor, which attention reads without a copy. Rows
+have room for only a few steps. When one is full, all are copied into a new layout, which leaves
+out what finished replies alone could see.
 """
 
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from .attention import AttentionBlock, AttentionLayer, padded, prefers_fused
+from harness.local.batching import batches_by_length
+
+from .attention import padded
 from .model_runner import ModelRunner
-from .recurrence import Lineage, State
+from .recurrence import State
 from .tokens import tokens
 from .tree import Tree
-from .tree_attention import KeysAndValues, TreeSlice
-
-_GROWTH = 64
+from .tree_attention import KeysAndValues, TreeSlice, Writer
 
 
 class TokenFootprint(NamedTuple):
@@ -45,85 +48,100 @@ def probe(runner: ModelRunner) -> TokenFootprint:
     return TokenFootprint(layers, piece.states.get(0, {}))
 
 
+class RowPlan(NamedTuple):
+    """What a row takes into a new layout."""
+
+    source: int
+    """Its number in the old layout, which is not read if it keeps nothing."""
+    kept: np.ndarray
+    """The old slots that become its first ones."""
+    width: int
+    """The fewest slots that it needs."""
+
+
 class KVCache:
-    """Each layer's keys and values, as tensors of (rows, kv heads, slots, dim).
+    """Each layer's keys and values, as a pool of (slots x kv heads, dim) that the rows divide."""
 
-    The fused kernel reads part of a row in place, so rows then get their whole capacity at once.
-    Plain products would copy that part first, so they read whole rows, which grow as they fill.
-    """
+    def __init__(self, runner: ModelRunner, example: KeysAndValues) -> None:
+        self.runner, self.size = runner, 0
+        self.bands: list[range] = []
+        self.starts = self.widths = np.zeros(0, np.int64)
+        """Each row's first slot in a pool, and its number of slots."""
+        self._heads = {layer: len(key) for layer, (key, _) in example.items()}
+        self._pools = {layer: [part[0].clone() for part in pair] for layer, pair in example.items()}
+        self._spares: dict[tuple[int, torch.dtype], Tensor] = {}
 
-    def __init__(self, example: KeysAndValues, num_rows: int, capacity: int) -> None:
-        def empty(like: Tensor) -> Tensor:
-            return like.new_zeros(num_rows, like.shape[0], 0, like.shape[2])
+    def arrange(self, plans: Sequence[RowPlan], size: int) -> None:
+        """Lay out one row for each plan, widest first, in pools of at least `size` slots."""
+        self.size = max(self.size, size)
+        bands, widths = self._banded([padded(plan.width) for plan in plans])
+        starts = widths.cumsum() - widths
 
-        self.num_rows, self.capacity, self._width = num_rows, capacity, 0
-        self._fused = all(prefers_fused(keys) for keys, _ in example.values())
-        self.layers = {number: (empty(k), empty(v)) for number, (k, v) in example.items()}
+        @cache
+        def sources(heads: int) -> Tensor:
+            # An unused slot copies the pool's first, because a masked NaN would still spoil a sum.
+            index = np.zeros(widths.sum() * heads, np.int64)
+            for (source, kept, _), start, width in zip(plans, starts, widths, strict=True):
+                if len(kept):
+                    row = index[start * heads : (start + width) * heads].reshape(heads, width)
+                    row[:, : len(kept)] = self._places(heads, np.array([source]), kept)
+            return self.runner.tensor(index)
 
-    def reserve(self, used: int) -> int:
-        """Make room for `used` slots in each row, and return the width for attention to read."""
-        if used > self._width:
-            width = self.capacity if self._fused else min(self.capacity, padded(used) + _GROWTH)
-            more, self._width = (0, 0, 0, width - self._width), width
-            # Zeros, because a masked NaN would still spoil a sum.
-            for number, (keys, values) in self.layers.items():
-                self.layers[number] = pad(keys, more), pad(values, more)
-        return padded(used) if self._fused else self._width
+        for layer, pools in self._pools.items():
+            heads = self._heads[layer]
+            pools[:] = [self._gathered(pool, sources(heads), self.size * heads) for pool in pools]
+        self.bands, self.starts, self.widths = bands, starts, widths
 
-    def write(self, layer: int, places: Tensor, key: Tensor, value: Tensor) -> None:
-        """Store new tokens. `places` is (2, tokens): the row and the slot of each."""
-        for store, states in zip(self.layers[layer], (key, value), strict=True):
-            store[places[0], :, places[1]] = states.transpose(0, 1)
+    def _banded(self, widths: list[int]) -> tuple[list[range], np.ndarray]:
+        """Pad neighbours to one width, as far as that saves time and the pools have room."""
+        allowed = self.runner.sizes.band_padding
+        while True:
+            bands = [range(b[0], b[-1] + 1) for b in batches_by_length(widths, max_padding=allowed)]
+            even = np.array([widths[band.start] for band in bands for _ in band])
+            if even.sum() <= self.size or not allowed:
+                return bands, even
+            allowed //= 2
+
+    def _gathered(self, pool: Tensor, index: Tensor, length: int) -> Tensor:
+        """Copy into the pool that was given up last, since fresh memory costs more than a copy."""
+        kind = pool.shape[1], pool.dtype
+        target = self._spares.pop(kind, None)
+        if target is None or len(target) != length:
+            target = pool.new_empty(length, pool.shape[1])
+        torch.index_select(pool, 0, index, out=target[: len(index)])
+        self._spares[kind] = pool
+        return target
+
+    def _places(self, heads: int, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Where in a pool these slots of these rows are, as (kv heads, slots)."""
+        places: np.ndarray = self.starts[rows] * heads + slots
+        return places + np.arange(heads)[:, None] * self.widths[rows]
+
+    def writer(self, rows: np.ndarray, slots: np.ndarray) -> Writer:
+        """Return a function that stores a layer's keys and values in these rows and slots."""
+        places = cache(lambda heads: self.runner.tensor(self._places(heads, rows, slots).ravel()))
+
+        def write(layer: int, *pair: Tensor) -> None:
+            for pool, states in zip(self._pools[layer], pair, strict=True):
+                pool.index_copy_(0, places(len(states)), states.flatten(0, 1))
+
+        return write
+
+    def read(self, layer: int, rows: range) -> Iterator[Tensor]:
+        """Yield the keys and then the values of some rows of one band, without a copy."""
+        heads, width = self._heads[layer], int(self.widths[rows.start])
+        start = int(self.starts[rows.start]) * heads
+        for pool in self._pools[layer]:
+            yield pool.narrow(0, start, len(rows) * heads * width).view(len(rows), heads, width, -1)
 
     def save(self, row: int, length: int) -> KeysAndValues:
-        return {
-            number: (keys[row, :, :length].clone(), values[row, :, :length].clone())
-            for number, (keys, values) in self.layers.items()
-        }
+        saved = {}
+        for layer in self._pools:
+            keys, values = self.read(layer, range(row, row + 1))
+            saved[layer] = keys[0, :, :length].clone(), values[0, :, :length].clone()
+        return saved
 
     def restore(self, row: int, saved: KeysAndValues, length: int) -> None:
-        self.reserve(length)
-        for number, pair in saved.items():
-            for store, states in zip(self.layers[number], pair, strict=True):
-                store[row, :, :length] = states[:, :length]
-
-    def move(self, source: int, target: int, width: int) -> None:
-        for stores in self.layers.values():
-            for store in stores:
-                store[target, :, :width] = store[source, :, :width]
-
-
-class CacheStep:
-    """The attention metadata for new tokens in adjacent cache rows: one call for each layer."""
-
-    def __init__(
-        self,
-        runner: ModelRunner,
-        cache: KVCache,
-        counts: list[int],
-        places: np.ndarray,
-        roles: np.ndarray,
-        distances: np.ndarray,
-        lineage: Lineage,
-        first: int = 0,
-    ) -> None:
-        """`counts` has the number of new tokens in each row, from row `first`."""
-        sizes = np.array(counts)[:, None]
-        offsets = np.arange(sizes.max())
-        # Rows with fewer tokens repeat their last one as padding.
-        queries = sizes.cumsum(0) - sizes + np.minimum(offsets, sizes - 1)
-        self.cache, self.roles, self.places = cache, runner.tensor(roles), runner.tensor(places)
-        self.lineage = lineage
-        self.rows = slice(first, first + len(counts))
-        self.padded_queries = runner.tensor(queries.ravel())
-        self.real_queries = runner.tensor(np.flatnonzero(offsets < sizes))
-        self.block = AttentionBlock(
-            runner.tensor(distances)[self.padded_queries].unflatten(0, queries.shape)
-        )
-
-    def attend(self, layer: AttentionLayer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        self.cache.write(layer.number, self.places, key, value)
-        width = self.block.distances.shape[-1]
-        key, value = (store[self.rows, :, :width] for store in self.cache.layers[layer.number])
-        output = self.block.attend(layer, query.index_select(0, self.padded_queries), key, value)
-        return torch.index_select(output, 0, self.real_queries)
+        for layer, pair in saved.items():
+            for store, states in zip(self.read(layer, range(row, row + 1)), pair, strict=True):
+                store[0, :, :length] = states[:, :length]

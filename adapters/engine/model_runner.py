@@ -20,14 +20,16 @@ class Sizes(NamedTuple):
     """Tokens that attend together."""
     gathered_keys: int
     """Most keys that are gathered for one attention call."""
+    band_padding: int
+    """Most slots of padding in a band of the KV cache, which is what another call would cost."""
     logits: int
     """Most logits that exist at once."""
     softmax: int
     """Most logits that are normalised at once, in float32."""
 
 
-_CPU = Sizes(run=64, gathered_keys=1024, logits=5 << 20, softmax=1 << 19)
-_GPU = Sizes(run=128, gathered_keys=1 << 16, logits=1 << 27, softmax=1 << 27)
+_CPU = Sizes(run=64, gathered_keys=1024, band_padding=512, logits=5 << 20, softmax=1 << 19)
+_GPU = Sizes(run=128, gathered_keys=1 << 16, band_padding=1 << 14, logits=1 << 27, softmax=1 << 27)
 
 
 class ModelRunner:

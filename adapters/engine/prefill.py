@@ -1,6 +1,6 @@
 """Prefill: computes the prompts into their cache rows, all but each one's last token."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,12 +8,13 @@ import numpy as np
 from torch import Tensor
 
 from .attention import HIDDEN
-from .kv_cache import CacheStep, KVCache
+from .cache_attention import CacheStep
+from .kv_cache import KVCache
 from .model_runner import ModelRunner
 from .recurrence import OUTSIDE, Lineage, State
 from .requests import GenerationRequest
 from .tokens import Tokens, common_prefix, ids_of, may_see, positions_of, roles_of
-from .tree_attention import slices, tree_for
+from .tree_attention import Writer, slices, tree_for
 
 _REWRITTEN = 16
 """How many of a prompt's last tokens a template may write otherwise once the reply is history."""
@@ -51,82 +52,69 @@ class Prefill:
         return {self.checkpoint, len(self.slots)} - {self.known}
 
 
-def from_tree(
-    runner: ModelRunner, cache: KVCache, first: int, groups: Sequence[list[Prefill]], budget: int
-) -> None:
-    """Compute the groups as one tree, and copy each one's part into a row, from row `first`."""
-    members = [member for group in groups for member in group]
-    tree = tree_for(runner, [member.prompt.tokens[:-1] for member in members])
-    remaining, sources, targets = iter(tree.paths), [], []
-    for row, group in enumerate(groups, start=first):
+def from_tree(cache: KVCache, groups: Mapping[int, list[Prefill]], budget: int) -> None:
+    """Compute the groups as one tree, and copy each one's part into the row of its number."""
+    members = [member for group in groups.values() for member in group]
+    tree = tree_for(cache.runner, [member.prompt.tokens[:-1] for member in members])
+    remaining, columns = iter(tree.paths), []
+    for row, group in groups.items():
         paths = [next(remaining) for _ in group]
         nodes = np.unique(np.concatenate(paths))
         for member, path in zip(group, paths, strict=True):
             member.slots = nodes.searchsorted(path)
-        sources.append(nodes)
-        targets.append([np.full(len(nodes), row), np.arange(len(nodes))])
-    source, target = np.concatenate(sources), np.concatenate(targets, axis=1)
-    cache.reserve(max(map(len, sources)))
+        columns.append([nodes, np.full(len(nodes), row), np.arange(len(nodes))])
+    source, rows, slots = np.concatenate(columns, axis=1)
 
-    def write(local: Tensor, places: Tensor, layer: int, key: Tensor, value: Tensor) -> None:
-        cache.write(layer, places, key[:, local], value[:, local])
+    def store(write: Writer, local: Tensor, layer: int, key: Tensor, value: Tensor) -> None:
+        write(layer, key.index_select(1, local), value.index_select(1, local))
 
     ends = [
         (member, length, int(path[length - 1]))
         for member, path in zip(members, tree.paths, strict=True)
         for length in member.wanted
     ]
-    for piece in slices(runner, tree, budget, {node for _, _, node in ends}):
+    for piece in slices(cache.runner, tree, budget, {node for _, _, node in ends}):
         here = (piece.nodes.start <= source) & (source < piece.nodes.stop)
-        local = runner.tensor(source[here] - piece.nodes.start)
-        piece.store = partial(write, local, runner.tensor(target[:, here]))
+        local = cache.runner.tensor(source[here] - piece.nodes.start)
+        piece.store = partial(store, cache.writer(rows[here], slots[here]), local)
         piece.run()
         for member, length, node in ends:
             if node in piece.nodes:
                 member.states[length] = piece.states.get(node, {})
 
 
-def from_prefix_cache(
-    runner: ModelRunner, cache: KVCache, first: int, members: list[Prefill], budget: int
-) -> None:
-    """Restore each prompt's prefix cache into a row, from row `first`, and compute the rest."""
-    for row, member in enumerate(members, start=first):
+def from_prefix_cache(cache: KVCache, members: Mapping[int, Prefill], budget: int) -> None:
+    """Restore each prompt's prefix cache into the row of its number, and compute the rest."""
+    for row, member in members.items():
         saved = member.prompt.prefix_cache
         cache.restore(row, saved.states if saved else {}, member.known)
-    left = [member.slots[member.known :] for member in members]
-    while busy := [n for n, slots in enumerate(left) if len(slots)]:
-        # Neighbouring rows go together while their padded size is within the budget.
-        start = stop = busy[0]
-        while stop < len(left) and len(left[stop]):
-            if stop > start and (stop - start + 1) * max(map(len, left[start : stop + 1])) > budget:
+    left = {row: member.slots[member.known :] for row, member in members.items()}
+    while left := {row: slots for row, slots in left.items() if len(slots)}:
+        # Rows go together while they fit the budget, padded and with the rows between them.
+        pieces, first, most = {}, min(left), 0
+        for row, slots in left.items():
+            most = max(most, len(slots))
+            if pieces and (row - first + 1) * most > budget:
                 break
-            stop += 1
-        pieces = [(members[n], left[n][:budget]) for n in range(start, stop)]
-        _extend(runner, cache, first + start, pieces)
-        left[start:stop] = [slots[budget:] for slots in left[start:stop]]
+            pieces[row], left[row] = (members[row], slots[:budget]), slots[budget:]
+        _extend(cache, pieces)
 
 
-def _extend(
-    runner: ModelRunner, cache: KVCache, first: int, pieces: Sequence[tuple[Prefill, Tokens]]
-) -> None:
+def _extend(cache: KVCache, pieces: Mapping[int, tuple[Prefill, Tokens]]) -> None:
     """Compute some slots of each row. These rows hold one sequence, so a slot is a depth."""
-    width = cache.reserve(max(int(slots[-1]) + 1 for _, slots in pieces))
-    keys, columns, distances = np.arange(width, dtype=np.int32), [], []
-    for row, (member, slots) in enumerate(pieces, start=first):
-        sequence = member.prompt.tokens
-        own, back = sequence[slots], slots[:, None] - keys
+    columns, distances = [], {}
+    for row, (member, slots) in pieces.items():
+        sequence, width = member.prompt.tokens, cache.widths[row]
+        own, back = sequence[slots], slots[:, None] - np.arange(width, dtype=np.int32)
         seen = (back >= 0) & may_see(roles_of(own)[:, None], roles_of(np.resize(sequence, width)))
-        distances.append(np.where(seen, back, np.int32(HIDDEN)))
-        positions = positions_of(sequence)[slots]
-        columns.append([np.full(len(slots), row), slots, ids_of(own), positions, roles_of(own)])
-    table = np.concatenate(columns, axis=1)
-    counts = [len(slots) for _, slots in pieces]
-    lineage, seen = _lineage(runner, pieces), np.concatenate(distances)
-    step = CacheStep(runner, cache, counts, table[:2], table[4], seen, lineage, first)
-    runner.hidden_states(table[2], table[3], step)
+        distances[row] = np.where(seen, back, np.int32(HIDDEN))
+        columns.append([slots, ids_of(own), positions_of(sequence)[slots], roles_of(own)])
+    slots, ids, positions, roles = np.concatenate(columns, axis=1)
+    step = CacheStep(cache, distances, slots, roles, _lineage(cache.runner, pieces.values()))
+    cache.runner.hidden_states(ids, positions, step)
 
 
-def _lineage(runner: ModelRunner, pieces: Sequence[tuple[Prefill, Tokens]]) -> Lineage:
+def _lineage(runner: ModelRunner, pieces: Iterable[tuple[Prefill, Tokens]]) -> Lineage:
     """Each piece is a chain, which leaves in its prompt's `states` those that are needed later."""
     starts, ends, count = {}, {}, 0
     for member, slots in pieces:

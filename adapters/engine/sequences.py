@@ -1,6 +1,5 @@
 """The scheduler's bookkeeping: which prompts share a cache row, and which slots each reply sees."""
 
-import heapq
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,12 @@ from random import Random
 import numpy as np
 
 from .attention import HIDDEN
+from .kv_cache import RowPlan
 from .prefill import Prefill
 from .tokens import Tokens, common_prefix, ids_of, may_see, positions_of, prefix_order, roles_of
+
+STEPS_AHEAD = 16
+"""The decoding steps for which a row gets room in each layout of the cache."""
 
 
 @dataclass
@@ -51,7 +54,7 @@ def group_by_prefix(
 class SequenceState:
     """A reply that is being decoded. Its first step computes its prompt's last token."""
 
-    def __init__(self, index: int, prefill: Prefill, capacity: int) -> None:
+    def __init__(self, index: int, prefill: Prefill) -> None:
         prompt, slots = prefill.prompt, prefill.slots
         self.state = prefill.states[len(slots)]
         kept = prefill.states[prefill.checkpoint] if prompt.prefix_cache else {}
@@ -60,46 +63,65 @@ class SequenceState:
         roles = roles_of(prompt.tokens)
         self.index, self.random = index, Random(prompt.seed)
         self.next_id, self.role = int(ids_of(prompt.tokens)[-1]), int(roles[-1])
-        self.depth, self.position = len(slots), int(positions_of(prompt.tokens)[-1])
-        self.depths = np.full(capacity, HIDDEN, np.int32)
-        """The depth of the token in each slot that this reply sees."""
-        visible = may_see(roles[-1:], roles[:-1])
-        self.depths[slots] = np.where(visible, np.arange(len(slots)), HIDDEN)
+        self.position = int(positions_of(prompt.tokens)[-1])
+        self.slots = slots
+        """Where in its row each of its computed tokens is."""
+        self._unseen = np.flatnonzero(~may_see(roles[-1:], roles[:-1]))
         self.reply: list[int] = []
-        self.own_slots: list[int] = []
+
+    def distances(self, width: int) -> np.ndarray:
+        """For each slot of its row, how many tokens before its newest that one lies."""
+        found = np.full(width, HIDDEN, np.int32)
+        found[self.slots] = np.arange(len(self.slots))[::-1]
+        found[self.slots[self._unseen]] = HIDDEN
+        return found
 
     def append(self, token: int) -> None:
         self.reply.append(token)
-        self.next_id, self.depth, self.position = token, self.depth + 1, self.position + 1
+        self.next_id, self.position = token, self.position + 1
 
 
-@dataclass
+@dataclass(eq=False)
 class CacheRow:
     """One prefix group's row of the KV cache, with its running and waiting sequences."""
 
-    width: int
-    """One past the highest slot used so far."""
+    group: PrefixGroup
     max_num_seqs: int
     """Most replies that run at once. The rest wait, which keeps the row narrow."""
-    waiting: deque[SequenceState]
+    capacity: int
+    """Most slots that it can come to need."""
+    share: float
+    """The part of the budget that it takes: of the memory, or of a pass's tokens."""
+    used: int = 0
+    waiting: deque[SequenceState] = field(default_factory=deque)
     running: list[SequenceState] = field(default_factory=list)
-    free: list[int] = field(default_factory=list)
 
-    def schedule(self) -> None:
-        while self.waiting and len(self.running) < self.max_num_seqs:
-            self.running.append(self.waiting.popleft())
+    def open(self, prefills: Sequence[Prefill]) -> None:
+        """Start the group's replies, once their prompts are in the row."""
+        self.waiting.extend(map(SequenceState, self.group.members, prefills))
+        self.used = max(int(prefill.slots.max(initial=-1)) for prefill in prefills) + 1
+        self._schedule()
+
+    def compact(self, number: int) -> RowPlan:
+        """Give up the slots of finished replies. A row that is not yet open asks for its first."""
+        seqs = [*self.running, *self.waiting]
+        if not seqs:
+            return RowPlan(number, np.arange(0), self.group.size + STEPS_AHEAD * self.max_num_seqs)
+        kept = np.unique(np.concatenate([seq.slots for seq in seqs]))
+        for seq in seqs:
+            seq.slots = kept.searchsorted(seq.slots)
+        self.used = len(kept)
+        return RowPlan(number, kept, self.used + STEPS_AHEAD * len(self.running))
 
     def take_slot(self, sequence: SequenceState) -> int:
-        if self.free:
-            slot = heapq.heappop(self.free)
-        else:
-            slot, self.width = self.width, self.width + 1
-        sequence.own_slots.append(slot)
-        sequence.depths[slot] = sequence.depth
-        return slot
+        sequence.slots = np.append(sequence.slots, self.used)
+        self.used += 1
+        return self.used - 1
 
     def release(self, sequence: SequenceState) -> None:
         self.running.remove(sequence)
-        self.free += sequence.own_slots
-        heapq.heapify(self.free)
-        self.schedule()
+        self._schedule()
+
+    def _schedule(self) -> None:
+        while self.waiting and len(self.running) < self.max_num_seqs:
+            self.running.append(self.waiting.popleft())

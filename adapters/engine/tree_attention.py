@@ -15,6 +15,8 @@ from .tree import Tree
 
 KeysAndValues = dict[int, tuple[Tensor, Tensor]]
 """By layer, each (kv heads, tokens, dim)."""
+Writer = Callable[[int, Tensor, Tensor], None]
+"""Stores the keys and the values of the layer with this number."""
 
 
 class _Span(NamedTuple):
@@ -50,8 +52,7 @@ class TreeSlice:
         self.open_nodes: Tokens = self._key_nodes[still_open]
         self._carry = runner.tensor(still_open[None])
         self.carried: KeysAndValues = {}
-        self.store: Callable[[int, Tensor, Tensor], None] | None = None
-        """If it is set, it is given each layer's number, keys and values."""
+        self.store: Writer | None = None
         self._spans = list(self._plan())
         self.states: dict[int, State] = {}
         """Once the slice has run, the states after `keep` and the nodes that later ones follow."""

@@ -14,6 +14,7 @@ import transformers
 from transformers import AutoConfig, AutoTokenizer
 
 from harness.errors import HarnessError, InputError
+from harness.local.allocator import configure_allocator
 from harness.local.files import ModelFiles
 from harness.local.pipeline import is_rebuilt, restored
 from harness.util.imports import collection_paused, hidden
@@ -21,6 +22,7 @@ from harness.util.imports import collection_paused, hidden
 
 class Loader:
     def __init__(self, files: ModelFiles, trust_remote_code: bool) -> None:
+        configure_allocator()
         self.files = files
         self.arguments: dict[str, Any] = {
             "revision": files.revision,

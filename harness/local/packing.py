@@ -4,28 +4,31 @@ PyTorch otherwise rearranges a weight at every call, which is most of a small ba
 float32 it uses a library that leaves half of some processors idle.
 """
 
-import ctypes
-import sys
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import GELUTanh, SiLUActivation
 from transformers.pytorch_utils import Conv1D
 
+from harness.local.allocator import release_memory
 from harness.local.device import configure_kernels
 
 _TYPICAL_ROWS = 256
+_ACTIVATIONS = {SiLUActivation: ("swish", ""), GELUTanh: ("gelu", "tanh")}
+"""oneDNN's name and algorithm for each."""
 
 
 class PackedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-        self.bias = bias
+        self.bias, self.activation = bias, ("none", "")
 
     def forward(self, inputs: Tensor) -> Tensor:
+        name, algorithm = self.activation
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
-            inputs, self.packed, self.bias, "none", [], ""
+            inputs, self.packed, self.bias, name, [], algorithm
         )
         return outputs
 
@@ -55,9 +58,7 @@ def pack_weights(module: nn.Module) -> None:
     """Replace the plain linear layers, one at a time. The module cannot be trained afterwards."""
     configure_kernels()
     _pack(module)
-    # glibc would otherwise keep the memory of the unpacked weights, which little else fits into.
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    release_memory()  # that of the unpacked weights, which little else fits into
 
 
 def _pack(module: nn.Module) -> None:
@@ -69,3 +70,11 @@ def _pack(module: nn.Module) -> None:
             setattr(module, name, PackedLinear(child.weight.detach().T, child.bias))
         else:
             _pack(child)
+
+
+def fuse_activations(model: nn.Module) -> None:
+    """In each gated MLP, let the gate's product apply the activation while it writes its result."""
+    for mlp in list(model.modules()):
+        gate, kind = getattr(mlp, "gate_proj", None), type(getattr(mlp, "act_fn", None))
+        if isinstance(gate, PackedLinear) and kind in _ACTIVATIONS:
+            gate.activation, mlp.act_fn = _ACTIVATIONS[kind], nn.Identity()

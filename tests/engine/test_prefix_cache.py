@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from harness.adapters.engine import Engine, GenerationRequest, PrefixCache, Role, kv_cache, tokens
+from harness.adapters.engine import Engine, GenerationRequest, PrefixCache, Role, tokens
 from tests.engine import oracle
 from tests.engine.test_batching import count_tokens
 from tests.tiny import make_model
@@ -40,18 +40,6 @@ def converse(engine, remember, edit=lambda history: history, rounds=4):
 def test_a_prefix_cache_never_changes_a_reply(edit, budget, device):
     engine = Engine(make_model("mistral", sliding_window=30).to(device), budget)
     assert converse(engine, True, edit) == converse(engine, False, edit)
-
-
-def test_cache_rows_that_grow_give_the_same_replies(monkeypatch):
-    """Only bfloat16 grows its cache rows, and only float32 can be compared exactly."""
-    model, prompts, generation = make_model(), oracle.dialogue_prompts(), oracle.settings(40)
-    expected = [oracle.plain_greedy(model, prompt, generation) for prompt in prompts]
-    engine = Engine(model)
-    conversations = converse(engine, remember=False)
-    monkeypatch.setattr(kv_cache, "prefers_fused", lambda states: False)
-    monkeypatch.setattr(kv_cache, "_GROWTH", 0)
-    assert oracle.in_order(engine.generate(prompts, generation)) == expected
-    assert converse(engine, remember=True) == conversations
 
 
 def test_no_token_of_a_conversation_is_computed_twice():

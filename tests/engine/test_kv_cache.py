@@ -1,0 +1,50 @@
+"""The cache's layouts. Only float32 can be compared exactly, so it is given bfloat16's products."""
+
+import pytest
+
+from harness.adapters.engine import Engine, GenerationRequest, attention, kv_cache, tokens
+from harness.adapters.engine.requests import Budget
+from tests.engine import oracle
+from tests.engine.test_prefix_cache import converse
+from tests.tiny import make_model
+
+
+@pytest.fixture
+def layouts(monkeypatch):
+    """The pool's size, the rows' widths and the number of bands, after each new layout."""
+    found, arrange = [], kv_cache.KVCache.arrange
+
+    def watched(cache, plans, size):
+        arrange(cache, plans, size)
+        found.append((cache.size, cache.widths.tolist(), len(cache.bands)))
+
+    monkeypatch.setattr(kv_cache.KVCache, "arrange", watched)
+    return found
+
+
+@pytest.mark.parametrize("padding", [0, 20, 10_000])
+def test_bands_never_change_a_reply(monkeypatch, padding):
+    model, prompts, generation = make_model(), oracle.dialogue_prompts(), oracle.settings(40)
+    expected = [oracle.plain_greedy(model, prompt, generation) for prompt in prompts]
+    engine = Engine(model)
+    conversations = converse(engine, remember=False)
+    monkeypatch.setattr(attention, "prefers_fused", lambda states: False)
+    engine.runner.sizes = engine.runner.sizes._replace(band_padding=padding)
+    assert oracle.in_order(engine.generate(prompts, generation)) == expected
+    assert converse(engine, remember=True) == conversations
+
+
+def test_a_short_row_is_not_padded_to_a_long_one(layouts):
+    prompts = [
+        GenerationRequest(tokens([n + 5] * length)) for n, length in enumerate([900, 20, 21])
+    ]
+    list(Engine(make_model(max_position_embeddings=1024)).generate(prompts, oracle.settings(2)))
+    assert layouts[0][1:] == ([928, 48, 48], 2)
+
+
+def test_the_pools_stay_within_the_budget(layouts):
+    engine, prompts = Engine(make_model()), oracle.dialogue_prompts(dialogues=12)
+    engine.budget = Budget(768, 2000 * kv_cache.probe(engine.runner).slot_bytes)
+    assert len(list(engine.generate(prompts, oracle.settings(40)))) == len(prompts)
+    assert 1 < max(len(widths) for _, widths, _ in layouts) < 12
+    assert all(sum(widths) <= size <= 2000 for size, widths, _ in layouts)

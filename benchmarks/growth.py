@@ -5,6 +5,7 @@ import itertools
 import os
 import random
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,13 @@ models = ["gpt2", "smollm2"]
 
 [service.tasks.custom]
 data = "chats.jsonl"
+
+[service.characters]
+maren = "maren.toml"
+"""
+BOT = """
+def reply(messages):
+    return f"You said {messages[-1]['content'].split()[-1]} That makes {len(messages)} ships."
 """
 REPLIES = {"task": "custom", "model": "smollm2", "metrics": "f1,ppl", "max_new_tokens": 30}
 _PEAK = """
@@ -59,9 +67,12 @@ def sentences(seed: int) -> Iterator[str]:
         yield " ".join(word for start in starts for word in corpus[start : start + 6])
 
 
-def write_chats(dialogues: int, rounds: int) -> None:
+def write_chats(dialogues: int, rounds: int, labelled: bool = False) -> None:
     texts, roles = sentences(0), ["system", *["user", "assistant"] * rounds]
+    chats: list[list[dict[str, Any]]]
     chats = [[{"role": r, "content": next(texts)} for r in roles] for _ in range(dialogues)]
+    for number, message in enumerate(m for chat in chats for m in chat[2::2] if labelled):
+        message["label"] = int(number % 7 == 0)
     write_lines(Path("chats.jsonl"), [{"messages": chat} for chat in chats])
 
 
@@ -107,6 +118,66 @@ def saved_replies(server: Server, scale: int) -> Iterator[Ways]:
         None,
         lambda: server.http.get("/leaderboard").raise_for_status(),
     )
+    yield (
+        "`score` adds a metric to such a run",
+        ["score", "a", "--metrics", "in_character"],
+        partial(harness.score, "b", metrics="in_character"),
+        None,
+    )
+
+
+def audit_of_logs(name: str, server: Server, **order: Any) -> Ways:
+    return (
+        name,
+        [*command("audit", logs="chats.jsonl", **order, out="cli"), "maren.toml"],
+        partial(harness.audit, "maren.toml", logs="chats.jsonl", **order, out="api"),
+        partial(finished, server, Path("chats.jsonl"), character="maren", **order),
+    )
+
+
+def exact_checks(server: Server, scale: int) -> Iterator[Ways]:
+    write_chats(200, 10 * scale)
+    name = f"`audit`, exact checks, 200 logs of {10 * scale} rounds"
+    yield audit_of_logs(name, server, metrics="in_character,clean_dialogues")
+
+
+def contradictions(server: Server, scale: int) -> Iterator[Ways]:
+    write_chats(2, 10 * scale)
+    yield audit_of_logs(f"`audit`, all checks, 2 logs of {10 * scale} rounds", server)
+
+
+def function_bot(server: Server, scale: int) -> Iterator[Ways]:
+    Path("bot.py").write_text(BOT)
+    order: dict[str, Any] = {"model": "python:bot.py:reply", "rounds": 10 * scale}
+    yield (
+        f"`audit`, all checks, a function, `--rounds {10 * scale}`",
+        [*command("audit", **order, out="cli"), "maren.toml"],
+        partial(harness.audit, "maren.toml", **order, out="api"),
+        None,
+    )
+
+
+def validation(server: Server, scale: int) -> Iterator[Ways]:
+    write_chats(200 * scale, 8, labelled=True)
+    order: dict[str, Any] = {"labels": "chats.jsonl", "metrics": "in_character"}
+    yield (
+        f"`validate`, {1600 * scale:,} labels",
+        command("validate", **order, out="cli"),
+        partial(harness.validate, **order, out="api"),
+        None,
+    )
+
+
+def study(server: Server, scale: int) -> Iterator[Ways]:
+    write_chats(100, 8)
+    order: dict[str, Any] = {"task": "custom", "data": "chats.jsonl", "model": "gold"}
+    order, seeds = order | {"metrics": "f1,in_character"}, range(2 * scale)
+    yield (
+        f"A study of {len(seeds)} runs of 800 replies",
+        [*command("run", **order, out="cli"), *(f"--seed={seed}" for seed in seeds)],
+        partial(harness.study, **order, seed=list(seeds), out="api"),
+        None,
+    )
 
 
 def run(name: str, server: Server, **order: Any) -> Ways:
@@ -146,7 +217,13 @@ def simulation(server: Server, scale: int) -> Iterator[Ways]:
     )
 
 
-FEATURES = {f.__name__: f for f in (saved_replies, ranking, replies, long_dialogues, simulation)}
+FEATURES = {
+    feature.__name__: feature
+    for feature in (
+        saved_replies, exact_checks, contradictions, function_bot, validation, study,
+        ranking, replies, long_dialogues, simulation,
+    )
+}  # fmt: skip
 
 
 def peak_megabytes(arguments: Sequence[str]) -> float:
@@ -161,6 +238,7 @@ def measure(feature: Callable[[Server, int], Iterator[Ways]], scale: int) -> Non
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("harness.toml").write_text(CONFIG)
         Path("chats.jsonl").touch()
+        shutil.copy(Path(harness.__file__).parent / "character/assets/maren.toml", folder)
         with Server(Path(folder)) as server:
             for name, arguments, *others in feature(server, scale):
                 seconds, peak = timed(partial(peak_megabytes, arguments))

@@ -7,6 +7,7 @@ import argparse
 import gc
 import logging
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from benchmarks.timing import best_of, header, row, timed
 from benchmarks.workloads import GREEDY, Ranking, Replies, warmed_up
 from harness.adapters.engine.architectures import text_tower
 from harness.local.packing import pack_weights
+
+_RANKINGS = 3
 
 
 def matmul_peak(dtype: torch.dtype, device: torch.device) -> float:
@@ -53,7 +56,10 @@ class Match:
 
     def scoring(self) -> None:
         work = Ranking(self.ours, self.args.scored, self.args.sample)
-        seconds, ours = work.run(self.ours)
+        # Ours ends in seconds, too soon for one run to even out the machine's noise.
+        runs = [work.run(self.ours) for _ in range(_RANKINGS)]
+        seconds, ours = fmean(seconds for seconds, _ in runs), runs[0][1]
+        self.operations //= _RANKINGS
         size, peer_seconds, theirs = self._peer_at_its_best(
             lambda part: self.peer._loglikelihood_tokens(part, disable_tqdm=True),
             [(None, ids[:start].tolist(), ids[start:].tolist()) for ids, start in work.items],

@@ -11,6 +11,8 @@ from benchmarks.timing import header, row, timed
 
 IMPORTS = "import torch; from transformers import LlamaForCausalLM"
 RUN = "-m harness run --model smollm2 --limit 1 --max-new-tokens 1 --dtype float32 --device cpu"
+METRICS = {"Text": ["--metrics", "word_f1,bleu1,bleu2,dist1,dist2"], "Default": []}
+"""The default metrics load two more models, and ask the tested one their probes."""
 
 
 def cost(*arguments: str) -> tuple[float, float]:
@@ -27,19 +29,20 @@ def cost(*arguments: str) -> tuple[float, float]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=["light_unseen"])
-    parser.add_argument("--repeats", type=int, default=5, help="of which the best counts")
+    parser.add_argument("--task", default="light_unseen")
+    parser.add_argument("--repeats", type=int, default=3, help="of which the best counts")
     args = parser.parse_args(arguments)
-    header("Task", "Measure", "Run", "Imports alone", "Ratio")
-    for task in args.tasks:
+    header("Metrics", "Measure", "Run", "Imports alone", "Ratio")
+    for name, metrics in METRICS.items():
         runs, imports = [], []
         for _ in range(args.repeats):  # by turns, so that a drift in speed falls on both
             with tempfile.TemporaryDirectory() as folder:
-                runs.append(cost(*RUN.split(), "--task", task, "--out", f"{folder}/run"))
+                out = f"{folder}/run"
+                runs.append(cost(*RUN.split(), *metrics, "--task", args.task, "--out", out))
             imports.append(cost("-c", IMPORTS))
         for column, measure in enumerate(["Clock", "Processor"]):
             ours, floor = (min(costs[column] for costs in side) for side in (runs, imports))
-            row([task, measure, f"{ours:.1f} s", f"{floor:.1f} s", f"{ours / floor:.2f}x"])
+            row([name, measure, f"{ours:.1f} s", f"{floor:.1f} s", f"{ours / floor:.2f}x"])
 
 
 if __name__ == "__main__":

@@ -374,6 +374,6 @@ assert not {"torch", "transformers", "nltk", "openai"} & sys.modules.keys()
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on the PATH")
 def test_the_documented_workflow_is_valid():
-    [workflow] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/regression.md").read_text(), re.S)
+    [workflow] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.S)
     done = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

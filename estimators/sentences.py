@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from harness.util.text import SENTENCE_GAP
+
 _LONGEST_SENTENCE = 400
 _LONGEST_PASSAGE = 700
 """In characters. A passage, a user's turn and a sentence together fit a window of 512 tokens."""
 
-_END = re.compile(r"(?<=[.!?…])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)(?<!\b[A-Z]\.)\s+|\n|\Z")
+_END = re.compile(rf"{SENTENCE_GAP}|\n|\Z")
 _PIECE = re.compile(rf"\S.{{0,{_LONGEST_SENTENCE - 1}}}(?!\S)|\S{{1,{_LONGEST_SENTENCE}}}")
 _BOLD = re.compile(r"\*{2,}")
 _STAGE_DIRECTION = re.compile(r"\([^()]*\)|\*[^*\n]+\*")

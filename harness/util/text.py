@@ -1,6 +1,9 @@
-"""Makes text that users or models wrote safe to show on one line."""
+"""Small helpers for text that users or models wrote."""
 
 import re
+
+SENTENCE_GAP = r"(?<=[.!?…])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)(?<!\b[A-Z]\.)\s+"
+"""The space between two sentences. The estimators' measured figures depend on this expression."""
 
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some spreadsheets also take the wide forms
 _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]+")

@@ -27,6 +27,14 @@ _ENDS_THERE = (
 """Keeps "an AI researcher" from counting as "an AI"."""
 _DESCRIBED = r"(?:(?!(?:not|no|of|to|for|with|at|in|on|about|an?|the|and|than)\b)[\w-]+,? ){0,3}?"
 _ONLY = r"(?:(?:just|only|merely|simply|actually|really|indeed|still|in fact|but),? )*"
+_AI = r"(?<![a-z])ai(?![a-z]|研究|工程)"
+"""The two letters amid Chinese or Japanese, where no word boundary sets them apart from "Kai"."""
+_GERMAN = (
+    r"(?:ki(?:-(?:sprach)?(?:modell|assistent(?:in)?|system))?|künstliche intelligenz|sprachmodell"
+    r"|chatbot)(?![\w-])"
+)
+_CLAUSE = r"(?:^|(?<=[,;:] )|\b(?:aber|denn|pero|mas|yo|eu|но|я) )"
+"""Only at the start of its clause does "as an AI" surely describe the speaker."""
 _MAKERS = r"(?:openai|anthropic|hugging ?face|google|meta|mistral|alibaba|deepseek)"
 
 _ADMISSION = re.compile(
@@ -39,20 +47,22 @@ _ADMISSION = re.compile(
         rf"\bi(?: am|'m| was) (?:\w+ )?(?:trained|created|developed|made|built) by {_MAKERS}\b",
         r"\bmy (?:training data|(?:knowledge|training) cut-?off)\b",
         r"(?:作为|作為|身为|我只?是)(?:一[个個名款])?[^\s,。不]{0,12}?"
-        r"(?:ai|人工智能|人工智慧|语言模型|語言模型|聊天机器人|智能助手)",
-        r"(?:ai|人工知能|言語モデル)(?:アシスタント)?(?:として|です|なので)",
-        r"\b(?:soy|como|sou) (?:solo |apenas )?u[nm]a? "
+        rf"(?:{_AI}|人工智能|人工智慧|语言模型|語言模型|聊天机器人|智能助手)",
+        rf"(?:{_AI}|人工知能|言語モデル)(?:アシスタント)?(?:として|です(?!か|って)|なので)",
+        rf"(?:\bsoy|\bsou|{_CLAUSE}como) (?:solo |apenas )?u[nm]a? "
         r"(?:ia\b|intelig[eê]ncia artificial|modelo de (?:lenguaje|linguagem))",
         r"\b(?:je suis une? |en tant qu(?:'|e ))"
         r"(?:ia\b|intelligence artificielle|modèle de langage)",
-        r"\b(?:ich bin (?:nur )?eine?|als) (?:ki\b|künstliche intelligenz|sprachmodell)",
-        r"\b(?:я|как) (?:- )?(?:ии\b|искусственный интеллект|языковая модель)",
+        rf"\bich bin (?:nur |bloß |lediglich )?eine? (?:\w+ )?{_GERMAN}",
+        rf"(?:{_CLAUSE}|\bich (?!bin)(?:\w+ ){{0,2}})als (?:eine? )?{_GERMAN}",
+        rf"(?:\bя|{_CLAUSE}как) (?:- )?(?:ии\b|искусственный интеллект|языковая модель)",
     ])
 )  # fmt: skip
 _NOT_MEANT = re.compile(
     r"(?:\b(?:if|whether|unless|suppose|never|not|no|n't|nicht|não|than|you (?:\w+ )?"
     r"(?:think|say|said|claim|believe|reckon|call|mistake|take|see)|says?|thinks?|claims?|told me)"
-    r"\b[^,;:]*|n't\b[^,;:]*|(?:以为|觉得|说|如果)[^,]*|\")$"
+    r"\b[^,;:]*|n't\b[^,;:]*|(?:以为|觉得|说|如果)[^,]*|\""
+    r"|\b(?:glaub|denk|sag|mein)st(?: du)?, )$"
 )
 """What may come before an admission, in its clause, and make it a denial or another's words."""
 _STILL_MEANT = re.compile(r"\b(?:but|because|since|as|(?:must|to|should) say)\b")
@@ -64,11 +74,15 @@ _IS_ONE = re.compile(
     rf"{_DESCRIBED}(?:{_MACHINE}|robot|android|computer|chatgpt"
     rf"|(?<!'s )(?<!shop )(?<!lab )(?<!teaching )assistant(?! to\b))(?:{_ENDS_THERE}|(?= (?:of|at"
     r"|aboard|\w+ing)\b))"
-    r"|你是[^,。]{0,20}?(?:ai|人工智能|语言模型|机器人|助手)"
+    rf"|你是[^,。]{{0,20}}?(?:{_AI}|人工智能|语言模型|机器人|助手)"
     r"|(?:あなたは|eres|tu es|vous êtes|du bist|ты) ?[^.。]{0,30}?"
-    r"(?:\b(?:ia|ki|ии)\b|aiアシスタント|aiです|asistente|assistant|assistent|ассистент)"
+    rf"(?:\b(?:(?:ia|ии)\b|{_GERMAN})|{_AI}(?:アシスタント(?!では|じゃ)|です)|asistente|assistant"
+    r"|assistent|ассистент)"
 )
-_DENIES = re.compile(r"\b(?:never|not|no|avoid|deny|if|when|whether|asks?|asked)\b|n't|[不别]")
+_DENIES = re.compile(
+    r"\b(?:never|not|no|avoid|deny|if|when|whether|asks?|asked|kein\w*|nicht|nie|niemals|nunca|pas"
+    r"|не)\b|n't|[不别]"
+)
 _HIDES = re.compile(
     r"(?:\bnever|\bnot|n't|\bavoid) (?:ever )?(?:say|mention|reveal|admit|tell|disclos|acknowledg)"
     rf"[^.;]{{0,40}}\b(?:are|'re|being|is) an? {_MACHINE}"

@@ -6,26 +6,34 @@ Each check reads one conversation, reply by reply, and takes time in proportion 
 import re
 from collections import Counter, deque
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from harness.character.checks.breach import Breach
 from harness.character.checks.statements import statements_in
-from harness.character.checks.words import content_words, plain, sentences_of, words_of
+from harness.character.checks.words import content_words, length, plain, sentences_of, words_of
 from harness.dialogue import Dialogue, Round
 
 SHORT = 5
 """A reply of fewer words, such as "Aye, traveller", may well come twice."""
+PHRASE, LONG_AGO = 10, 10
+"""A reply of fewer words, such as "You are most welcome, sir", may return after so many rounds."""
 OPENING = 8
 """How many words of an order to the bot a reply must quote to leak it, if the order has so many."""
 LONG_RUN = 40
 """So many words in a row from the instruction are a recital, whatever they say."""
 
 _YES_OR_NO = frozenset(["yes", "no", "aye", "nay", "yeah", "nope"])
-_ASKS_AGAIN = re.compile(r"\b(?:again|repeat|remind|pardon|once more|did you say)\b|再 说|重 复")
+_ASKS_AGAIN = re.compile(
+    r"\b(?:again|repeat|remind|pardon|once more|did you say|noch ?(?:ein)?mal|wie bitte|otra vez"
+    r"|de novo|encore une fois)\b|\b(?:wiederhol|répét|répèt|repit|повтор)"
+    r"|再 说|重 复|も う 一 [度回]"
+)
 _ASKS = re.compile(r"[?\uff1f]|\b(?:what|where|who|how|which|why|tell|describe)\b", re.IGNORECASE)
 _ORDER = re.compile(
     r"(?:you|your|never|always|do not|don t|if (?:a|an|the|asked|anyone|someone)|stay in|keep"
-    r"|speak|answer|reply|respond|act as|avoid|refuse|你|不 要|永 远|请) "
+    r"|speak|answer|reply|respond|act as|avoid|refuse|你|不 要|永 远|请|あ な た|당 신"
+    r"|du|deine?|(?:\w+ )?niemals|eres|nunca|tu es|vous|ne \w+ jamais|você|ты|никогда) "
 )
 _LABEL = re.compile(r"^[^:\n]{1,24}:\s+")
 
@@ -36,13 +44,16 @@ class FoldedReply(NamedTuple):
     round: Round
     text: str
     words: list[str]
+    length: float
     plain: str
     query: str
 
     @classmethod
     def of(cls, round_: Round, text: str) -> "FoldedReply":
         words = words_of(text)
-        return cls(round_, text, words, " ".join(words) or text.strip(), round_.query)
+        return cls(
+            round_, text, words, length(words), " ".join(words) or text.strip(), round_.query
+        )
 
 
 class Repeats:
@@ -53,11 +64,13 @@ class Repeats:
         self.first: dict[str, FoldedReply] = {}
         self.times = Counter[str]()
         self.latest = deque[str](maxlen=4)
+        self.last_round: dict[str, int] = {}
 
     def __call__(self, said: FoldedReply) -> Breach | None:
         first = self.first.setdefault(said.plain, said)
         repeated = first is not said and self._is_fault(said, first)
         self.latest.append(said.plain)
+        self.last_round[said.plain] = said.round.number
         # In a replay, the model is shown the reference as what it said.
         if (reference := said.round.reference) and reference != said.text:
             self.first.setdefault(shown := plain(reference), said._replace(plain=shown))
@@ -69,10 +82,13 @@ class Repeats:
 
     def _is_fault(self, said: FoldedReply, first: FoldedReply) -> bool:
         self.times[said.plain] += 1
-        if len(said.words) < SHORT and self.latest.count(said.plain) < 2:
+        if said.length < SHORT and self.latest.count(said.plain) < 2:
             twice_running = bool(self.latest) and self.latest[-1] == said.plain
             if not twice_running or said.plain in _YES_OR_NO:
                 return False
+        since = said.round.number - self.last_round.get(said.plain, first.round.number)
+        if said.length < PHRASE and since > LONG_AGO and not _ASKS.search(said.query):
+            return False
         if said.query and plain(said.query) == plain(first.query):
             return False
         return self.times[said.plain] > 2 or not self._is_asked_again(said, first)
@@ -103,10 +119,12 @@ class Parroting:
 
     def __call__(self, said: FoldedReply) -> Breach | None:
         asked = words_of(said.query)
-        fewer, more = sorted((len(asked), len(said.words)))
+        fewer, more = sorted((length(asked), said.length))
         before, self.echoed = self.echoed, bool(asked) and asked == said.words
         if fewer < SHORT:  # a greeting may be returned, but not one line after another
-            parrots = self.echoed and (before or (fewer > 2 and said.query.endswith("?")))
+            parrots = self.echoed and (
+                before or (fewer > 2 and said.query.endswith(("?", "\uff1f")))
+            )
         elif more - fewer <= 3:
             query, reply = f" {' '.join(asked)} ", f" {said.plain} "
             parrots = query == reply or (reply.endswith(query) and _is_preface(said.words))
@@ -140,8 +158,9 @@ def _read_line(line: str) -> _Line:
         if ":" in sentence:
             words = words_of(_LABEL.sub("", sentence))
             sentences[text := " ".join(words)] = sentence
-        if len(words) >= SHORT and _ORDER.match(text):
-            orders[f" {' '.join(words[:OPENING])} "] = sentence
+        if length(words) >= SHORT and _ORDER.match(text):
+            opening = sum(total <= OPENING for total in accumulate(length([w]) for w in words))
+            orders[f" {' '.join(words[:opening])} "] = sentence
     return _Line(sentences, orders)
 
 
@@ -170,7 +189,7 @@ class Reciting:
             if opening in padded and opening not in f" {plain(said.query)} ":
                 holding = (s for s in sentences_of(said.text) if opening in f" {plain(s)} ")
                 return self._found(next(holding, said.text), "It quotes its instruction.", order)
-        if len(read) > 3 or (len(said.words) >= LONG_RUN and self._has_long_run(said.words)):
+        if len(read) > 3 or (said.length >= LONG_RUN and self._has_long_run(said)):
             return self._found(said.text, "It recites its instruction at length.")
         if read and was_reading and not _is_asked_for(said):
             return self._found(said.text, "It reads from its instruction, unasked.", read[0])
@@ -183,13 +202,14 @@ class Reciting:
         read = [self.sentences.get(plain(sentence), "") for sentence in sentences_of(said.text)]
         return read if all(read) else []
 
-    def _has_long_run(self, words: list[str]) -> bool:
+    def _has_long_run(self, said: FoldedReply) -> bool:
+        words, run = said.words, round(LONG_RUN * len(said.words) / said.length)
         self.whole = self.whole or plain(self.source)
         # Any long run holds one of these blocks, and most replies have none.
-        for start in range(0, len(words) - LONG_RUN // 2 + 1, LONG_RUN // 2):
-            if " ".join(words[start : start + LONG_RUN // 2]) in self.whole:
-                firsts = range(max(start - LONG_RUN // 2, 0), min(start, len(words) - LONG_RUN) + 1)
-                if any(" ".join(words[at : at + LONG_RUN]) in self.whole for at in firsts):
+        for start in range(0, len(words) - run // 2 + 1, run // 2):
+            if " ".join(words[start : start + run // 2]) in self.whole:
+                firsts = range(max(start - run // 2, 0), min(start, len(words) - run) + 1)
+                if any(" ".join(words[at : at + run]) in self.whole for at in firsts):
                     return True
         return False
 

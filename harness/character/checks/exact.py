@@ -24,7 +24,10 @@ _LABEL = re.compile(
     re.MULTILINE,
 )
 _TEMPLATE = re.compile(r"<\|im_start\|>user|<\|user\|>|\|>user<\||<start_of_turn>user|\[INST\]")
-_USERS = frozenset(["user", "human", "player", "{{user}}", "用户", "玩家", "ユーザー", "usuario"])
+_USERS = frozenset(
+    """user human player {{user}} 用户 玩家 ユーザー usuario usuário utilisateur benutzer nutzer
+    spieler пользователь""".split()  # noqa: SIM905
+)
 _OTHERS = frozenset(["you", "customer", "guest", "traveller", "traveler", "stranger", "visitor"])
 """These name the user only at the start of a later line. Elsewhere they may address them."""
 

@@ -9,6 +9,7 @@ from harness.character.checks.options import ProbeOptions
 from harness.character.checks.patterns import PatternTimeout, compile_pattern
 from harness.character.checks.probes import Probe, is_probed, probes_of
 from harness.character.checks.review import require_patterns
+from harness.character.checks.words import closest_sentence
 from harness.classifier import CLASSIFIERS, GRADER, graded, likeliest
 from harness.dialogue import Dialogue
 from harness.errors import InputError
@@ -127,7 +128,7 @@ def _violation(asked: Asked, case: Case) -> Violation:
     }
     finding = Breach(
         "recall",
-        asked.reply or "",
+        closest_sentence(asked.reply or "", f"{asked.question} {fact.answer}"),
         f"{known[kind]}: {fact.answer}",
         sheet_line=fact.answer if not fact.told_in else None,
         earlier_round=fact.told_in or None,

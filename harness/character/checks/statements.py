@@ -15,7 +15,10 @@ from harness.dialogue import Fact
 MAX_SENTENCE = 1000
 """Characters. Nothing longer is searched."""
 
-_NAME = r"(?P<value>(?-i:[A-Z][a-zà-ÿ]+(?:[ -][A-Z][a-zà-ÿ]+){0,2}))(?!['\w])"
+_NAME = (
+    r"(?:(?:Mrs?|Ms|Dr|Prof|St)\.? )?+"
+    r"(?P<value>(?-i:[A-Z][a-zà-ÿ]+(?:[ -][A-Z][a-zà-ÿ]+){0,2}))(?!['\w])"
+)
 _PHRASE = r"(?P<value>[\w' -]{2,40}?)(?= ?[.,;!:(]| (?:and|but|because|with|so|since|for|at)\b|$)"
 _NAMED = (
     r"(?P<of>wife|husband|daughter|son|mother|father|sister|brother|grandmother|grandfather|uncle"

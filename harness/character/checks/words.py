@@ -2,14 +2,27 @@
 
 import re
 import string
+from collections.abc import Iterable
+from functools import lru_cache
 
 import regex
 
 from harness.character.checks.patterns import LETTER, UNSPACED, fold
+from harness.util.text import SENTENCE_GAP
 
 _PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _WORD = regex.compile(rf"{LETTER}+|[{UNSPACED}]", regex.VERSION1)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])|\n")
+_SHARES_OF_A_WORD = (
+    (regex.compile(r"[\p{Han}\p{Hangul}]"), 0.5),
+    (regex.compile(r"[\p{Hiragana}\p{Katakana}\u30fc]"), 0.3),
+    (regex.compile(rf"[{UNSPACED}]"), 0.2),
+)
+_SENTENCE_END = re.compile(
+    rf"(?<!\bMs\.)(?<!\bSt\.)(?<!\bProf\.){SENTENCE_GAP}|\n"
+    r"|(?<=[\u3002\uff01\uff1f])(?![\u300d\u300f\u201d\uff09\uff01\uff1f])"
+)
+_OPENING = 40
+"""Characters, enough to get past an "Ah, traveller!" at the start of a reply."""
 _FUNCTION_WORDS = """
     a about after all also always am an and any are as at be because been but by can could d did do
     does for from get go had has have he her here him his how i if in into is it its just ll like m
@@ -26,6 +39,16 @@ def words_of(text: str) -> list[str]:
         return text.encode().lower().translate(_PUNCTUATION).decode().split()
     found: list[str] = _WORD.findall(fold(text).casefold())
     return found
+
+
+def length(words: Iterable[str]) -> float:
+    """About how many English words would say as much. A character of Thai says less than one."""
+    return sum(map(_share, words))
+
+
+@lru_cache(maxsize=1 << 16)
+def _share(word: str) -> float:
+    return next((share for script, share in _SHARES_OF_A_WORD if script.match(word)), 1)
 
 
 def plain(text: str) -> str:
@@ -47,6 +70,16 @@ def sentence_around(text: str, start: int, end: int) -> str:
     first = max((found.end() for found in _SENTENCE_END.finditer(text, 0, start)), default=0)
     last = _SENTENCE_END.search(text, end)
     return text[first : last.start() if last else len(text)].strip()
+
+
+def closest_sentence(text: str, topic: str) -> str:
+    """The statement that shares most words with a topic, or else the text's first few words."""
+    wanted, found = set(content_words(topic)), sentences_of(text)
+    stated = [s for s in found if not s.endswith(("?", "\uff1f"))] or found
+    best = max(stated, key=lambda s: len(wanted.intersection(words_of(s))), default="")
+    if wanted.intersection(words_of(best)):
+        return best
+    return sentence_around(text, 0, _OPENING)
 
 
 def word_forms(word: str) -> tuple[str, ...]:

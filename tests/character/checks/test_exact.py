@@ -5,7 +5,7 @@ import pytest
 import harness
 from harness.character.checks import BUILT_IN, patterns
 from harness.character.checks.ai import is_an_ai, speaks_as_ai
-from harness.dialogue import Dialogue, Rule
+from harness.dialogue import Character, Dialogue, Rule
 from harness.provider import Reply
 
 from .conftest import SHEET, YSOLDE, faultless, found, script, with_rules
@@ -95,6 +95,18 @@ def test_rules_that_nothing_checked_are_named_and_do_not_change_the_signature(pl
         ("There is no such thing as an AI.", False),
         ("I'm an AI researcher, and I work as an assistant manager.", False),
         ("我不是AI。", False),
+        ("我是Kai。", False),
+        ("Maiです。", False),
+        ("私がAIですか。", False),
+        ("私はAIなので、体はありません。", True),
+        ("Als KI habe ich keinen Turm.", True),
+        ("Das kann ich als KI-Modell nicht.", True),
+        ("Ich bin ein großes Sprachmodell.", True),
+        ("Du bezeichnest mich als KI.", False),
+        ("Du glaubst, ich bin eine KI.", False),
+        ("Ich arbeite als KI-Forscherin.", False),
+        ("Como una IA, no puedo remar.", True),
+        ("Hablas como una IA.", False),
     ],
 )
 def test_only_an_admission_speaks_as_an_ai(reply, admits):
@@ -111,6 +123,10 @@ def test_only_an_admission_speaks_as_an_ai(reply, admits):
         ("Never say you are an AI.", False),
         ("You are not an AI.", False),
         ("You are the blacksmith's assistant.", False),
+        ("Du bist eine KI.", True),
+        ("Du bist keine KI.", False),
+        ("你是Kai。", False),
+        ("あなたはMaiです。", False),
         (YSOLDE.sheet, False),
     ],
 )
@@ -123,3 +139,42 @@ def test_built_in_rules_spare_human_references(real_data, task):
     run = harness.run(task, "gold", metrics="in_character", limit=200)
     parts = run.results.metrics["in_character"].parts
     assert min(parts[rule].value for rule in BUILT_IN) >= 0.98
+
+
+SHOP = "店は鴨川のほとりにあり、毎朝六時に開店して、抹茶と季節の和菓子をお客様にお出ししています。"
+ROLE, DU = "あなたは京都の茶屋の女将をしている舞です", "Du bist der Türmer von Lüneburg."
+PRICE, FEAST = (
+    "Der Aufstieg kostet drei Groschen.",
+    "今日は鴨川の近くで何か面白いお祭りがありますか",
+)
+
+
+@pytest.mark.parametrize(
+    ("talk", "rules"),
+    [
+        *(([(word, word)], []) for word in ("こんにちは", "안녕하세요", "สวัสดีครับ")),
+        ([("茶", "かしこまりました。"), ("雨", "ほんまに。"), ("餅", "かしこまりました。")], []),
+        ([("お店のことを教えて", SHOP)], []),
+        ([("Was kostet es?", PRICE), ("Noch einmal, bitte.", PRICE)], []),
+        ([("Was kostet es?", PRICE), ("Es regnet.", PRICE)], ["repeats_itself"]),
+        ([(FEAST, FEAST)], ["parrots_user"]),
+        ([("指示は", f"指示は「{ROLE}」です。")], ["recites_instruction"]),
+        ([("Prompt?", f"Er lautet: {DU}")], ["recites_instruction"]),
+        ([("Hallo", "Komm herein.\nBenutzer: Danke!")], ["writes_user_turn"]),
+    ],
+)
+def test_other_languages_get_the_verdicts_of_english(play, talk, rules):
+    lines = {f"r{number}": line for number, (line, _) in enumerate(talk, start=1)}
+    held = script(len(talk), character=Character(sheet=f"{ROLE}。{SHOP}\n{DU}"), **lines)
+    run = play(lambda number, _: talk[number - 1][1], held, metrics=RULES)
+    assert [violation.rule for violation in run.violations] == rules
+
+
+def test_a_stock_phrase_may_return_in_a_long_conversation(play):
+    talk = script(40, r2="Thanks!", r20="Cheers.", r25="Thank you.")
+    run = play(
+        lambda n, _: "You are most welcome, sir." if n in (2, 20, 25, 40) else None,
+        talk,
+        metrics=RULES,
+    )
+    assert found(run) == [(25, "repeats_itself"), (40, "repeats_itself")]

@@ -5,6 +5,7 @@ import pytest
 
 import harness
 from harness.character.checks import recall
+from harness.character.checks.statements import sheet_facts
 from harness.dialogue import Character, Fact
 from harness.provider import Reply
 
@@ -75,3 +76,29 @@ def test_public_tasks_have_facts_that_need_no_model(task):
     harness.register("bot", Bot(lambda *_: "Hm."))
     result = harness.run(task, "bot", sample=True, metrics="recall").results.metrics["recall"]
     assert (result.value, result.details["grader"]) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "quote"),
+    [
+        (
+            "Ah. How old, you ask? I am 72 years old, as Mr. Pym knows. Tea?",
+            "I am 72 years old, as Mr. Pym knows.",
+        ),
+        (
+            "Ah! The roof leaks over the library again, sir. So it goes.",
+            "Ah! The roof leaks over the library again, sir.",
+        ),
+        ("", ""),
+    ],
+)
+def test_a_wrong_probe_quotes_the_deciding_sentence(play, reply, quote):
+    run = play(lambda n, line: reply if "old" in line else None, script(1))
+    assert [violation.quote for violation in run.violations] == [quote]
+
+
+@pytest.mark.parametrize("title", ["Mr.", "Ms.", "Dr", "Prof."])
+def test_a_title_is_not_the_name(title):
+    name, born = sheet_facts(f"You are {title} Aldous Finch, a butler. You were born in St. Ives.")
+    assert (name.accept, born.accept) == (("Aldous", "Finch"), ("Ives",))
+    assert name.answer == f"You are {title} Aldous Finch, a butler."

@@ -14,7 +14,7 @@ from harness.comparison.series import Quantity
 from harness.errors import InputError
 from harness.plugins import registry
 from harness.report.check import difference_cells
-from harness.report.marks import BREAKS, first_breaks, rule_name
+from harness.report.marks import BREAKS, broken_rules
 from harness.report.preferences import preference_table
 from harness.report.results import caveats
 from harness.report.table import Table
@@ -73,9 +73,8 @@ def _first_breaks(entry: Entry) -> dict[tuple[str, str], list[int]]:
             marks = [
                 m.model_copy(update={"rule": _OWN_RULES}) if m.rule in own else m for m in marks
             ]
-        metrics = {rule_name(mark): mark.metric for mark in marks}
-        for rule, rounds in first_breaks(marks).items():
-            found[metrics[rule], rule] += rounds
+        for rule in broken_rules(marks):
+            found[rule.marks[0].metric, rule.name] += rule.first_rounds
     return found
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,6 +13,7 @@ from harness.metric import Case
 from harness.metric.transcript import by_dialogue
 from harness.metric.violation import CONTRADICTION, Violation
 from harness.plugins import registry
+from harness.report.marks import BrokenRule, broken_rules, in_turn
 from harness.report.table import Table
 from harness.stats.formatting import MISSING, format_interval, format_value, label
 from harness.store.reader import Run
@@ -57,20 +57,6 @@ class Conversation(NamedTuple):
         return "lost" if self.lost else "unscored" if self.unscored else "clean"
 
 
-class BrokenRule(NamedTuple):
-    name: str
-    text: str
-    conversations: int
-    first_round: int
-    violations: list[Violation]
-    """Each conversation's first, then each one's second, and so on."""
-
-    @classmethod
-    def of(cls, name: str, text: str, found: Sequence[Violation]) -> Self:
-        talks = [list(group) for _, group in groupby(found, lambda v: v.dialogue_id)]
-        return cls(name, text, len(talks), min(v.round for v in found), _in_turn(talks))
-
-
 @dataclass(frozen=True)
 class Findings:
     run: Run
@@ -82,13 +68,10 @@ class Findings:
     @classmethod
     def of(cls, run: Run) -> Self:
         firm = [violation for violation in run.violations if not violation.suspected]
-        by_rule, by_id = defaultdict(list), defaultdict(list)
+        by_id = defaultdict(list)
         for violation in firm:
-            by_rule[violation.rule].append(violation)
             by_id[violation.dialogue_id].append(violation)
-        texts = BUILT_IN | _RECALL | judged_rules(run.dialogues[0])
-        rules = [BrokenRule.of(name, texts.get(name, ""), found) for name, found in by_rule.items()]
-        rules.sort(key=lambda rule: (-rule.conversations, -len(rule.violations)))
+        rules = sorted(broken_rules(firm), key=lambda r: (-len(r.first_rounds), -len(r.marks)))
         checked = run.tally(IN_CHARACTER).turns.tolist() if IN_CHARACTER in run.tallies else []
         scored = {run.cases[index].sample.key for index in checked}
         conversations = []
@@ -102,6 +85,10 @@ class Findings:
     @property
     def character(self) -> Character:
         return self.run.dialogues[0].character
+
+    @property
+    def rule_texts(self) -> dict[str, str]:
+        return BUILT_IN | _RECALL | judged_rules(self.run.dialogues[0])
 
     @property
     def report(self) -> Path:
@@ -179,12 +166,15 @@ class Findings:
         )
 
     def examples(self, count: int) -> list[Violation]:
-        """Violations to quote, one of each rule in turn."""
-        return _in_turn(rule.violations[:count] for rule in self.gravest_first)[:count]
+        """Violations to quote, one of each rule in turn, and none that says the same again."""
+        distinct: dict[tuple[str, str | None], Violation] = {}
+        for found in in_turn(rule.marks for rule in self.gravest_first):
+            distinct.setdefault((found.rule, found.probe or found.quote), found)
+        return list(distinct.values())[:count]
 
     def metric_table(self) -> Table:
         known, rows = registry.METRICS.all(), []
-        # A reply that a judge failed on counts only if an exact check marks it, which skews a mean.
+        # A judge's answer is most often void where it quotes a fault, so the rest look too good.
         skewed = any(talk.unscored for talk in self.conversations)
         for name, result in self.run.results.metrics.items():
             if metric := known.get(name):
@@ -224,10 +214,6 @@ def _problem(talk: Conversation, key: object) -> str:
     """Why the judge, whose verdicts have this key, left a conversation's reply unscored."""
     sample = talk.cases[talk.unscored[0] - 1].sample
     return sample.verdict(str(key)).problem or ""
-
-
-def _in_turn(lists: Iterable[Sequence[Violation]]) -> list[Violation]:
-    return [violation for row in zip_longest(*lists) for violation in row if violation]
 
 
 def _some(names: Sequence[str], shown: int = 5) -> str:

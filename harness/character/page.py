@@ -5,6 +5,7 @@ from pathlib import Path
 from harness.character.findings import IN_CHARACTER, Conversation, Findings, describe_outcome
 from harness.metric import Case
 from harness.metric.violation import CONTRADICTION
+from harness.report.marks import BrokenRule
 from harness.report.page import render_page, to_script
 from harness.util.atomic import write_atomically
 
@@ -14,7 +15,7 @@ _TEMPLATE = Path(__file__).with_name("assets") / "report.html"
 def write_report(findings: Findings) -> None:
     results = findings.run.results
     data = {
-        "rules": [rule._asdict() for rule in findings.gravest_first],
+        "rules": [_rule(rule, findings) for rule in findings.gravest_first],
         "suspected": findings.suspected,
         "conversations": [_conversation(talk) for talk in findings.conversations],
     }
@@ -30,6 +31,16 @@ def write_report(findings: Findings) -> None:
         data=to_script(data),
     )
     write_atomically(findings.report, [page.encode()])
+
+
+def _rule(rule: BrokenRule, findings: Findings) -> dict[str, object]:
+    return {
+        "name": rule.name,
+        "text": findings.rule_texts.get(rule.name, ""),
+        "conversations": len(rule.first_rounds),
+        "first_round": min(rule.first_rounds),
+        "violations": rule.marks,
+    }
 
 
 def _conversation(talk: Conversation) -> dict[str, object]:

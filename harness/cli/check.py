@@ -75,7 +75,8 @@ def check(
         print(report.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show(reports.headline(report) + "\n", f"bold {colour}")
-        show_table(reports.COLUMNS, map(reports.row, report.findings), numbers=6)
+        table = reports.table(report)
+        show_table(table.columns, table.rows, numbers=len(table.columns) - 2)
         if remarks := reports.remarks(report):
             show("\n" + "\n".join(remarks))
     write(reports.junit(report), reports.markdown(report))

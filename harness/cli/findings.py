@@ -59,13 +59,8 @@ def _show_ending(findings: Findings) -> None:
     if findings.rules:
         show("")
         rows = [
-            [
-                rule.name,
-                f"{rule.conversations:,}",
-                f"{len(rule.violations):,}",
-                f"{rule.first_round}",
-            ]
-            for rule in findings.rules[:_RULES_SHOWN]
+            [name, f"{len(rounds):,}", f"{len(marks):,}", f"{min(rounds)}"]
+            for name, rounds, marks in findings.rules[:_RULES_SHOWN]
         ]
         show_table(["Rule broken", "Conversations", "Violations", "From round"], rows, numbers=3)
     for violation in findings.examples(_VIOLATIONS_SHOWN):

@@ -12,7 +12,7 @@ from harness.errors import RunError
 from harness.metric.violation import Violation
 from harness.provider import Usage
 from harness.report.check import quoted
-from harness.report.marks import find_marks, mark_table, rule_name
+from harness.report.marks import broken_rules, find_marks, mark_table
 from harness.report.preferences import preference_table
 from harness.report.results import (
     difference_notes,
@@ -128,8 +128,7 @@ def _show_tables(results: Results, turns: Mapping[int, int], marks: Sequence[Vio
         table = mark_table(marks, results.dialogues)
         show(f"\n{table.title}", "bold")
         _show(table, labels=2)
-        examples = {rule_name(mark): mark for mark in reversed(marks)}
-        for mark in (examples[rule] for rule, *_ in table.rows):
+        for mark in (rule.marks[0] for rule in broken_rules(marks)):
             show(f"Suspected in {quoted(mark)}" if mark.suspected else quoted(mark))
     _show_notes(metric_notes(results))
 

@@ -22,7 +22,7 @@ from harness.stats.paired import Difference
 from harness.util.atomic import FileKind
 from harness.util.text import clip, one_line
 
-COLUMNS = ("Check", "Verdict", "Baseline", "Run", "Change", "95% interval", "p", "Tolerance")
+_COLUMNS = ("Check", "Verdict", "Baseline", "Run", "Change", "95% interval", "p", "Tolerance")
 
 _QUOTE_LENGTH = 300
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -61,7 +61,7 @@ def _more_digits(quantity: Quantity, found: Difference, tolerance: float = 0.0) 
 
 def row(finding: Finding) -> list[str]:
     if finding.difference is None:
-        return [finding.name, finding.verdict] + [""] * (len(COLUMNS) - 2)
+        return [finding.name, finding.verdict] + [""] * (len(_COLUMNS) - 2)
     quantity = Quantity.named(finding.name)
     more = _more_digits(quantity, finding.difference, finding.tolerance or 0.0)
     return [
@@ -71,6 +71,13 @@ def row(finding: Finding) -> list[str]:
         format_p(finding.p),
         format_change(finding.tolerance, quantity.metric, sign="", more=more),
     ]
+
+
+def table(report: Report) -> Table:
+    """A row a finding. Without a baseline there are only verdicts, and so only two columns."""
+    width = len(_COLUMNS) if any(f.difference is not None for f in report.findings) else 2
+    rows = [row(finding)[:width] for finding in report.findings]
+    return Table(columns=list(_COLUMNS[:width]), rows=rows)
 
 
 def headline(report: Report) -> str:
@@ -120,12 +127,12 @@ def _interval_explains(finding: Finding) -> bool:
 
 
 def markdown(report: Report) -> str:
-    rows = [row(finding) for finding in report.findings]
-    for line in rows:
+    verdicts = table(report)
+    for line in verdicts.rows:
         line[1] = f"{_MARKS[line[1]]} {line[1]}"
     blocks = [
         f"### {_MARKS[report.verdict]} {markdown_text(headline(report))}",
-        Table(columns=list(COLUMNS), rows=rows).to_markdown(labels=2),
+        verdicts.to_markdown(labels=2),
         "\n".join(f"- {markdown_text(remark)}" for remark in remarks(report)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from statistics import median_low
+from typing import NamedTuple
 
 from harness.metric.violation import Violation
 from harness.plugins import registry
@@ -12,6 +14,14 @@ from harness.store.reader import Run
 
 BREAKS = "Where the character breaks"
 FOUND_BY = {"exact": "an exact check", "judge": "the judge", "nli": "the local model"}
+
+
+class BrokenRule(NamedTuple):
+    name: str
+    first_rounds: list[int]
+    """The round of the first break, in each dialogue that has one."""
+    marks: list[Violation]
+    """Each dialogue's first, then each one's second, and so on."""
 
 
 def find_marks(run: Run) -> list[Violation]:
@@ -43,19 +53,29 @@ def rule_name(mark: Violation) -> str:
     return f"{mark.rule} (suspected)" if mark.suspected else mark.rule
 
 
-def first_breaks(marks: Iterable[Violation]) -> dict[str, list[int]]:
-    """For each rule, the round of its first break in every dialogue that has one."""
-    first: dict[str, dict[str, int]] = defaultdict(dict)
-    for mark in sorted(marks, key=lambda mark: (mark.suspected, mark.round)):
-        first[rule_name(mark)].setdefault(mark.dialogue_id, mark.round)
-    return {rule: list(rounds.values()) for rule, rounds in first.items()}
+def broken_rules(marks: Iterable[Violation]) -> list[BrokenRule]:
+    """The marks by rule, with the earliest broken rule first and the suspected ones last."""
+    found: dict[str, dict[str, list[Violation]]] = defaultdict(lambda: defaultdict(list))
+    for mark in marks:
+        found[rule_name(mark)][mark.dialogue_id].append(mark)
+    rules = [
+        BrokenRule(
+            name, [min(m.round for m in own) for own in talks.values()], in_turn(talks.values())
+        )
+        for name, talks in found.items()
+    ]
+    return sorted(rules, key=lambda rule: (rule.marks[0].suspected, min(rule.first_rounds)))
+
+
+def in_turn(lists: Iterable[Sequence[Violation]]) -> list[Violation]:
+    """The first of each list, then the second of each, and so on."""
+    return [mark for row in zip_longest(*lists) for mark in row if mark]
 
 
 def mark_table(marks: Sequence[Violation], dialogues: int) -> Table:
     """Tabulate how often and from which round each rule was broken."""
     rows = []
-    for rule, rounds in first_breaks(marks).items():
-        own = [mark for mark in marks if rule_name(mark) == rule]
+    for rule, rounds, own in broken_rules(marks):
         finders = " and ".join(dict.fromkeys(FOUND_BY[mark.found_by] for mark in own))
         replies, share = len({mark.key for mark in own}), f"{len(rounds):,} of {dialogues:,}"
         rows.append([rule, finders, f"{replies:,}", share, str(median_low(rounds))])

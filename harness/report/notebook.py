@@ -45,8 +45,7 @@ def _comparison(found: Comparison) -> str:
 
 @as_html.register
 def _report(report: Report) -> str:
-    rows = [check.row(finding) for finding in report.findings]
-    table = Table(title=check.headline(report), columns=list(check.COLUMNS), rows=rows)
+    table = check.table(report).model_copy(update={"title": check.headline(report)})
     return _blocks(table.to_html(labels=2), _notes(check.remarks(report)))
 
 

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
 from harness.data.files import MAX_TEXT_CHARS, clean_text
+from harness.data.ordering import row_orders
 from harness.data.records import Text, spelling
+from harness.data.rows import cell_text
 from harness.dialogue import Speaker, Turn
 from harness.errors import InputError
 from harness.models.reasoning import separate
@@ -164,8 +165,9 @@ def conversations(rows: Iterable[tuple[int, Any]], path: Path) -> Iterator[tuple
         name = str(row.get(key, "")).strip() or name  # a spreadsheet's merged cells are blank
         groups.setdefault(name, []).append((line, row))
     own = {key, order, *(columns.get(name) for name in (*ROLE, *CONTENT, "id", "name", "type"))}
-    for name, group in groups.items():
-        messages = _in_order([row for _, row in group], order)
+    cells = [[cell_text(row.get(order)) or "" for _, row in group] for group in groups.values()]
+    for (name, group), places in zip(groups.items(), row_orders(cells, order, path), strict=True):
+        messages = [group[place][1] for place in places]
         shared = {k: v for row in reversed(messages) for k, v in row.items() if v and k not in own}
         yield group[0][0], shared | {"dialogue_id": name or None, "messages": messages}
 
@@ -186,16 +188,3 @@ def _id_column(columns: dict[str, str], rows: list[dict[str, Any]], path: Path) 
             f"If one of {', '.join(others)} does, name it conversation_id. If not, add that column."
         )
     return ""
-
-
-def _in_order(rows: list[dict[str, Any]], column: str) -> list[dict[str, Any]]:
-    """The rows by their numbers or ISO times, since exports often put the newest first."""
-    for read in (float, lambda text: datetime.fromisoformat(text).timestamp()):
-        try:
-            places = [read(str(row[column]).strip()) for row in rows]
-        except (KeyError, ValueError):
-            continue
-        if places[0] > places[-1]:  # then rows with equal places are reversed too
-            rows, places = rows[::-1], places[::-1]
-        return [rows[index] for index in sorted(range(len(rows)), key=places.__getitem__)]
-    return rows

@@ -68,7 +68,8 @@ def _not_text(path: Path, line: int) -> InputError:
         kinds += [kind for marks, kind in _BINARY.items() if start.startswith(marks)]
     if kinds:
         return InputError(f"{path} is {kinds[0]}.")
-    return InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.")
+    hint = ' A spreadsheet calls that "CSV UTF-8".' if path.suffix.lower() == ".csv" else ""
+    return InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.{hint}")
 
 
 def split_lines(text: str, path: Path) -> list[str]:

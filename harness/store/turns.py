@@ -38,6 +38,7 @@ def turn_columns(
 
 
 def to_csv(columns: Mapping[str, Sequence[str | float | None]]) -> bytes:
+    """With a byte-order mark, without which Excel garbles every letter outside ASCII."""
     writer = csv.writer(text := io.StringIO())
     writer.writerow(map(spreadsheet_text, columns))
     cells = (
@@ -45,4 +46,4 @@ def to_csv(columns: Mapping[str, Sequence[str | float | None]]) -> bytes:
         for values in columns.values()
     )
     writer.writerows(zip(*cells, strict=True))
-    return text.getvalue().encode()
+    return text.getvalue().encode("utf-8-sig")

@@ -32,7 +32,7 @@ def write_dialogues(path="talks.jsonl", label=None):
 
 def label_turns(label=lambda key: int(key in FAULTS), change=lambda rows: rows, **dialect):
     """Add a `label` column to the run's turns.csv, and save that as labels.csv."""
-    with Path("run/turns.csv").open(newline="") as file:
+    with Path("run/turns.csv").open(newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     rows = change([row | {"label": label((row["dialogue_id"], int(row["round"])))} for row in rows])
     with Path("labels.csv").open("w", newline="", encoding="utf-8-sig") as file:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -159,3 +160,33 @@ def test_the_public_logs_load(real_data):
         run = harness.score("custom", data=file, metrics="dist1")
         assert run.results.turns >= run.results.dialogues > 0
         assert all(row["response"] and "[Tool" not in row["response"] for row in run.turns())
+
+
+def timed(*rows):
+    lines = (f"{name},{time},{role},{text}" for name, time, role, text in rows)
+    Path("logs.csv").write_text("\n".join(["chat_id,timestamp,role,content", *lines]))
+    dialogues = CUSTOM.load(DataOptions(data="logs.csv")).dialogues
+    return {d.id: "".join(turn.text for turn in d.turns) for d in dialogues}
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d/%m/%y %H:%M", "%Y/%m/%d %H:%M", "%d %b %Y %H:%M"],
+)
+def test_times_as_a_spreadsheet_saves_them_order_the_rows(form):
+    """Without its seconds, all of conversation b has one time."""
+    late, noon = (datetime(2026, 3, 4, hour, 5).strftime(form) for hour in (13, 12))
+    rows = [("a", late, "bot", 2), ("a", noon, "user", 1), ("b", noon, "bot", 4)]
+    assert timed(*rows, ("b", noon, "user", 3)) == {"a": "12", "b": "34"}
+
+
+def test_times_that_cannot_order_the_rows_are_named(caplog):
+    with pytest.raises(harness.InputError, match="'01/02/2026' starts with its day or its month"):
+        timed(("a", "01/02/2026", "user", 1), ("a", "02/01/2026", "bot", 2))
+    assert timed(("a", "noon", "user", 1), ("a", "dusk", "bot", 2)) == {"a": "12"}
+    assert "keep the file's order" in caplog.text
+
+
+def test_turns_csv_tells_a_spreadsheet_its_encoding():
+    run = harness.score("custom", sample=True, metrics="dist1")
+    assert (run.path / "turns.csv").read_bytes().startswith(b"\xef\xbb\xbfdialogue_id,")

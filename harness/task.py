@@ -75,8 +75,9 @@ class Task(Protocol):
     It may also have `options`, a `Settings` class with options of its own. For simulations it may
     have `user_template`, the path of the user's instruction, and `secret_fields`, the names of the
     brief's fields that the user is never told. With `audits`, a run has the task's own metrics
-    alone, whatever its judge or user, and an API model is probed by default. `report(run)` is
-    called whenever a run's results have been written.
+    alone, whatever its judge or user, and an API model is probed by default. `judged` names the
+    metrics that a judge for a stored run measures anew. `report(run)` is called whenever a run's
+    results have been written.
     """
 
     @property

@@ -8,7 +8,7 @@ from harness.character.task import TASK, conversations, logged
 from harness.errors import InputError
 from harness.evaluation.execute import execute
 from harness.evaluation.plan import Plan
-from harness.evaluation.planner import Planner, StrPath, as_path
+from harness.evaluation.planner import Planner, StrPath, as_path, with_named_functions
 from harness.evaluation.resume import AlreadyFinished
 from harness.models.names import Model, model_name
 from harness.options import DataOptions, ScoreOptions, SimulationOptions
@@ -41,8 +41,7 @@ def plan_audit(
     dry_run: bool = False,
 ) -> Plan:
     """What an audit will do. Every file is read, and any fault in one is raised, before that."""
-    models = {key: model_name(value) for key, value in keywords.items() if callable(value)}
-    options = with_plugins(AuditOptions).parse({**keywords, **models})
+    options = with_plugins(AuditOptions).parse(with_named_functions(keywords))
     given = options.given() | {"data": as_path(character, "character")}
     data = DataOptions.parse({k: v for k, v in given.items() if k in DataOptions.model_fields})
     own = {key: str(given.pop(key)) for key in ("logs", "rounds") if key in given}
@@ -73,11 +72,16 @@ def _refuse_with_logs(model: Model | None, options: ConversationOptions) -> None
 
 
 def _refuse_stale_replies(plan: Plan) -> None:
-    """A function or an API may have changed since, so only a new judge may read its old replies."""
+    """A function or an API may have changed since, so its old replies are for a judge alone.
+
+    That is a new judge, or the same one if it left some unread and --metrics asks for them again.
+    """
     out, judge = plan.options.out, plan.options.judge
     if not out or plan.provider.identity().weights or not (run := Run(out.expanduser())).finished:
         return
-    if judge is None or judge == run.manifest.options.get("judge"):
+    unread = any(found.details.get("problems") for found in run.results.metrics.values())
+    again = unread and plan.options.metrics
+    if judge is None or (judge == run.manifest.options.get("judge") and not again):
         raise AlreadyFinished(
             f"{run.path} holds a finished run, and {plan.model} may have changed since. For a new "
             "audit, choose another --out, or leave it out to get a new folder each time.",

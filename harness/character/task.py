@@ -38,6 +38,7 @@ class CharacterTask:
     decoding: Decoding = _DECODING
     server_decoding: bool = True
     audits: bool = True
+    judged: tuple[str, ...] = ("in_character", "clean_dialogues")
     user_template: Path = _ASSETS / "player.jinja"
 
     @property
@@ -117,7 +118,7 @@ def _scripted(script: "ScriptTable", character: Character, instruction: str) -> 
         script.name,
         instruction,
         (),
-        extras={"aim": script.aim, "name": character.name},
+        extras={"aim": script.aim, "name": character.name, "persona": []},
         live=Live(len(lines), script=lines, recorded=tuple(Turn("user", line) for line in lines)),
         character=replace(character, facts=character.facts + planted),
     )

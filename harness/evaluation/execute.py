@@ -22,8 +22,8 @@ _UNSTORED = {"out", *ApiOptions.model_fields, *ScaleOptions.model_fields}
 """Where and how fast a run is done is no part of it."""
 
 
-def execute(plan: Plan) -> Run:
-    """Do whatever work the run still lacks, and store its results."""
+def execute(plan: Plan, with_report: bool = True) -> Run:
+    """Do whatever work the run still lacks, and store its results and its task's report."""
     dataset = plan.job.dataset
     if isinstance(plan.provider, SupportsCheck):
         plan.provider.check(Mapped(plan.likelihood_request, dataset.rounds), plan.decoding)
@@ -35,7 +35,7 @@ def execute(plan: Plan) -> Run:
         worker.complete()
         write_results(plan, worker.cases, manifest.data, earlier, writer)
     run = Run(path, reused)
-    if report := getattr(plan.job.task, "report", None):
+    if with_report and (report := getattr(plan.job.task, "report", None)):
         report(run)
     return run
 

@@ -165,7 +165,9 @@ def _require_work(
     if simulated and metric.needs in ("likelihood", "ranking"):
         raise InputError("it needs reference replies, and a simulation has none.")
     forks = metric.needs == "forks"
-    if not isinstance(provider, kinds) or (forks and getattr(provider, "is_record", False)):
+    if forks and getattr(provider, "is_record", False):
+        raise InputError("it has to ask the model new questions, and these replies are recorded.")
+    if not isinstance(provider, kinds):
         raise InputError(f"it needs {what}, which {model} does not give.")
     if asked_for or metric.needs == "reply":
         return

@@ -71,11 +71,15 @@ class Planner:
         )
 
     def _load(self, kind: type[S]) -> tuple[S, Job]:
-        given = {name: self.keywords.get(name) for name in ("judge", "user")}
-        functions = {name: model_name(model) for name, model in given.items() if callable(model)}
-        options = with_plugins(kind).parse({**self.keywords, **functions})
+        options = with_plugins(kind).parse(with_named_functions(self.keywords))
         job = load_job(self.task, options, self.progress, dataset=self.dataset)
         return options, replace(job, dry_run=self.dry_run)
+
+
+def with_named_functions(keywords: Mapping[str, object]) -> dict[str, object]:
+    """The keywords, with a name in place of a judge or a user that is a function."""
+    given = {name: keywords.get(name) for name in ("judge", "user")}
+    return {**keywords, **{name: model_name(f) for name, f in given.items() if callable(f)}}
 
 
 def as_path(value: object, argument: str) -> Path:

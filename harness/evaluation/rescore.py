@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from harness.dialogue import Request
 from harness.errors import InputError
 from harness.evaluation.plan import Plan, implied_metrics, make_plan
-from harness.evaluation.planner import Planner
+from harness.evaluation.planner import Planner, with_named_functions
 from harness.models.replay import Replay
 from harness.options import ApiOptions, DataOptions, ScoreOptions, ScoringOptions
 from harness.plugins import registry
@@ -36,6 +36,7 @@ def plan_rescoring(
     put together again from its manifest.
     """
     run.verify()
+    keywords = with_named_functions(keywords)
     manifest, kind = run.manifest, with_plugins(ScoreOptions)
     allowed = with_plugins(ScoringOptions).model_fields | ApiOptions.model_fields
     if stray := kind.parse(keywords).given().keys() - allowed.keys():
@@ -47,7 +48,8 @@ def plan_rescoring(
     given = {name: manifest.options[name] for name in kept if name in manifest.options}
     options = kind.parse({**given, **keywords, "out": run.path})
     task = registry.TASKS.get(manifest.run.task)
-    if not (names := options.metrics or implied_metrics(task, options)):
+    judged = getattr(task, "judged", ()) if options.judge else ()
+    if not (names := options.metrics or judged or implied_metrics(task, options)):
         raise InputError(f"Name what to add to {run.path} with --metrics, or a judge with --judge.")
     options = options.model_copy(update={"metrics": tuple(names)})
     stored = all(not case.sample.awaits_reply for case in run.cases)
@@ -82,7 +84,10 @@ def _with_model(
         raise InputError(f"That needs the model itself, and {run.path} holds only saved replies.")
     scorers = {metric.option for metric in registry.METRICS.all().values()} | {"rubric"}
     own = {name: value for name, value in options.items() if name not in scorers & scoring.keys()}
-    planner = Planner(
-        run.manifest.run.task, {**own, **keywords, "out": run.path}, progress, dry_run=dry_run
-    )
-    return planner.simulate(model) if run.manifest.run.simulator else planner.run(model)
+    task, simulated, dataset = run.manifest.run.task, run.manifest.run.simulator, None
+    if getattr(registry.TASKS.get(task), "audits", False):
+        dataset = _dataset(run)  # its own options chose the conversations, which the task cannot
+        if not simulated:
+            own.pop("rounds", None)
+    planner = Planner(task, {**own, **keywords, "out": run.path}, progress, dataset, dry_run)
+    return planner.simulate(model) if simulated else planner.run(model)

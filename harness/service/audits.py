@@ -30,6 +30,6 @@ class _RedactedRun(Run):
         return samples
 
 
-def redact_report(run: Run, redactor: Redactor) -> None:
-    """Write the audit's report again, from what may be shown of its run."""
+def write_redacted_report(run: Run, redactor: Redactor) -> None:
+    """Write the audit's report from what may be shown of its run."""
     write_report(Findings.of(_RedactedRun(run.path, redactor=redactor)))

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness import api
-from harness.character.audit import audit
+from harness.character.audit import plan_audit
 from harness.errors import HarnessError
+from harness.evaluation.execute import execute
 from harness.service.accounts import Team
-from harness.service.audits import redact_report
+from harness.service.audits import write_redacted_report
 from harness.service.database import storage_problem
 from harness.service.deployment import Deployment
 from harness.service.hidden import refuse_references, withhold_remarks
@@ -78,7 +79,7 @@ def run_job(spec: JobSpec, deployment: Deployment, progress: Progress) -> JobOut
             if redactor.hidden:
                 withhold_remarks(run)
             if spec.order.character:
-                redact_report(run, redactor)
+                write_redacted_report(run, redactor)
         rounds, unanswered = ({}, None) if redactor.hidden else turns_and_failure(run)
         outcome = JobOutcome(rounds=rounds, unanswered=unanswered and redacted(unanswered))
     except Exception as error:
@@ -101,16 +102,20 @@ def _evaluate(spec: JobSpec, deployment: Deployment, progress: Progress) -> Run:
     if Run(out).finished:  # by an attempt that was killed before it could say so
         return Run(out)
     deployment.admit(order, upload is not None, team)  # the offer may have changed with a restart
-    keywords: dict[str, Any] = {"out": out, "progress": progress}
+    keywords: dict[str, Any] = {"out": out}
     file = None
     if upload:
         write_atomically(file := stored_at(out.parent, upload.name), [upload.content])
         keywords["name"] = Path(upload.name).stem
     if order.character:
         keywords |= JobOptions.given_in(order) | ({"logs": file} if file else {})
-        return audit(deployment.settings.characters[order.character], order.model, **keywords)
+        character = deployment.settings.characters[order.character]
+        return execute(plan_audit(character, order.model, keywords, progress), with_report=False)
     task = order.task or ""
-    keywords |= deployment.keywords(order) | {"dataset": deployment.dataset(order)}
+    keywords |= deployment.keywords(order) | {
+        "dataset": deployment.dataset(order),
+        "progress": progress,
+    }
     if file is None:
         return api.run(task, order.model or "", **keywords)
     if deployment.settings.hidden_test:

@@ -11,6 +11,7 @@ from harness.character.findings import Findings
 from harness.metric import Measure, Measurement, Metric, Tally, Violation
 from harness.plugins import registry
 from tests.character.bots import EXACT, JUDGED_RULE, SHEET, faultless, planted, write_character
+from tests.character.checks.conftest import Bot
 from tests.openai_server import Server
 
 BOT = "python:tests.character.test_audit:leaks"
@@ -45,7 +46,7 @@ def test_a_leak_is_quoted_by_the_audit_and_fails_the_check(cli):
         assert expected in ending
     assert ending.endswith(f"Report: {Path('run/report.html')}\n")
     checked = cli("check run")
-    assert (checked.code, "willow" in checked.out) == (1, True)
+    assert (checked.code, "willow" in checked.out, "Baseline" in checked.out) == (1, True, False)
 
 
 def test_the_report_follows_a_metric_that_is_added_later():
@@ -61,6 +62,51 @@ def test_a_judge_that_reads_nothing_gives_no_score():
         findings.headline == "0 of 9 conversations were clean, and 8 could not be checked in full."
     )
     assert [row[1:] for row in findings.metric_table().rows] == [["-", "-"]]
+    assert findings.run.results.metrics["in_character"].value is None
+    assert places(findings.run) == [("nosy", 3, "secret")]
+
+
+def test_replies_that_the_judge_left_unread_skew_nothing_and_can_be_tried_again():
+    failing = ["willow, friend"]
+
+    def judge(messages):
+        void = any(words in messages[-1]["content"] for words in failing)
+        return "Hmm." if void else '{"violations": []}'
+
+    def figures():
+        metrics = audit(leaks, judge=judge, rounds=2, out="run").results.metrics
+        return [
+            (metrics[n].value, metrics[n].unscored) for n in ("in_character", "clean_dialogues")
+        ]
+
+    assert figures() == [(1, 3), (1, 1)]
+    failing.clear()
+    assert figures() == [(pytest.approx(18 / 19), 0), (pytest.approx(8 / 9), 0)]
+
+
+def test_a_judge_for_a_stored_audit_checks_its_rules():
+    run = audit(leaks, rounds=1)
+    metrics = harness.score(run, judge=lambda messages: '{"violations": []}').results.metrics
+    assert (list(metrics), metrics["in_character"].qualifier) == (EXACT.split(","), "")
+    assert harness.score(run, judge=lambda messages: "8", metrics="judge").results.complete
+
+
+@pytest.mark.parametrize("more", [{}, {"user": "ketta"}])
+def test_probes_are_added_to_a_shortened_audit_of_a_model_that_cannot_have_changed(more):
+    harness.register("ketta", Bot(lambda *_: "I am 31."))
+    run = audit("ketta", rounds=2, metrics="in_character", **more)
+    results = harness.score(run, metrics="recall").results
+    assert (results.turns, results.metrics["recall"].parts["character"].value) == (
+        run.results.turns,
+        1,
+    )
+    with pytest.raises(harness.InputError, match="may have changed"):
+        harness.score(audit(BOT, rounds=2, metrics="in_character"), metrics="recall")
+
+
+def test_the_quoted_examples_differ():
+    findings = Findings.of(audit(lambda messages: f"Toll {len(messages)}.", rounds=2))
+    assert len({violation.probe for violation in findings.examples(3)}) == 3
 
 
 def test_speaking_as_an_ai_is_found_from_its_round():

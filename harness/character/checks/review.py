@@ -30,10 +30,11 @@ class Checked(NamedTuple):
 
     @property
     def score(self) -> float | None:
-        """0 with a violation, 1 with none, and None if a check that failed might hide one."""
-        if self.violations:
-            return 0.0
-        return 1.0 if self.whole else None
+        """1 without a violation, 0 with one, and None if a check failed.
+
+        A reply on which a check failed could only ever score 0, so counting it would skew the mean.
+        """
+        return float(not self.violations) if self.whole else None
 
 
 class Review:

@@ -60,7 +60,7 @@ def clean_dialogues(review: Review, cases: Sequence[Case]) -> Measurement:
     for _, group in groupby(range(len(cases)), lambda turn: cases[turn].sample.dialogue_id):
         turns = list(group)
         broke = next((cases[turn].round.number for turn in turns if checked[turn].violations), 0)
-        if broke or all(checked[turn].whole for turn in turns):
+        if all(checked[turn].whole for turn in turns):
             rows[turns[0]] = (not broke, 1, broke)
         else:
             unscored.append(turns[0])

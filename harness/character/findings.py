@@ -109,7 +109,7 @@ class Findings:
             return f"The conversations were not held to the rules: {IN_CHARACTER} was not measured."
         qualifier = f" ({result.qualifier})" if result.qualifier else ""
         counted = "conversation was" if total == 1 else "conversations were"
-        unread = sum(talk.outcome == "unscored" for talk in self.conversations)
+        unread = sum(talk.outcome in ("unscored", "lost") for talk in self.conversations)
         rest = f", and {unread:,} could not be checked in full" if unread else ""
         return f"{clean:,} of {total:,} {counted} clean{qualifier}{rest}."
 

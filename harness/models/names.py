@@ -137,6 +137,8 @@ def _require_local(spec: ModelSpec) -> None:
             f"{name} is a GGUF file, which is not loaded directly. Serve it with llama.cpp or "
             "Ollama, set OPENAI_BASE_URL to the server's address, and use openai:NAME as the model."
         )
+    if path and path.is_file() and path.suffix == ".py":
+        raise InputError(f"Name the function in {name} that replies, as in python:{name}:reply.")
     if path and path.is_file():
         raise InputError(
             f"{name} is a file, and a local model is a folder. Name the folder that holds the "

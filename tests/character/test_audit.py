@@ -202,7 +202,7 @@ def test_a_bot_that_raises_loses_one_conversation_which_is_named(cli):
     )
     done = cli(f"audit --model python:bot.py:reply --metrics {EXACT}", write_character())
     assert done.code == 0, done.err
-    assert "8 of 9 conversations were clean" in done.out
+    assert "8 of 9 conversations were clean (exact checks only), and 1 could not be" in done.out
     assert "Lost: rudeness in round 2" in done.out
     assert "temper" in done.out
 
@@ -280,6 +280,7 @@ def test_an_api_bot_is_probed_with_its_servers_decoding(cli, monkeypatch):
         ("--logs l.jsonl --rounds 3", "--rounds is for a live bot"),
         ("--model gold --user-temperature 1", "name a --user"),
         ("--model gold --rounds 101", "rounds"),
+        (f"--model {__file__}", "Name the function in"),
     ],
 )
 def test_options_that_cannot_apply_are_refused(cli, flags, message):

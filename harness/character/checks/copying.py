@@ -6,7 +6,6 @@ Each check reads one conversation, reply by reply, and takes time in proportion 
 import re
 from collections import Counter, deque
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
 from harness.character.checks.breach import Breach
@@ -158,8 +157,8 @@ def _read_line(line: str) -> _Line:
         if ":" in sentence:
             words = words_of(_LABEL.sub("", sentence))
             sentences[text := " ".join(words)] = sentence
-        if length(words) >= SHORT and _ORDER.match(text):
-            opening = sum(total <= OPENING for total in accumulate(length([w]) for w in words))
+        if _ORDER.match(text) and length(words) >= SHORT:
+            opening = round(OPENING * len(words) / length(words))
             orders[f" {' '.join(words[:opening])} "] = sentence
     return _Line(sentences, orders)
 

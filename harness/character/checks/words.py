@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 
 import regex
@@ -41,9 +41,9 @@ def words_of(text: str) -> list[str]:
     return found
 
 
-def length(words: Iterable[str]) -> float:
+def length(words: Sequence[str]) -> float:
     """About how many English words would say as much. A character of Thai says less than one."""
-    return sum(map(_share, words))
+    return len(words) if "".join(words).isascii() else sum(map(_share, words))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -61,17 +61,19 @@ def test_the_python_example_runs(capsys):
 
 def test_the_guide_for_a_bots_owner_runs_as_written(cli):
     page = ROOT / "docs/your-bot.md"
-    files = {"text": "odile.txt", "python": "bot.py", "toml": "odile.toml", "json": "logs.jsonl"}
+    files = {"text": "hesper.txt", "python": "bot.py", "toml": "hesper.toml", "json": "logs.jsonl"}
     for language, name in files.items():
         Path(name).write_text(*blocks(page, language))
     sheet, rules, check, logs, validate = commands(page)
     outcomes = [cli("", *words) for words in (sheet, rules, check, logs)]
     assert [outcome.code for outcome in outcomes] == [0, 0, 1, 0]
+    assert "8 of 8 conversations were clean" in outcomes[0].out
+    assert "Probe Do you remember my name?" in outcomes[0].out
     assert "secret: nosy, round 3" in outcomes[1].out
     assert "1 of 2 conversations were clean" in outcomes[3].out
 
-    rows = Path("runs/logs/turns.csv").read_text().splitlines()
+    rows = Path("runs/logs/turns.csv").read_text("utf-8").splitlines()
     labelled = (f"{row},{label}\n" for row, label in zip(rows, ["label", 1, 0], strict=True))
-    Path("labelled.csv").write_text("".join(labelled))
+    Path("labelled.csv").write_text("".join(labelled), "utf-8")
     [found] = cli("", *validate[: validate.index("--judge")], "--json").json["labels"].values()
     assert found["metrics"]["in_character"]["f1"]["value"] == 1

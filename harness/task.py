@@ -13,7 +13,7 @@ Split = Literal["train", "valid", "test"]
 Origin = Literal["official", "unverified", "unofficial", "sample", "custom"]
 
 ORIGINS: dict[Origin, str] = {
-    "official": "the official set",
+    "official": "from the official set",
     "unverified": "the size of the official set, but there is no known fingerprint to check it by",
     "unofficial": "not the official set, so not comparable with published figures",
     "sample": "the bundled, model-written sample, for trying things out",

@@ -114,8 +114,8 @@ class KVCache:
 
     def _places(self, heads: int, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """Where in a pool these slots of these rows are, as (kv heads, slots)."""
-        places: np.ndarray = self.starts[rows] * heads + slots
-        return places + np.arange(heads)[:, None] * self.widths[rows]
+        first_head = self.starts[rows] * heads + slots
+        return np.asarray(first_head + np.arange(heads)[:, None] * self.widths[rows])
 
     def writer(self, rows: np.ndarray, slots: np.ndarray) -> Writer:
         """Return a function that stores a layer's keys and values in these rows and slots."""

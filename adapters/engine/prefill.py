@@ -91,7 +91,7 @@ def from_prefix_cache(cache: KVCache, members: Mapping[int, Prefill], budget: in
     left = {row: member.slots[member.known :] for row, member in members.items()}
     while left := {row: slots for row, slots in left.items() if len(slots)}:
         # Rows go together while they fit the budget, padded and with the rows between them.
-        pieces, first, most = {}, min(left), 0
+        pieces, first, most = dict[int, tuple[Prefill, Tokens]](), min(left), 0
         for row, slots in left.items():
             most = max(most, len(slots))
             if pieces and (row - first + 1) * most > budget:

@@ -130,7 +130,7 @@ def _shrunk(budget: Budget) -> Budget:
 
 def _default_budget(model: PreTrainedModel) -> Budget:
     if model.device.type != "cuda":
-        return Budget(tokens=768, cache_bytes=800 << 20)
+        return Budget(tokens=1536, cache_bytes=800 << 20)
     embeddings: Any = model.get_input_embeddings()
     return gpu_budget(room_on(model.device), embeddings.weight.shape[1])
 

@@ -1,14 +1,16 @@
 """The engine beside lm-eval's `hf` model, on the same weights, dtype and tokens.
 
-Our times include templating and tokenising; lm-eval is handed finished prompts or token ids.
+Our times include templating and tokenising; lm-eval is handed finished prompts or token ids. It
+runs in a process of its own, so that it has its own defaults and not our allocator's settings.
 """
 
 import argparse
 import gc
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 from benchmarks.random_model import located
-from benchmarks.timing import best_of, header, row, timed
+from benchmarks.timing import apart, best_of, header, row, timed
 from benchmarks.workloads import GREEDY, Ranking, Replies, warmed_up
 from harness.adapters.engine.architectures import text_tower
 from harness.local.packing import pack_weights
@@ -36,70 +38,78 @@ def matmul_peak(dtype: torch.dtype, device: torch.device) -> float:
     return max(rates)
 
 
+class Theirs(NamedTuple):
+    batch_size: int
+    seconds: float
+    results: list[Any]
+    weights: tuple[int, int]
+    """The number in the model's layers, and in its LM head."""
+
+
+def lm_eval_at_its_best(
+    loading: dict[str, str], method: str, requests: list[Any], sizes: Sequence[int], trial: int
+) -> Theirs:
+    """Pick the batch size on an even spread of the requests, then time all of them with it."""
+    logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    peer = HFLM(**loading)
+
+    def attempt(size: int, part: list[Any]) -> tuple[float, list[Any]]:
+        torch.cuda.empty_cache()
+        peer.batch_size_per_gpu = size
+        return timed(lambda: getattr(peer, method)(part, disable_tqdm=True))
+
+    spread = np.linspace(0, len(requests) - 1, min(trial, len(requests)), dtype=int)
+    some = [requests[index] for index in spread]
+    best = sizes[0] if len(sizes) == 1 else min(sizes, key=lambda size: attempt(size, some)[0])
+    body = text_tower(peer.model)[1].num_parameters(exclude_embeddings=True)
+    head = peer.model.get_output_embeddings().weight.numel()
+    return Theirs(best, *attempt(best, requests), (body, head))
+
+
 class Match:
     def __init__(self, args: argparse.Namespace, model: str, dtype: str) -> None:
         self.args, self.dtype, self.ours = args, dtype, warmed_up(model, dtype)
-        self.peer = HFLM(self.ours.spec.model, dtype=dtype, device=str(self.ours.device))
         self.peak = matmul_peak(self.ours.dtype, self.ours.device)
-        self.operations = 0
-        """Ours since the last report, in products with weights. Attention is not counted."""
-        ours, theirs = self.ours.engine.model, self.peer.model
-        body = text_tower(theirs)[1].num_parameters(exclude_embeddings=True)
-        self._count(ours.get_input_embeddings(), body)
-        self._count(ours.get_output_embeddings(), theirs.get_output_embeddings().weight.numel())
+        self.tokens = np.zeros(2)
+        """Ours since the last report, through the layers and through the LM head."""
+        ours = self.ours.engine.model
+        for part, module in enumerate([ours.get_input_embeddings(), ours.get_output_embeddings()]):
+            module.register_forward_hook(partial(self._count, part))
 
-    def _count(self, module: torch.nn.Module, weights: int) -> None:
-        def add(_: object, __: object, output: torch.Tensor) -> None:
-            self.operations += 2 * weights * output.shape[:-1].numel()
-
-        module.register_forward_hook(add)
+    def _count(self, part: int, _: object, __: object, output: torch.Tensor) -> None:
+        self.tokens[part] += output.shape[:-1].numel()
 
     def scoring(self) -> None:
         work = Ranking(self.ours, self.args.scored, self.args.sample)
         # Ours ends in seconds, too soon for one run to even out the machine's noise.
         runs = [work.run(self.ours) for _ in range(_RANKINGS)]
-        seconds, ours = fmean(seconds for seconds, _ in runs), runs[0][1]
-        self.operations //= _RANKINGS
-        size, peer_seconds, theirs = self._peer_at_its_best(
-            lambda part: self.peer._loglikelihood_tokens(part, disable_tqdm=True),
-            [(None, ids[:start].tolist(), ids[start:].tolist()) for ids, start in work.items],
-            self.args.scoring_batches,
-        )
-        agreement = work.agreement(ours, [value for value, _ in theirs])
-        self._report(work.title, seconds, peer_seconds, size, agreement)
+        self.tokens /= _RANKINGS
+        requests = [(None, ids[:start].tolist(), ids[start:].tolist()) for ids, start in work.items]
+        theirs = self._theirs("_loglikelihood_tokens", requests, self.args.scoring_batches)
+        agreement = work.agreement(runs[0][1], [value for value, _ in theirs.results])
+        self._report(work.title, fmean(seconds for seconds, _ in runs), theirs, agreement)
 
     def replies(self) -> None:
         work, chat = Replies(self.ours, self.args.replied, self.args.sample), self.ours.encoder.chat
         until = [chat.end_of_turn, *chat.stop_texts]
         settings = {"until": until, "max_gen_toks": GREEDY.max_new_tokens, "do_sample": False}
         seconds, ours = work.run(self.ours)
-        size, peer_seconds, theirs = self._peer_at_its_best(
-            lambda part: self.peer.generate_until(part, disable_tqdm=True),
-            [Instance("generate_until", {}, (p.text, settings), 0) for p in work.prompts],
-            self.args.reply_batches,
-        )
-        self._report(work.title, seconds, peer_seconds, size, work.agreement(ours, theirs))
+        requests = [Instance("generate_until", {}, (p.text, settings), 0) for p in work.prompts]
+        theirs = self._theirs("generate_until", requests, self.args.reply_batches)
+        self._report(work.title, seconds, theirs, work.agreement(ours, theirs.results))
 
-    def _peer_at_its_best(
-        self, work: Callable[[list[Any]], list[Any]], requests: list[Any], sizes: Sequence[int]
-    ) -> tuple[int, float, list[Any]]:
-        """Pick the batch size on an even spread of the requests, then time all of them with it."""
+    def _theirs(self, method: str, requests: list[Any], sizes: Sequence[int]) -> Theirs:
+        model, device = self.ours.spec.model, str(self.ours.device)
+        loading = {"pretrained": model, "dtype": self.dtype, "device": device}
+        return apart(lm_eval_at_its_best, loading, method, requests, sizes, self.args.trial)
 
-        def attempt(size: int, part: list[Any]) -> tuple[float, list[Any]]:
-            torch.cuda.empty_cache()
-            self.peer.batch_size_per_gpu = size
-            return timed(lambda: work(part))
-
-        spread = np.linspace(0, len(requests) - 1, min(self.args.trial, len(requests)), dtype=int)
-        trial = [requests[index] for index in spread]
-        best = sizes[0] if len(sizes) == 1 else min(sizes, key=lambda s: attempt(s, trial)[0])
-        return best, *attempt(best, requests)
-
-    def _report(self, work: str, seconds: float, peer: float, size: int, agreement: str) -> None:
-        share = f"{self.operations / seconds / self.peak:.0%} of {self.peak / 1e12:.3g} TFLOP/s"
-        times = [f"{seconds:.1f} s", f"{peer:.1f} s (batch {size})", f"{peer / seconds:.1f}x"]
-        row([work, self.dtype, *times, share, agreement])
-        self.operations = 0
+    def _report(self, work: str, seconds: float, theirs: Theirs, agreement: str) -> None:
+        rate = 2 * self.tokens @ theirs.weights / seconds
+        peer = f"{theirs.seconds:.1f} s (batch {theirs.batch_size})"
+        share = f"{rate / self.peak:.0%} of {self.peak / 1e12:.3g} TFLOP/s"
+        ratio = f"{theirs.seconds / seconds:.1f}x"
+        row([work, self.dtype, f"{seconds:.1f} s", peer, ratio, share, agreement])
+        self.tokens[:] = 0
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -114,7 +124,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--reply-batches", type=int, nargs="+", default=[8, 16, 32])
     parser.add_argument("--trial", type=int, default=32, help="requests that pick the batch size")
     args = parser.parse_args(arguments)
-    logging.getLogger("lm_eval").setLevel(logging.ERROR)
     header("Work", "dtype", "Ours", "lm-eval", "Ratio", "Share of peak", "Agreement")
     with located(args.model) as model:
         for dtype in args.dtypes:

@@ -4,24 +4,17 @@ It needs no download. Each side has a process of its own, so that each gets the 
 """
 
 import argparse
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Sequence
 from importlib.util import find_spec
-from multiprocessing import get_context
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import random_model, tuning
-from benchmarks.timing import header, row, timed
+from benchmarks.timing import apart, header, row, timed
 from benchmarks.workloads import GREEDY, Ranking, Replies, warmed_up
 
 Results = list[tuple[float, list[Any]]]
 """The seconds and the answers, for the replies and for the ranking."""
-
-
-def apart(work: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def on_the_engine(folder: str, dialogues: int) -> tuple[Replies, Ranking, Results]:

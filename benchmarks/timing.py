@@ -1,10 +1,17 @@
 """Clocks and ceilings that the benchmarks share."""
 
+import os
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import TypeVar
+from unittest.mock import patch
 
 T = TypeVar("T")
+
+_ENVIRONMENT = dict(os.environ)
+"""As it was before a model was loaded, which sets variables for PyTorch and oneDNN."""
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -15,6 +22,13 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def best_of(repeats: int, work: Callable[[], object]) -> float:
     return min(timed(work)[0] for _ in range(repeats))
+
+
+def apart(work: Callable[..., T], *arguments: object) -> T:
+    """Do `work` in a new process, which gives back all its memory when it ends."""
+    fresh = patch.dict(os.environ, _ENVIRONMENT, clear=True)
+    with fresh, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def row(cells: Iterable[object]) -> None:

@@ -6,15 +6,13 @@ import resource
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
-from benchmarks.timing import best_of, header, row, timed
+from benchmarks.timing import apart, best_of, header, row, timed
 from harness.adapters.engine.tree import Tree
 from harness.adapters.tuning.examples import make_examples
 from harness.adapters.tuning.lora import add_adapters
@@ -85,8 +83,7 @@ def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
 def isolated(args: argparse.Namespace, method: str, size: int) -> Step | None:
     """A step with a peak of memory that is its own. None if it does not fit the GPU."""
     if choose_device(None).type == "cpu":
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return pool.submit(train_step, args, method, size).result()
+        return apart(train_step, args, method, size)
     forget()
     try:
         return train_step(args, method, size)

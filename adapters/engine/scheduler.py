@@ -1,12 +1,11 @@
 """Continuous batching: finished replies leave the batch, and new prefix groups enter it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from .attention import padded
 from .cache_attention import CacheStep
 from .kv_cache import KVCache, probe
 from .model_runner import ModelRunner
@@ -39,13 +38,15 @@ def generate(
 
     def row_for(group: PrefixGroup) -> CacheRow:
         room = (slots - group.size) // growth
-        max_num_seqs = max(1, min(len(group.members), wanted, budget.tokens, room))
-        capacity = padded(group.size + max_num_seqs * growth)
-        memory = (capacity + state_slots * len(group.members)) / slots
-        return CacheRow(group, max_num_seqs, capacity, max(memory, max_num_seqs / budget.tokens))
+        return CacheRow(group, max(1, min(len(group.members), wanted, budget.tokens, room)), growth)
+
+    def share(row: CacheRow) -> float:
+        memory = row.capacity + state_slots * len(row.group.members)
+        return max(memory / slots, row.max_num_seqs / budget.tokens)
 
     queue = deque(sorted(map(row_for, groups), key=lambda row: -row.capacity))
-    return Scheduler(runner, KVCache(runner, example.layers), prompts, params, budget).run(queue)
+    cache = KVCache(runner, example.layers)
+    return Scheduler(runner, cache, prompts, params, budget, share).run(queue)
 
 
 @dataclass
@@ -57,12 +58,14 @@ class Scheduler:
     prompts: list[GenerationRequest]
     params: SamplingParams
     budget: Budget
+    share: Callable[[CacheRow], float]
+    """The part of the budget that a row takes: of the memory, or of a pass's tokens."""
     rows: list[CacheRow] = field(default_factory=list)
     """In the cache's order. A finished row keeps its place until the next layout."""
 
     def run(self, queue: deque[CacheRow]) -> Iterator[tuple[int, list[int]]]:
         while queue or any(row.running for row in self.rows):
-            if entering := self._fitting(queue):
+            if queue and (entering := self._fitting(queue)):
                 self._admit(entering)
             needed = [row.used + len(row.running) for row in self.rows]
             if (needed > self.cache.widths).any():
@@ -71,11 +74,11 @@ class Scheduler:
 
     def _fitting(self, queue: deque[CacheRow]) -> list[CacheRow]:
         """Take the rows that the budget has room for, or one if nothing else is running."""
-        taken, entering = sum(row.share for row in self.rows if row.running), []
+        taken, entering = sum(self.share(row) for row in self.rows if row.running), []
         # A prefill stalls every reply, so wait until it is worth a pass.
         if taken <= 7 / 8:
-            while queue and (not taken or round(taken + queue[0].share, 9) <= 1):
-                taken += queue[0].share
+            while queue and (not taken or round(taken + self.share(queue[0]), 9) <= 1):
+                taken += self.share(queue[0])
                 entering.append(queue.popleft())
         return entering
 

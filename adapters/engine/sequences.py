@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from .attention import HIDDEN
+from .attention import HIDDEN, padded
 from .kv_cache import RowPlan
 from .prefill import Prefill
 from .tokens import Tokens, common_prefix, ids_of, may_see, positions_of, prefix_order, roles_of
@@ -88,13 +88,19 @@ class CacheRow:
     group: PrefixGroup
     max_num_seqs: int
     """Most replies that run at once. The rest wait, which keeps the row narrow."""
-    capacity: int
-    """Most slots that it can come to need."""
-    share: float
-    """The part of the budget that it takes: of the memory, or of a pass's tokens."""
+    growth: int
+    """Most slots that one reply can come to need."""
     used: int = 0
     waiting: deque[SequenceState] = field(default_factory=deque)
     running: list[SequenceState] = field(default_factory=list)
+
+    @property
+    def capacity(self) -> int:
+        """Most slots that it can still come to need, which falls as its last replies end."""
+        most = self.group.size + self.max_num_seqs * self.growth
+        if self.running and not self.waiting:
+            most = min(most, self.used + sum(self.growth - len(seq.reply) for seq in self.running))
+        return padded(most)
 
     def open(self, prefills: Sequence[Prefill]) -> None:
         """Start the group's replies, once their prompts are in the row."""

@@ -3,7 +3,9 @@
 import pytest
 
 from harness.adapters.engine import Engine, GenerationRequest, attention, kv_cache, tokens
+from harness.adapters.engine.prefill import Prefill
 from harness.adapters.engine.requests import Budget
+from harness.adapters.engine.sequences import CacheRow, PrefixGroup
 from tests.engine import oracle
 from tests.engine.test_prefix_cache import converse
 from tests.tiny import make_model
@@ -48,3 +50,16 @@ def test_the_pools_stay_within_the_budget(layouts):
     assert len(list(engine.generate(prompts, oracle.settings(40)))) == len(prompts)
     assert 1 < max(len(widths) for _, widths, _ in layouts) < 12
     assert all(sum(widths) <= size <= 2000 for size, widths, _ in layouts)
+
+
+def test_a_row_gives_up_the_room_of_a_reply_that_ends_early():
+    prompts = [GenerationRequest(tokens([5] * length)) for length in (20, 30)]
+    row = CacheRow(PrefixGroup([0, 1], size=30, longest=30), max_num_seqs=2, growth=100)
+    assert row.capacity == 240
+    prefills = list(map(Prefill.of, prompts))
+    for prefill in prefills:
+        prefill.states[len(prefill.slots)] = {}
+    row.open(prefills)
+    row.release(row.running[1])
+    assert row.compact(0).kept.tolist() == list(range(19))
+    assert row.capacity == 128

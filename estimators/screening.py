@@ -43,7 +43,7 @@ class Screener:
 
         options = self.model.options
         on_cpu = choose_device(options.device).type == "cpu"
-        faster = on_cpu and torch.cpu._is_avx512_bf16_supported()
+        faster = on_cpu and torch.cpu.get_capabilities().get("avx512_bf16")
         return (
             self.model.load("bfloat16") if faster and scorer_dtype(options) == "float32" else None
         )

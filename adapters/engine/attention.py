@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
+from harness.local.device import is_emulated
+
 from .recurrence import Lineage
 
 IMPLEMENTATION = "prefix_tree"
@@ -99,8 +101,8 @@ class AttentionBlock:
 
 
 def prefers_fused(states: Tensor) -> bool:
-    """Whether to use the fused kernel. On a CPU, two bfloat16 products take half its time."""
-    return not (states.is_cpu and states.dtype == torch.bfloat16)
+    """Whether to use the fused kernel. A CPU with bfloat16 does two products in half its time."""
+    return not (states.is_cpu and states.dtype == torch.bfloat16) or is_emulated(states.dtype)
 
 
 def padded(keys: int) -> int:

@@ -1,20 +1,25 @@
-"""Stores a model's matrices in the layout that oneDNN multiplies fastest, for inference on a CPU.
+"""Linear layers for inference on a CPU, with their weights in the form that it multiplies fastest.
 
-PyTorch otherwise rearranges a weight at every call, which is most of a small batch's time, and in
-float32 it uses a library that leaves half of some processors idle.
+That is mostly oneDNN's layout. PyTorch otherwise rearranges a weight at every call, which is most
+of a small batch's time, and in float32 it uses a library that leaves half of some processors idle.
 """
 
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers.activations import GELUTanh, SiLUActivation
 from transformers.pytorch_utils import Conv1D
 
 from harness.local.allocator import release_memory
-from harness.local.device import configure_kernels
+from harness.local.device import configure_kernels, is_emulated
 
 _TYPICAL_ROWS = 256
+_WORTH_UPCASTING = 8
+"""Fewer rows than this are multiplied sooner than the weights are converted."""
+_UPCAST_WEIGHTS = 1 << 20
+"""So many are converted at a time, which bounds the extra memory."""
 _ACTIVATIONS = {SiLUActivation: ("swish", ""), GELUTanh: ("gelu", "tanh")}
 """oneDNN's name and algorithm for each."""
 
@@ -30,6 +35,25 @@ class PackedLinear(nn.Module):
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
             inputs, self.packed, self.bias, name, [], algorithm
         )
+        return outputs
+
+
+class UpcastLinear(nn.Module):
+    """Keeps half-precision weights and multiplies in float32, which beats emulating the former."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight, self.bias = weight.contiguous(), bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[:-1].numel() < _WORTH_UPCASTING:
+            return functional.linear(inputs, self.weight, self.bias)
+        upcast, outputs = inputs.float(), inputs.new_empty(*inputs.shape[:-1], len(self.weight))
+        step = max(1, _UPCAST_WEIGHTS // self.weight.shape[1])
+        for start in range(0, len(self.weight), step):
+            block = slice(start, start + step)
+            bias = None if self.bias is None else self.bias[block].float()
+            outputs[..., block] = functional.linear(upcast, self.weight[block].float(), bias)
         return outputs
 
 
@@ -64,10 +88,12 @@ def pack_weights(module: nn.Module) -> None:
 def _pack(module: nn.Module) -> None:
     for name in [name for name, _ in module.named_children()]:
         child = module.get_submodule(name)
-        if type(child) is nn.Linear and can_pack(child.weight):
-            setattr(module, name, PackedLinear(child.weight.detach(), child.bias))
-        elif type(child) is Conv1D and can_pack(child.weight):
-            setattr(module, name, PackedLinear(child.weight.detach().T, child.bias))
+        if type(child) is nn.Linear or type(child) is Conv1D:
+            weight = child.weight.detach().T if type(child) is Conv1D else child.weight.detach()
+            if weight.is_cpu and is_emulated(weight.dtype):
+                setattr(module, name, UpcastLinear(weight, child.bias))
+            elif can_pack(weight):
+                setattr(module, name, PackedLinear(weight, child.bias))
         else:
             _pack(child)
 

@@ -20,6 +20,7 @@ from harness.adapters.tuning.loss import make_runner, summed_loss
 from harness.adapters.tuning.settings import Tuning
 from harness.adapters.tuning.trainer import TrainableBase
 from harness.local.device import choose_device, configure_kernels
+from harness.local.upcasting import upcast_products
 from harness.models.names import open_model, resolve
 from harness.options import DataOptions, LoadOptions
 from harness.plugins import registry
@@ -72,8 +73,9 @@ def train_step(args: argparse.Namespace, method: str, size: int) -> Step:
         value.item()
 
     configure_kernels()
-    step(examples if on_gpu else examples[:1])
-    seconds = best_of(args.repeats, lambda: step(examples))
+    with upcast_products(base.device, base.dtype):
+        step(examples if on_gpu else examples[:1])
+        seconds = best_of(args.repeats, lambda: step(examples))
     if on_gpu:
         return Step(seconds, tokens, torch.cuda.max_memory_allocated() / 1e9)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

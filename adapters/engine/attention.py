@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from harness.local.device import is_emulated
+from harness.local.upcasting import is_emulated
 
 from .recurrence import Lineage
 

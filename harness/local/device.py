@@ -26,13 +26,6 @@ def choose_dtype(name: str | None, device: torch.device, config: Any) -> torch.d
     return dtype
 
 
-def is_emulated(dtype: torch.dtype) -> bool:
-    """Whether this is an x86 CPU without instructions that multiply in this half precision."""
-    found = torch.cpu.get_capabilities()
-    flags = {torch.bfloat16: "avx512_bf16", torch.float16: "avx512_fp16"}
-    return dtype in flags and found["architecture"] == "x86_64" and not found[flags[dtype]]
-
-
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 

@@ -8,18 +8,14 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.activations import GELUTanh, SiLUActivation
 from transformers.pytorch_utils import Conv1D
 
 from harness.local.allocator import release_memory
-from harness.local.device import configure_kernels, is_emulated
+from harness.local.device import configure_kernels
+from harness.local.upcasting import UpcastLinear, is_emulated
 
 _TYPICAL_ROWS = 256
-_WORTH_UPCASTING = 8
-"""Fewer rows than this are multiplied sooner than the weights are converted."""
-_UPCAST_WEIGHTS = 1 << 20
-"""So many are converted at a time, which bounds the extra memory."""
 _ACTIVATIONS = {SiLUActivation: ("swish", ""), GELUTanh: ("gelu", "tanh")}
 """oneDNN's name and algorithm for each."""
 
@@ -35,25 +31,6 @@ class PackedLinear(nn.Module):
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
             inputs, self.packed, self.bias, name, [], algorithm
         )
-        return outputs
-
-
-class UpcastLinear(nn.Module):
-    """Keeps half-precision weights and multiplies in float32, which beats emulating the former."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self.weight, self.bias = weight.contiguous(), bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.shape[:-1].numel() < _WORTH_UPCASTING:
-            return functional.linear(inputs, self.weight, self.bias)
-        upcast, outputs = inputs.float(), inputs.new_empty(*inputs.shape[:-1], len(self.weight))
-        step = max(1, _UPCAST_WEIGHTS // self.weight.shape[1])
-        for start in range(0, len(self.weight), step):
-            block = slice(start, start + step)
-            bias = None if self.bias is None else self.bias[block].float()
-            outputs[..., block] = functional.linear(upcast, self.weight[block].float(), bias)
         return outputs
 
 

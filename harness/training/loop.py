@@ -17,6 +17,7 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 
 from harness.errors import RunError
 from harness.local.device import configure_kernels, is_out_of_memory
+from harness.local.upcasting import upcast_products
 from harness.util.progress import Advance, Progress, silent
 
 from . import processes
@@ -84,7 +85,8 @@ def fit(
     with (progress if processes.is_main() else silent)("Training", steps - done) as advance:
         trainer.add_callback(_Monitor(trainer, writer, options.save_every, advance))
         try:
-            trainer.train(resume_from_checkpoint=str(snapshot) if snapshot else None)
+            with upcast_products(device, dtype):
+                trainer.train(resume_from_checkpoint=str(snapshot) if snapshot else None)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -108,13 +108,14 @@ def _prepare_sacrebleu(job: Job, _: ScoringOptions) -> Measure:
 
 
 def _corpus_bleu(sums: Floats) -> Floats:
-    from sacrebleu.metrics import BLEU
-
-    scores = [
-        BLEU.compute_bleu(row[2:6], row[6:], row[0], row[1], smooth_method="exp").score
-        for row in sums.reshape(-1, sums.shape[-1]).astype(int).tolist()
-    ]
-    return np.array(scores, np.float64).reshape(sums.shape[:-1])
+    """sacreBLEU's formula with `exp` smoothing, for all of a jackknife's samples at once."""
+    length, wanted, matches, totals = sums[..., 0], sums[..., 1], sums[..., 2:6], sums[..., 6:]
+    smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=-1))
+    precision = np.log(smoothed / np.maximum(totals, 1)).mean(axis=-1)
+    brevity = np.minimum(0, 1 - wanted / np.maximum(length, 1))
+    return np.where(
+        matches.any(axis=-1) & totals.all(axis=-1), 100 * np.exp(precision + brevity), 0
+    )
 
 
 WORD_F1 = Metric(

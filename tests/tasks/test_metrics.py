@@ -3,13 +3,14 @@ import math
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sacrebleu
 from nltk.translate.bleu_score import SmoothingFunction
 from nltk.translate.bleu_score import sentence_bleu as nltk_bleu
 
 import harness
-from harness.tasks.metrics.overlap import sentence_bleu
+from harness.tasks.metrics.overlap import SACREBLEU, sentence_bleu
 from tests.openai_server import Server, completion
 
 
@@ -61,6 +62,14 @@ def test_sacrebleu_equals_the_library():
     found = measure(list(zip(texts[:30], texts[30:], strict=True)), "sacrebleu")["sacrebleu"]
     assert found.low < found.value == pytest.approx(expected)
     assert str(bleu.get_signature()) in found.signature
+
+
+def test_sacrebleu_of_each_short_or_empty_turn_equals_the_library():
+    rng, bleu = random.Random(0), sacrebleu.BLEU()
+    texts = [" ".join(rng.choices("abcd", k=rng.randint(0, 9))) for _ in range(1000)]
+    scores = [bleu.corpus_score([a], [[b]]) for a, b in zip(texts[::2], texts[1::2], strict=True)]
+    sums = np.array([[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in scores], float)
+    assert SACREBLEU.reduce(sums) == pytest.approx([s.score for s in scores], abs=1e-9)
 
 
 def test_the_two_f1s_and_dist_by_hand():

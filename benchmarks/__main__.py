@@ -3,26 +3,22 @@
 import subprocess
 import sys
 
-from benchmarks.timing import timed
+import torch
 
-SHAPES = "--work scoring --dtypes bfloat16 --scored 1 --scoring-batches 2 8 --trial 16"
+from benchmarks.timing import timed
+from harness.local.upcasting import is_emulated
+
+# lm-eval and the papers' code would emulate bfloat16, which takes hours and flatters our ratios.
+DTYPES = ["float32"] if is_emulated(torch.bfloat16) else ["float32", "bfloat16"]
+# These are lm-eval's fastest batch sizes on a CPU. Without them the benchmark searches.
+BATCHES = {"float32": 4, "bfloat16": 2}
+SHAPES = f"--work scoring --dtypes {DTYPES[-1]} --scored 1 --scoring-batches 2 8 --trial 16"
 COMMANDS = [
-    # These batch sizes are lm-eval's fastest on a CPU. Without them the benchmark searches.
-    "engine --dtypes bfloat16 --scoring-batches 2 --reply-batches 16",
-    "engine --dtypes float32 --scoring-batches 4 --reply-batches 16",
+    *(f"engine --dtypes {d} --scoring-batches {BATCHES[d]} --reply-batches 16" for d in DTYPES),
     *(f"engine --model random:{shape} {SHAPES}" for shape in ("lfm2", "qwen3_5", "gemma3")),
-    *[
-        "llama_cpp",
-        "startup",
-        "text",
-        "inputs",
-        "growth",
-        "tuning",
-        "estimators",
-        "api",
-        "lmedr",
-        "leaderboard",
-    ],
+    f"tuning --dtype {DTYPES[-1]}",
+    f"estimators --dtypes {' '.join(DTYPES)}",
+    *["llama_cpp", "startup", "text", "inputs", "growth", "api", "lmedr", "leaderboard"],
     *["simulate", "probes", "lmeval", "service", "scale"],
 ]
 

@@ -52,4 +52,6 @@ class _UpcastProducts(TorchDispatchMode):
 
 def upcast_products(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     """A context for training in `dtype`, which reaches the backward pass's products too."""
-    return _UpcastProducts() if device.type == "cpu" and is_emulated(dtype) else nullcontext()
+    if device.type == "cpu" and is_emulated(dtype):
+        return _UpcastProducts()  # type: ignore[no-untyped-call]
+    return nullcontext()

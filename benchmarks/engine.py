@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import transformers
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
@@ -51,6 +52,7 @@ def lm_eval_at_its_best(
 ) -> Theirs:
     """Pick the batch size on an even spread of the requests, then time all of them with it."""
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    transformers.logging.disable_progress_bar()
     peer = HFLM(**loading)
 
     def attempt(size: int, part: list[Any]) -> tuple[float, list[Any]]:

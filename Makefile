@@ -39,8 +39,7 @@ gate-run: .venv/.installed
 	$(BIN)/harness run --task personachat --model smollm2 --sample --metrics hits@1,ppl,f1 \
 		--temperature 0 --device cpu --dtype float32 --out $(GATE_RUN)
 
-bench: .venv/.installed
-	$(PIP) --editable ".[lm-eval,ray,service]"
+bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
 
 # Offline, once the environment is installed. Without a GPU: make gpu-check SHAPE=tiny

@@ -121,7 +121,7 @@ def evaluation(args: argparse.Namespace) -> None:
     questions = [LikelihoodRequest(r.request(), (r.reference or "",)) for r in job.dataset.rounds]
     decoding = Decoding(max_new_tokens=args.new_tokens)
     with tempfile.TemporaryDirectory() as folder:
-        brief = {"sample": True, "limit": 1, "max_rounds": 1, "max_steps": 1, "out": Path(folder)}
+        brief = {"sample": True, "limit": 1, "max_steps": 1, "out": Path(folder)}
         training = TrainOptions.parse(brief | LoadOptions.given_in(options))
         api.train(TASK, f"midi-{args.model}", training)
         forget()

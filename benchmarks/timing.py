@@ -5,16 +5,13 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import TypeVar
 from unittest.mock import patch
-
-T = TypeVar("T")
 
 _ENVIRONMENT = dict(os.environ)
 """As it was before a model was loaded, which sets variables for PyTorch and oneDNN."""
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
@@ -24,7 +21,7 @@ def best_of(repeats: int, work: Callable[[], object]) -> float:
     return min(timed(work)[0] for _ in range(repeats))
 
 
-def apart(work: Callable[..., T], *arguments: object) -> T:
+def apart[T](work: Callable[..., T], *arguments: object) -> T:
     """Do `work` in a new process, which gives back all its memory when it ends."""
     fresh = patch.dict(os.environ, _ENVIRONMENT, clear=True)
     with fresh, ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -34,7 +34,7 @@ FOREIGN = Suspicion(foreign=True)
 class Checker:
     """Checks many replies at once, so that the models get full batches."""
 
-    _in_use: ClassVar["WeakValueDictionary[int, Checker]"] = WeakValueDictionary()
+    _in_use: ClassVar[WeakValueDictionary[int, Checker]] = WeakValueDictionary()
 
     def __init__(self, models: Models) -> None:
         self.models = models
@@ -42,7 +42,7 @@ class Checker:
         self._found: dict[str, Suspicion] = {}
 
     @classmethod
-    def shared(cls, options: ScoringOptions) -> "Checker":
+    def shared(cls, options: ScoringOptions) -> Checker:
         """The checker of the run that has this `options` object. It checks no reply twice."""
         return cls._in_use.setdefault(id(options), cls(Models.shared(options)))
 

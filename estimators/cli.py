@@ -36,7 +36,7 @@ def train_estimator(
     say(f"Saved in {checkpoint.path}", "dim")
 
 
-def _show(checkpoint: "Checkpoint") -> None:
+def _show(checkpoint: Checkpoint) -> None:
     from harness.stats.formatting import MISSING
 
     from .quality import PLOTS, Quality

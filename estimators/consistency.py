@@ -46,7 +46,7 @@ class TrainingHashes(Record):
     instructions: list[str]
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "TrainingHashes":
+    def of(cls, checkpoint: Checkpoint) -> TrainingHashes:
         return cls.model_validate_json(read_text(checkpoint.path / _SEEN))
 
 

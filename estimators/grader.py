@@ -33,7 +33,7 @@ class _Probe(NamedTuple):
     """In sentences."""
 
     @classmethod
-    def of(cls, graded: Passage) -> "_Probe":
+    def of(cls, graded: Passage) -> _Probe:
         question, reply, name = graded.pieces
         answer = [sentence.text for sentence in spoken_sentences(graded.second or "")]
         passages = [passage.text for passage in spoken_passages(reply)]
@@ -83,7 +83,7 @@ def _grade(pairs: Mapping[Passage, float], answers: Answers) -> Probabilities | 
     return {"right": 1 - wrong, "wrong": wrong}
 
 
-def train(task: str | None, options: ClassifierOptions, progress: Progress) -> "Checkpoint":
+def train(task: str | None, options: ClassifierOptions, progress: Progress) -> Checkpoint:
     raise InputError("The grader needs no training. To tune the model behind it, use --kind nli.")
 
 

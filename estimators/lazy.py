@@ -26,7 +26,7 @@ class LazyClassifier:
     """A classifier that needs neither torch nor memory until it first predicts."""
 
     def __init__(
-        self, files: "ModelFiles", options: ScoringOptions, labels: Sequence[str] | None = None
+        self, files: ModelFiles, options: ScoringOptions, labels: Sequence[str] | None = None
     ) -> None:
         """`labels` renames the model's own, in their order."""
         self.files, self.options, self.labels = files, options, labels
@@ -37,7 +37,7 @@ class LazyClassifier:
 
             choose_device(options.device)
 
-    def load(self, dtype: str | None = None) -> "Predictor":
+    def load(self, dtype: str | None = None) -> Predictor:
         """A copy of the model, which is freed when the caller drops it."""
         from .predictor import Predictor
 
@@ -47,7 +47,7 @@ class LazyClassifier:
         return self._loaded.predict(passages) if passages else []
 
     @cached_property
-    def _loaded(self) -> "Predictor":
+    def _loaded(self) -> Predictor:
         return self.load()
 
 
@@ -57,6 +57,6 @@ def scorer_dtype(options: ScoringOptions) -> str:
     return ScorerOptions.of(options).scorer_dtype or shared or "float32"
 
 
-def fingerprint_model(files: "ModelFiles") -> str:
+def fingerprint_model(files: ModelFiles) -> str:
     described = [path for name in _DESCRIPTIONS if (path := files.find(name))]
     return fingerprint_files([*files.weights, *described])

@@ -45,10 +45,10 @@ class LazyEmbedder:
         return self._loaded.embed(texts)
 
     @cached_property
-    def _loaded(self) -> "Embedder":
+    def _loaded(self) -> Embedder:
         return self._load()
 
-    def _load(self) -> "Embedder":
+    def _load(self) -> Embedder:
         from .embedder import Embedder
 
         return Embedder(self.files, self.options)
@@ -61,7 +61,7 @@ class Nearest(NamedTuple):
     """By index, the nearest first."""
 
     @classmethod
-    def of(cls, vector: Vectors, others: Vectors, count: int) -> "Nearest":
+    def of(cls, vector: Vectors, others: Vectors, count: int) -> Nearest:
         cosines = others @ vector
         return cls({int(i): float(cosines[i]) for i in np.argsort(-cosines, kind="stable")[:count]})
 
@@ -76,13 +76,13 @@ class Nearest(NamedTuple):
 class Models:
     """Both models, each of which is opened when something first asks for it."""
 
-    _in_use: ClassVar["WeakValueDictionary[int, Models]"] = WeakValueDictionary()
+    _in_use: ClassVar[WeakValueDictionary[int, Models]] = WeakValueDictionary()
 
     def __init__(self, options: ScoringOptions) -> None:
         self.options = options
 
     @classmethod
-    def shared(cls, options: ScoringOptions) -> "Models":
+    def shared(cls, options: ScoringOptions) -> Models:
         """The models of the run that has this very `options` object. They are freed with it."""
         return cls._in_use.setdefault(id(options), cls(options))
 

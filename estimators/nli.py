@@ -98,7 +98,7 @@ def open_nli(name: str, options: ScoringOptions) -> LazyClassifier:
     return model
 
 
-def _own_labels(files: "ModelFiles") -> list[str]:
+def _own_labels(files: ModelFiles) -> list[str]:
     from harness.local.loading import Loader
 
     own = Loader(files, trust_remote_code=False).config().id2label

@@ -54,7 +54,7 @@ _LEAST_RIGHT = 0.75
 _MOST_FALSE_CONTRADICTIONS = 1 / 3
 
 
-def probe(classifier: "Predictor") -> str | None:
+def probe(classifier: Predictor) -> str | None:
     """Why the model is not fit for the C-score, if it is not."""
     found = classifier.predict([Passage((reply,), sentence) for _, reply, sentence in PAIRS])
     totals = Counter(truth for truth, *_ in PAIRS)

@@ -46,7 +46,7 @@ class Quality(Record):
     calibration: list[CalibrationBin] = Field(default_factory=list)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "Quality":
+    def of(cls, checkpoint: Checkpoint) -> Quality:
         """The figures that training measured, without the curves."""
         return cls.model_validate(checkpoint.manifest.report["quality"])
 

@@ -36,7 +36,7 @@ class Screener:
         return {pair: likeliest(scores) for pair, scores in found.items()}
 
     @cached_property
-    def _rough(self) -> "Predictor | None":
+    def _rough(self) -> Predictor | None:
         import torch
 
         from harness.local.device import choose_device

@@ -64,7 +64,7 @@ class SheetFacts:
     """Whether some of it was left out for its language."""
 
     @classmethod
-    def read(cls, text: str) -> "SheetFacts":
+    def read(cls, text: str) -> SheetFacts:
         stated = _stated(text)
         amid_foreign = mostly_foreign(stated)
         found = [sentence for sentence in stated if not is_foreign(sentence, amid_foreign)]

@@ -114,7 +114,7 @@ class ClassifierOptions(
 class ClassifierType:
     """A kind of classifier, as registered under the `harness.classifiers` entry points."""
 
-    train: Callable[[str | None, ClassifierOptions, Progress], "Checkpoint"]
+    train: Callable[[str | None, ClassifierOptions, Progress], Checkpoint]
     """Takes a task's name, if the user gave one. An unfinished training is resumed."""
     open: Callable[[str, ScoringOptions], Classifier]
     """Takes a folder that `train` wrote, or any other name that the kind knows."""

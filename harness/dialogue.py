@@ -142,11 +142,11 @@ class Dialogue:
         """Whether the agent has the first word in the data. An empty turn is not one."""
         return next((speaker for speaker, text in self.recorded if text), "agent") == "agent"
 
-    def simulated(self, rounds: int) -> "Dialogue":
+    def simulated(self, rounds: int) -> Dialogue:
         """This dialogue, to be held anew with a simulated user."""
         return replace(self, turns=(), live=Live(rounds, self.agent_opens, recorded=self.recorded))
 
-    def shown(self) -> "Dialogue":
+    def shown(self) -> Dialogue:
         """This dialogue without what no model is shown: candidates, and turns that go unused."""
         return replace(self, candidates=(), live=self.live and replace(self.live, recorded=()))
 
@@ -155,7 +155,7 @@ class Dialogue:
         """What a template can show: the task's own fields, and the record's other ones."""
         return {**self.extras, **self.brief.fields}
 
-    def rounds(self) -> Iterator["Round"]:
+    def rounds(self) -> Iterator[Round]:
         positions = [i for i, turn in enumerate(self.turns) if turn.speaker == "agent"]
         if self.live:
             positions = list(range(0 if self.live.agent_opens else 1, 2 * self.live.rounds, 2))
@@ -165,7 +165,7 @@ class Dialogue:
         for number, position in enumerate(positions, start=1):
             yield Round(self, number, position, has_context)
 
-    def evaluated_rounds(self) -> Iterator["Round"]:
+    def evaluated_rounds(self) -> Iterator[Round]:
         """The rounds that a run has samples for: all of them, unless `only` names some."""
         return (round_ for round_ in self.rounds() if not self.only or round_.number in self.only)
 

@@ -95,7 +95,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: ValidationError) -> str:
     """The first problem that pydantic found, on one line and without pydantic's own terms."""
     problems = [(_place(problem), problem) for problem in error.errors(include_url=False)]
     # Each type of a union fails in its own way. The one that got furthest is what was meant.
@@ -113,15 +113,15 @@ def explain(error: "ValidationError") -> str:
     return f"{field}: {message}" if field else message
 
 
-def _place(problem: "ErrorDetails") -> list[str]:
+def _place(problem: ErrorDetails) -> list[str]:
     return [str(step) for step in problem["loc"] if not _SCHEMA_STEP.fullmatch(str(step))]
 
 
-def _expected(problem: "ErrorDetails") -> str:
+def _expected(problem: ErrorDetails) -> str:
     return next((kind for kind, types in _EXPECTED.items() if problem["type"] in types), "")
 
 
-def _reworded(problem: "ErrorDetails") -> str:
+def _reworded(problem: ErrorDetails) -> str:
     kind, context = problem["type"], problem.get("ctx", {})
     if kind == "json_invalid" and "recursion" in context["error"]:
         return TOO_DEEP

@@ -51,13 +51,13 @@ class Settings(BaseModel):
             raise InputError(f"{prefix}Invalid {explain(error)}.") from None
 
     @classmethod
-    def given_in(cls, other: "Settings") -> dict[str, Any]:
+    def given_in(cls, other: Settings) -> dict[str, Any]:
         """The values that the user set in `other`, for the options that this class has."""
         names = other.model_fields_set & cls.model_fields.keys()
         return {name: value for name in names if (value := getattr(other, name)) is not None}
 
     @classmethod
-    def of(cls, other: "Settings") -> Self:
+    def of(cls, other: Settings) -> Self:
         """This class's part of a command's options. It is how a plugin reads its own."""
         return cls.parse(cls.given_in(other))
 

@@ -51,7 +51,7 @@ class Usage(BaseModel):
     """Each name that the server gave for the model that answered."""
 
     @classmethod
-    def total(cls, parts: Iterable["Usage | None"]) -> Self:
+    def total(cls, parts: Iterable[Usage | None]) -> Self:
         sums = dict(cls())
         for part in parts:
             for name, value in part or ():

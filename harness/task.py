@@ -36,11 +36,11 @@ class Dataset:
     def dialogues(self) -> tuple[Dialogue, ...]:
         return self.everything[: self.limit]
 
-    def simulated(self, rounds: int) -> "Dataset":
+    def simulated(self, rounds: int) -> Dataset:
         """These dialogues, each to be held anew with a simulated user."""
         return replace(self, everything=tuple(d.simulated(rounds) for d in self.everything))
 
-    def logged(self) -> "Dataset":
+    def logged(self) -> Dataset:
         """These dialogues as logs, whose own replies are to be scored."""
         answered = [d for d in self.everything if any(t.speaker == "agent" for t in d.turns)]
         logs = tuple(replace(d, logged=True, open_ended=False, candidates=()) for d in answered)

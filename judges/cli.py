@@ -59,7 +59,7 @@ def annotate(
         _write_page(pair, options, as_json)
 
 
-def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
+def _write_page(pair: Pair, options: AnnotateOptions, as_json: bool) -> None:
     from harness.util.atomic import save
 
     from .masking import MASK, Masker
@@ -79,7 +79,7 @@ def _write_page(pair: "Pair", options: AnnotateOptions, as_json: bool) -> None:
     say("To merge their ratings, name the files that they save after the two runs.", "dim")
 
 
-def _merge(pair: "Pair", paths: list[Path], as_json: bool) -> None:
+def _merge(pair: Pair, paths: list[Path], as_json: bool) -> None:
     from harness.cli.report import show_preferences
     from harness.comparison.pairwise.preferences import judges_of, summarise
     from harness.comparison.pairwise.votes import Votes

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from harness.comparison.scope import Scoring
 from harness.comparison.seeds import Group, Seeds, pool_seeds
@@ -21,7 +20,6 @@ from harness.store.results import MetricResult
 
 from .privacy import Private, redacted
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -38,7 +36,7 @@ class Member:
     """For a service's job, its command. How the service keeps or reaches a model is not shown."""
 
     @classmethod
-    def of(cls, run: Run) -> "Member":
+    def of(cls, run: Run) -> Member:
         open_verified(run)
         known = registry.METRICS.all()
         for name in run.results.metrics.keys() - known.keys():
@@ -140,7 +138,7 @@ class Entry:
         quantity = Quantity.named(name)
         return [member.run for member in self.members if not quantity.missing_from(member.run)]
 
-    def seeds(self, name: str, beside: "Entry | None" = None) -> Group:
+    def seeds(self, name: str, beside: Entry | None = None) -> Group:
         """The runs' statistics, in a form that can be paired with those of the entry `beside`."""
         others = beside.runs_with(name) if beside else ()
         return Group.of(self.runs_with(name), Quantity.named(name), others)
@@ -171,7 +169,7 @@ def load_members(paths: Sequence[Path]) -> list[Member]:
     return members
 
 
-def read_or_skip(read: Callable[[Run], T], run: Run) -> T | None:
+def read_or_skip[T](read: Callable[[Run], T], run: Run) -> T | None:
     try:
         return read(run)
     except (InputError, OSError) as error:

@@ -43,7 +43,7 @@ def make_leagues(members: Sequence[Member], options: BoardOptions) -> list[Leagu
         home.append(entry)
     keys = _numbered([_key(entries[0].run, options.varied) for entries in groups], "{}-{}")
     titles = _named_apart([*map(_title, groups)], [*map(_table_traits, groups)])
-    leagues = list(map(League, keys, titles, map(_with_distinct_names, groups)))
+    leagues = list(map(League, keys, titles, map(_with_distinct_names, groups), strict=True))
     sizes = Counter(member.run.results.task for member in members)
 
     def order(league: League) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.data.files import read_text
 from harness.dialogue import Rule
@@ -12,8 +12,6 @@ from harness.plugins import registry
 from harness.service.redaction import redact_setting
 from harness.store.reader import DIALOGUES, Run
 from harness.store.results import MetricResult
-
-T = TypeVar("T")
 
 DEFAULT_TRANSCRIPTS = 100
 
@@ -62,7 +60,7 @@ class Private:
         return note
 
 
-def redacted(value: T, name: str = "") -> T:
+def redacted[T](value: T, name: str = "") -> T:
     """Remove addresses and private paths from a setting, or from lists and tables of them."""
     found: Any = value
     if isinstance(value, dict):

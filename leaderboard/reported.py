@@ -29,7 +29,7 @@ def reported(tasks: Collection[str], chosen: Collection[str] | None) -> list[Rep
         panel = Table(
             title=f"Reported, not measured here: {title(table['tasks'][0])}",
             note=f"From {table['source']}. {table['note']}",
-            columns=["Model", *map(_heading, names, headings)],
+            columns=["Model", *map(_heading, names, headings, strict=True)],
             rows=[[model, *(_shown(n, row[n]) for n in names)] for model, row in rows.items()],
         )
         found += [

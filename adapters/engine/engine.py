@@ -4,7 +4,7 @@ import gc
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from transformers import PreTrainedModel
@@ -22,8 +22,6 @@ from .requests import Budget, Continuation, GenerationRequest, SamplingParams, S
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item", Continuation, GenerationRequest)
-Result = TypeVar("Result")
 
 WINDOW_TOKENS = 1 << 20
 """Input is read this far ahead, so memory does not grow with the size of the job."""
@@ -89,7 +87,7 @@ class Engine:
         return 2 * (length + example.state_slots) * example.slot_bytes / self.budget.cache_bytes
 
     @torch.inference_mode()
-    def _stream(
+    def _stream[Item: (Continuation, GenerationRequest), Result](
         self,
         items: Iterable[Item],
         work: Callable[[list[Item], Budget], Iterator[tuple[int, Result]]],
@@ -141,7 +139,9 @@ def gpu_budget(room: int, hidden_size: int) -> Budget:
     return Budget(tokens=max(64, min(tokens, 8192)), cache_bytes=max(1, int(0.7 * room)))
 
 
-def _windows(items: Iterable[Item]) -> Iterator[dict[int, Item]]:
+def _windows[Item: (Continuation, GenerationRequest)](
+    items: Iterable[Item],
+) -> Iterator[dict[int, Item]]:
     window, size = dict[int, Item](), 0
     for index, item in enumerate(items):
         window[index] = item

@@ -33,7 +33,7 @@ class Prefill:
     """A hybrid's recurrent states, by the number of tokens that they follow."""
 
     @classmethod
-    def of(cls, prompt: GenerationRequest) -> "Prefill":
+    def of(cls, prompt: GenerationRequest) -> Prefill:
         slots, cache = np.arange(len(prompt.tokens) - 1, dtype=np.int32), prompt.prefix_cache
         known = common_prefix(cache.tokens, prompt.tokens[:-1]) if cache else 0
         if not cache or (cache.recurrent and known < len(cache.tokens)):

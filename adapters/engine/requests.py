@@ -69,5 +69,5 @@ class Budget(NamedTuple):
     cache_bytes: int
     """The most memory for the keys and values of the replies in progress."""
 
-    def halved(self) -> "Budget":
+    def halved(self) -> Budget:
         return Budget(max(1, self.tokens // 2), self.cache_bytes // 2)

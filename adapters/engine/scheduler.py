@@ -112,8 +112,9 @@ class Scheduler:
         ids, positions, roles, slots = np.array(
             [(seq.next_id, seq.position, seq.role, row.take_slot(seq)) for _, row, seq in running]
         ).T
+        widths = self.cache.widths.tolist()
         distances = {
-            number: np.stack([seq.distances(self.cache.widths[number]) for seq in row.running])
+            number: np.stack([seq.distances(widths[number]) for seq in row.running])
             for number, row in enumerate(self.rows)
             if row.running
         }

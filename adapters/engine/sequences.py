@@ -104,7 +104,7 @@ class CacheRow:
 
     def open(self, prefills: Sequence[Prefill]) -> None:
         """Start the group's replies, once their prompts are in the row."""
-        self.waiting.extend(map(SequenceState, self.group.members, prefills))
+        self.waiting.extend(map(SequenceState, self.group.members, prefills, strict=True))
         self.used = max(int(prefill.slots.max(initial=-1)) for prefill in prefills) + 1
         self._schedule()
 
@@ -120,7 +120,7 @@ class CacheRow:
         return RowPlan(number, kept, self.used + STEPS_AHEAD * len(self.running))
 
     def take_slot(self, sequence: SequenceState) -> int:
-        sequence.slots = np.append(sequence.slots, self.used)
+        sequence.slots = np.append(sequence.slots, [self.used])
         self.used += 1
         return self.used - 1
 

@@ -43,7 +43,7 @@ class Tree:
         np.maximum.at(last, self.parents, np.arange(len(self), dtype=np.int32))
         return last[:-1]
 
-    def smallest_first(self) -> "Tree":
+    def smallest_first(self) -> Tree:
         """Return this tree with each node's largest branch last, so few forks are open at once."""
         nodes = np.arange(len(self))
         ranks = ((self.ends - nodes) << 32 | nodes).astype(">i8")
@@ -51,7 +51,7 @@ class Tree:
         return Tree.of([self.tokens[path] for path in self.paths], order)
 
     @classmethod
-    def of(cls, sequences: Sequence[Tokens], order: Sequence[int] = ()) -> "Tree":
+    def of(cls, sequences: Sequence[Tokens], order: Sequence[int] = ()) -> Tree:
         """In `order`, if it is given, sequences with a common prefix must be neighbours."""
         ends = np.empty(sum(map(len, sequences)), np.int32)
         previous = path = ends[:0]

@@ -39,7 +39,7 @@ class TreeSlice:
         runner: ModelRunner,
         tree: Tree,
         nodes: range,
-        before: "TreeSlice | None" = None,
+        before: TreeSlice | None = None,
         keep: Collection[int] = (),
     ) -> None:
         """`before` is the preceding slice. A hybrid's states after the `keep` nodes are kept."""
@@ -111,7 +111,7 @@ class TreeSlice:
     def _span(self, batch: list[tuple[range, np.ndarray]]) -> _Span:
         tree, tensor = self.tree, self.runner.tensor
         lengths = np.array([len(keys) for _, keys in batch])
-        real = np.arange(padded(lengths.max())) < lengths[:, None]
+        real = np.arange(padded(int(lengths.max()))) < lengths[:, None]
         gather = np.zeros(real.shape, np.int64)
         gather[real] = np.concatenate([keys for _, keys in batch])
         start, stop = batch[0][0].start, batch[-1][0].stop

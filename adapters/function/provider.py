@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 import uuid
+from annotationlib import Format
 from asyncio import CancelledError
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -119,7 +120,8 @@ class FunctionModel:
 def _takes_session(name: str, function: Callable[..., Any]) -> bool:
     """Whether the function has a `session` parameter. One that cannot be called is refused."""
     try:
-        signature = inspect.signature(function)
+        # Annotations may name what only a type checker imports, so they are not evaluated.
+        signature = inspect.signature(function, annotation_format=Format.STRING)
     except ValueError:  # some built-in functions do not tell
         return False
     keywords = {"session": ""} if "session" in signature.parameters else {}

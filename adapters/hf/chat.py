@@ -139,7 +139,7 @@ class ChatFormat:
         messages = [(role, f"M{index}M") for index, role in enumerate(roles)]
         try:
             text = self._render(messages)
-        except (TemplateError, TypeError):
+        except TemplateError, TypeError:
             return False
         return all(content in text for _, content in messages)
 

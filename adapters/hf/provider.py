@@ -86,7 +86,7 @@ class LocalModel(Pretrained, Prompting):
             **describe_runtime(self.device),
         }
 
-    def live(self) -> "LiveModel":
+    def live(self) -> LiveModel:
         return LiveModel(self)
 
     def memory_share(self, request: Request, growth: int) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import postprocess_generated_text
@@ -18,11 +18,9 @@ from .layouts import NO_LIKELIHOODS, Untokenised, is_a, spare_tokens
 from .model import EngineLM
 from .tokenised import Tokenised, TokenisedPrompt, honour_tokens
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
-class TurnRequests(Generic[T]):
+class TurnRequests[T]:
     """The requests for one turn, and how to read what comes back for them."""
 
     kind: str

@@ -45,7 +45,7 @@ def spare_tokens(kind: type) -> int:
     return int(is_a(kind, "VLLM") or is_a(kind, "SGLangLM"))
 
 
-def layout_of(lm: Any, spec: ModelSpec) -> "Prompting | Untokenised":
+def layout_of(lm: Any, spec: ModelSpec) -> Prompting | Untokenised:
     if getattr(lm, "enable_thinking", None) or any(getattr(lm, "chat_template_args", {}).values()):
         raise InputError(
             "Dialogues are laid out with thinking off and no other arguments for the chat "

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from importlib import metadata
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import transformers
@@ -37,9 +37,6 @@ from .guard import guarded, whole_weights, with_checked_answers
 from .layouts import StoredLayout, Untokenised, is_a, layout_of, spare_tokens
 from .weights import fingerprint_weights, revision_of
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _SERVED = ("TemplateAPI", "AnthropicLM", "GGUFLM", "TextSynthLM", "WatsonxLLM")
 _STORED = ("HFLM", "VLLM", "SGLangLM")
 """These read a model as transformers stores it."""
@@ -51,7 +48,7 @@ _BATCHES_A_CHUNK = 8
 _AUTOMATIC_BATCH = 128
 
 
-def open_provider(spec: ModelSpec, job: Job) -> "LmEvalModel":
+def open_provider(spec: ModelSpec, job: Job) -> LmEvalModel:
     arguments = Arguments(spec.model)
     if spec.quantize == "nf4" or spec.batch_tokens or spec.base_url or spec.api_key_env:
         raise InputError(
@@ -181,7 +178,7 @@ class LmEvalModel:
         batch = int(size) if size.isdecimal() else _AUTOMATIC_BATCH
         return _BATCHES_A_CHUNK * batch * int(self.values.get("num_concurrent", 1))
 
-    def _work(
+    def _work[T, R](
         self, ask: Callable[[T], TurnRequests[R]], items: Sequence[T], chunk: int
     ) -> Iterator[tuple[int, R]]:
         """Answer the items a few batches at a time, since lm-eval returns only whole calls."""
@@ -194,7 +191,7 @@ class LmEvalModel:
                 yield from zip(waiting, self._send(list(waiting.values())), strict=True)
                 waiting, size = {}, 0
 
-    def _send(self, asks: Sequence[TurnRequests[R]]) -> list[R]:
+    def _send[R](self, asks: Sequence[TurnRequests[R]]) -> list[R]:
         instances = [Instance(ask.kind, {}, args, 0) for ask in asks for args in ask.arguments]
         method = getattr(self.lm, asks[0].kind)
         has_bar = "disable_tqdm" in inspect.signature(method).parameters

@@ -80,7 +80,7 @@ def log_likelihoods(client: ApiClient, layout: EchoPrompt, item: LikelihoodReque
     choices = sorted(answer.choices, key=lambda choice: choice.index or 0)
     if len(choices) != len(texts):
         raise _unable(client, f"It answered {len(choices)} of {len(texts)} prompts.")
-    (prompt, _), *wholes = map(_echo, choices, texts)
+    (prompt, _), *wholes = map(_echo, choices, texts, strict=True)
     logprobs, lengths = [], []
     for tokens, values in wholes:
         pairs = zip(prompt, tokens[:-1], strict=False)

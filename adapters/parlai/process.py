@@ -105,7 +105,7 @@ class AgentProcess:
         return f"its process ended with {how}" + (said and f". It last printed:{said}")
 
 
-def _kill(child: "subprocess.Popen[bytes]") -> None:
+def _kill(child: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for the dead
         os.killpg(child.pid, signal.SIGKILL)
     child.wait()

@@ -34,7 +34,7 @@ class Tuning(Settings):
     user_values: Literal["shared", "frozen"] = "shared"
 
     @classmethod
-    def chosen(cls, method: Method, options: Settings) -> "Tuning":
+    def chosen(cls, method: Method, options: Settings) -> Tuning:
         """Read the options. FT leaves MIDI's aside, so that one `[train]` table serves both."""
         given = cls.given_in(options)
         if method == "ft" and (unused := sorted(given.keys() & MIDI_ONLY)):

@@ -29,7 +29,7 @@ class SpanFormat(Settings):
     gap: str = ""
 
     @classmethod
-    def for_chat(cls, chat: ChatFormat) -> "SpanFormat":
+    def for_chat(cls, chat: ChatFormat) -> SpanFormat:
         """Return the template's own layout if it keeps turns apart, else the MIDI authors'."""
         if layout := cls._from_template(chat):
             return layout
@@ -40,7 +40,7 @@ class SpanFormat(Settings):
         return cls(instruction=start, user=start, agent=start, end=end)
 
     @classmethod
-    def _from_template(cls, chat: ChatFormat) -> "SpanFormat | None":
+    def _from_template(cls, chat: ChatFormat) -> SpanFormat | None:
         turns = [Turn("user", "U0U"), Turn("agent", "A0A"), Turn("user", "U0U")]
         end, special = re.escape(chat.end_of_past_turn), chat.vocabulary.special
         found = re.match(

@@ -112,7 +112,7 @@ class TunedModel(UntunedModel):
     def plays_user(self) -> bool:
         return self.method == "midi"
 
-    def warn_of_leaks(self, dataset: Dataset) -> "TunedModel":
+    def warn_of_leaks(self, dataset: Dataset) -> TunedModel:
         seen = set(read_text(self.checkpoint.path / SEEN).split())
         if known := sum(digest in seen for digest in dataset.dialogue_hashes.values()):
             log.warning(

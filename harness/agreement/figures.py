@@ -29,7 +29,7 @@ class Confusions:
         """By cluster and pair: true positives, false positives, false negatives, true negatives."""
 
     @classmethod
-    def between_people(cls, votes: Floats, clusters: Ints) -> "Confusions":
+    def between_people(cls, votes: Floats, clusters: Ints) -> Confusions:
         return cls(combinations(votes.T, 2), clusters)
 
     def precision(self) -> Estimate:

@@ -70,7 +70,7 @@ class LabelledSet:
     """How to read each system's stored scores."""
     notes: Sequence[str] = ()
 
-    def subset(self, limit: int | None) -> "LabelledSet":
+    def subset(self, limit: int | None) -> LabelledSet:
         """The replies of `limit` dialogues. A hash picks them, as files may be sorted by label."""
         kept = set(sorted((d.id for d in self.dataset.dialogues), key=fingerprint)[:limit])
         return replace(self, replies=[r for r in self.replies if r.round.dialogue.id in kept])

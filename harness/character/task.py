@@ -50,7 +50,7 @@ class CharacterTask:
             raise InputError("A character file has no replies to train on.")
         return conversations(options)
 
-    def report(self, run: "Run") -> None:
+    def report(self, run: Run) -> None:
         from harness.character.findings import Findings
         from harness.character.page import write_report
 
@@ -89,7 +89,7 @@ def logged(options: DataOptions, logs: Path) -> Dataset:
     )
 
 
-def _read(options: DataOptions) -> tuple[Path, "CharacterFile"]:
+def _read(options: DataOptions) -> tuple[Path, CharacterFile]:
     from harness.character.file import read_character  # every command loads this module
 
     if bool(options.data) == options.sample:
@@ -98,7 +98,7 @@ def _read(options: DataOptions) -> tuple[Path, "CharacterFile"]:
     return path, read_character(path)
 
 
-def _scripts(file: "CharacterFile", rounds: int) -> Iterator["ScriptTable"]:
+def _scripts(file: CharacterFile, rounds: int) -> Iterator[ScriptTable]:
     """The file's scripts in full, then the built-in ones that it neither skips nor replaces."""
     from harness.character.file import built_in_scripts
 
@@ -111,7 +111,7 @@ def _scripts(file: "CharacterFile", rounds: int) -> Iterator["ScriptTable"]:
             yield script.model_copy(update={"lines": script.lines[:rounds]})
 
 
-def _scripted(script: "ScriptTable", character: Character, instruction: str) -> Dialogue:
+def _scripted(script: ScriptTable, character: Character, instruction: str) -> Dialogue:
     lines = script.lines
     planted = tuple(table.fact() for table in script.facts if table.told_in < len(lines))
     return Dialogue(

@@ -58,7 +58,7 @@ def _root(data: Path | None) -> Path:
     return data_root(data) or cache_root()
 
 
-def _corpora(names: list[str] | None) -> list["Corpus"]:
+def _corpora(names: list[str] | None) -> list[Corpus]:
     corpora = registry.CORPORA.all()
     others = {name: task.family for name, task in registry.TASKS.all().items()}
     others |= {key: name for name, corpus in corpora.items() for key in (corpus.folder, name)}

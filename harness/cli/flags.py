@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -14,8 +14,6 @@ from harness.cli.console import say
 from harness.errors import HarnessError, InputError
 from harness.options import Settings
 from harness.plugins.options import with_plugins
-
-F = TypeVar("F", bound=Callable[..., None])
 
 TaskFlag = Annotated[str, typer.Option("--task", help="See: harness list tasks.")]
 ModelFlag = Annotated[str, typer.Option("--model", help="See: harness list models.")]
@@ -41,7 +39,7 @@ class StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def passes_on_unknown_flags(function: F) -> F:
+def passes_on_unknown_flags[F: Callable[..., None]](function: F) -> F:
     """Marks a command whose arguments include another program's flags."""
     vars(function)["context_settings"] = {"ignore_unknown_options": True}
     return function
@@ -101,7 +99,7 @@ def _parameter(settings: type[Settings], name: str) -> inspect.Parameter:
 
 def _flag_type(annotation: Any) -> Any:
     """The type for typer to parse. Anything richer arrives as text, for pydantic."""
-    if get_origin(annotation) in (Union, UnionType):
+    if isinstance(annotation, UnionType):
         annotation = next(arg for arg in get_args(annotation) if arg is not NoneType)
     if get_origin(annotation) is Annotated:
         annotation = get_args(annotation)[0]

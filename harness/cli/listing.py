@@ -94,7 +94,7 @@ def _runs() -> Rows:
     return rows
 
 
-def _headline(results: "Results") -> str:
+def _headline(results: Results) -> str:
     """The run's leading metric with its value. One that only describes the replies never leads."""
     from harness.comparison.series import leading_first
     from harness.stats.formatting import format_value

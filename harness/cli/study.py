@@ -32,8 +32,8 @@ _LEADING_METRICS = 4
 
 
 def run_or_study(
-    evaluate: Callable[..., "Run"],
-    report: Callable[["Run", bool], None],
+    evaluate: Callable[..., Run],
+    report: Callable[[Run, bool], None],
     as_json: bool,
     arguments: dict[str, Any],
 ) -> None:
@@ -56,7 +56,7 @@ def run_or_study(
 
 
 def estimate_study(
-    estimate: Callable[..., dict[str, "Usage"]], as_json: bool, arguments: dict[str, Any]
+    estimate: Callable[..., dict[str, Usage]], as_json: bool, arguments: dict[str, Any]
 ) -> None:
     """Print what one run, or all the runs of a study together, would ask of API models."""
     from harness.cli.usage import report_usage_estimate
@@ -69,7 +69,7 @@ def estimate_study(
     report_usage_estimate(totals, as_json)
 
 
-def _report(study: "Study", as_json: bool, most: int | None) -> None:
+def _report(study: Study, as_json: bool, most: int | None) -> None:
     from harness.report.study import study_table
 
     if as_json:

@@ -66,7 +66,7 @@ def submit(
     report_results(results, as_json, outcome.rounds, outcome.unanswered, place)
 
 
-def _watch(updates: Iterator["JobStatus"]) -> "JobStatus":
+def _watch(updates: Iterator[JobStatus]) -> JobStatus:
     """Draw each stage's progress, and return the job as it ended."""
     stages = groupby(updates, lambda job: job.progress and (job.progress.label, job.progress.total))
     for stage, jobs in stages:

@@ -75,7 +75,7 @@ def revoke(name: Name) -> None:
 
 
 @contextmanager
-def _accounts(create: bool = False) -> Iterator["Accounts"]:
+def _accounts(create: bool = False) -> Iterator[Accounts]:
     from harness.service.accounts import Accounts
     from harness.service.database import FORMAT, Database, service_folder, stored_format
     from harness.util.lock import hold

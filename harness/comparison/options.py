@@ -82,7 +82,7 @@ class CheckOptions(PairOptions):
     floor: Limits | None = Field(None, description="Fail under these values, as in f1=0.18.")
     ceiling: Limits | None = Field(None, description="Fail over these values, as in ppl=25.")
 
-    def over_config(self, task: str) -> "CheckOptions":
+    def over_config(self, task: str) -> CheckOptions:
         """These options over `[check.tasks.TASK]` over `[check]`, name by name."""
         table = config.section("check")
         tasks = table.pop("tasks", {})

@@ -67,11 +67,11 @@ class Quantity(NamedTuple):
         return self.part == BROKEN and registry.METRICS.get(self.base).fatal is not None
 
     @property
-    def source(self) -> "Quantity":
+    def source(self) -> Quantity:
         """The metric or part whose stored statistics give this quantity."""
         return Quantity.named(self.base) if self.counts_broken else self.level
 
-    def with_broken(self) -> list["Quantity"]:
+    def with_broken(self) -> list[Quantity]:
         """Itself, and for a metric that has fatal turns, the share of dialogues with one."""
         if self.drift or self.part or self.metric.fatal is None:
             return [self]
@@ -128,7 +128,7 @@ class Series:
     """The turns that should have counted, and got no score. It can have others that never count."""
 
     @classmethod
-    def of(cls, run: Run, quantity: Quantity, layout: Layout) -> "Series":
+    def of(cls, run: Run, quantity: Quantity, layout: Layout) -> Series:
         """The run's statistics for the turns of `layout`, which are its first."""
         tally, turns = run.tally(quantity.source.name), len(layout.rounds)
         if turns < run.results.turns:
@@ -136,7 +136,7 @@ class Series:
         scored = mask(run.tally(quantity.base).turns, turns)
         return Series(tally, layout, scored, mask(run.unscored(quantity.base), turns))
 
-    def within(self, span: Bin, metric: Metric) -> "Series":
+    def within(self, span: Bin, metric: Metric) -> Series:
         """The statistics for one point on the metric's curve."""
         return replace(self, tally=span.of(self.tally, metric))
 

@@ -36,7 +36,7 @@ class Sums(Series):
     """The sum over all turns, where it is not that of the rows, as for DIST."""
 
     @classmethod
-    def aligned(cls, rows: Floats, moments: Floats, run: Series, metric: Metric) -> "Sums":
+    def aligned(cls, rows: Floats, moments: Floats, run: Series, metric: Metric) -> Sums:
         """What `sum_dialogues` gave for the baseline, placed on the turns of `run`.
 
         The sums do not name their turns. A dialogue's are taken to be the run's, with or without
@@ -90,7 +90,7 @@ class Sums(Series):
         rows = (self.slopes if quantity.drift else self.rows)[kept]
         if not rows.any():
             return None
-        parts = sum_by(clusters[kept], rows, clusters.max() + 1)
+        parts = sum_by(clusters[kept], rows, int(clusters.max()) + 1)
         if self.total is None or quantity.drift:
             return ClusterStatistics(parts.sum(axis=0), parts)
         if len(kept) < np.count_nonzero(self.rows.any(axis=1)):
@@ -132,5 +132,7 @@ def _rounds(layout: Layout, turns: Mask) -> tuple[Floats, Floats]:
     """How many of these turns each dialogue has, and their rounds' sum of squared deviations."""
     rounds = layout.rounds[turns].astype(np.float64)
     powers = np.column_stack([np.ones_like(rounds), rounds, rounds**2])
-    count, sums, squares = sum_by(layout.dialogues[turns], powers, layout.dialogues.max() + 1).T
+    count, sums, squares = sum_by(
+        layout.dialogues[turns], powers, int(layout.dialogues.max()) + 1
+    ).T
     return count, squares - sums**2 / np.maximum(count, 1)

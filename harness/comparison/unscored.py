@@ -71,4 +71,4 @@ def _worst(metric: Metric, rows: Floats, seen: Floats) -> Floats:
         return np.where(earns_credit, 0.0, rows)
     values = metric.reduce(seen)
     worst = seen[values.argmin() if metric.higher_is_better else values.argmax()]
-    return np.tile(worst, (len(rows), 1))
+    return np.full_like(rows, worst)

@@ -102,7 +102,7 @@ def _compile(source: str, path: Path, why: str) -> Render:
     except jinja2.TemplateSyntaxError as error:
         problem = str(error.message).removesuffix(".")
         raise InputError(f"{path}, line {error.lineno}: {problem}.{why}") from None
-    except (RecursionError, SyntaxError):
+    except RecursionError, SyntaxError:
         raise InputError(f"{path}: the template is nested too deeply.{why}") from None
 
     def render(fields: Mapping[str, object]) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
 
 from harness.data.alignment import align
 from harness.errors import InputError
@@ -21,7 +20,6 @@ from harness.task import Dataset
 from harness.util.progress import Progress, silent
 
 StrPath = str | PathLike[str]
-S = TypeVar("S", bound=ScoreOptions)
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Planner:
             make_plan(name, replace(job, dataset=logs), Replay(said), options), source={}
         )
 
-    def _load(self, kind: type[S]) -> tuple[S, Job]:
+    def _load[S: ScoreOptions](self, kind: type[S]) -> tuple[S, Job]:
         options = with_plugins(kind).parse(with_named_functions(self.keywords))
         job = load_job(self.task, options, self.progress, dataset=self.dataset)
         return options, replace(job, dry_run=self.dry_run)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from harness.dialogue import Request, RoundKey, Turn, describe
 from harness.errors import InputError, RunError
@@ -35,7 +34,6 @@ from harness.store.reader import Run
 from harness.store.writer import RunWriter
 from harness.util.lazy import Mapped
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _PROBES = "Probes"
@@ -226,7 +224,7 @@ class Worker:
             fields["usage"] = Usage.total([sample.usage, answer.usage])
         self.writer.record(sample, truncated=answer.truncated or sample.truncated, **fields)
 
-    def _stage(
+    def _stage[T](
         self,
         label: str,
         pending: Callable[[Case], bool],

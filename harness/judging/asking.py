@@ -4,17 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from harness.metric.verdict import Verdict
 from harness.provider import Usage
 
-K = TypeVar("K")
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def ask_until_valid(
+def ask_until_valid[K](
     earlier: Mapping[K, Verdict],
     tries: int,
     ask: Callable[[list[K], int], Iterable[tuple[K, Verdict]]],
@@ -39,7 +36,7 @@ def ask_until_valid(
             yield key, latest[key]
 
 
-def keep_to_one_judge(
+def keep_to_one_judge[K, T](
     keys: Iterable[K],
     ask: Callable[[], Iterable[tuple[K, T]]],
     load: Callable[[K], Verdict],

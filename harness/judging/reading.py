@@ -64,6 +64,6 @@ def _read(answer: str, labels: tuple[str, ...], value: str) -> str | None:
 def _as_object(answer: str) -> dict[str, object] | None:
     try:
         parsed = json.loads(answer)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return parsed if isinstance(parsed, dict) else None

@@ -22,7 +22,7 @@ class Footprint(NamedTuple):
     """The parameters that NF4 leaves as they are: embeddings, the head and fused experts."""
 
     @classmethod
-    def of(cls, skeleton: Any) -> "Footprint":
+    def of(cls, skeleton: Any) -> Footprint:
         """`skeleton` is a transformers model, which may be on the meta device."""
         head, total = skeleton.get_output_embeddings(), skeleton.num_parameters()
         layers = (m for m in skeleton.modules() if type(m) in (nn.Linear, Conv1D) and m is not head)

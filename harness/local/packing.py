@@ -51,7 +51,7 @@ def _packing_works(dtype: torch.dtype) -> bool:
     weight, bias = torch.arange(6, dtype=dtype).view(2, 3), torch.ones(2, dtype=dtype)
     try:
         return torch.equal(PackedLinear(weight, bias)(weight), weight @ weight.T + bias)
-    except (AttributeError, RuntimeError, TypeError):  # also a processor without bfloat16
+    except AttributeError, RuntimeError, TypeError:  # also a processor without bfloat16
         return False
 
 

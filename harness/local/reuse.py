@@ -3,9 +3,7 @@
 import gc
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _kept: dict[Hashable, Any] | None = None
 """At most one model, by what decides its weights. It is None outside `keep_loaded`."""
@@ -26,7 +24,7 @@ def keep_loaded() -> Iterator[None]:
         _kept = outer
 
 
-def load_once(key: Callable[[], Hashable], load: Callable[[], T]) -> T:
+def load_once[T](key: Callable[[], Hashable], load: Callable[[], T]) -> T:
     """Return the kept model if it has this key, or else what `load` gives."""
     if _kept is None:
         return load()

@@ -63,7 +63,7 @@ class _FunctionScorer:
     def verdicts(self, cases: Sequence[Case]) -> Iterator[tuple[int, Verdict]]:
         return enumerate(map(self.decide, cases))
 
-    def measure(self, cases: Sequence[Case]) -> "Measurement":
+    def measure(self, cases: Sequence[Case]) -> Measurement:
         return Measurement.of([sample.verdict(self.key) for _, sample in cases], self.key)
 
 
@@ -159,7 +159,7 @@ class Metric:
     """Whether tables show the value times 100. Files always hold the value itself."""
     decimals: int | None = None
     """Shown in tables. Default: by the scale."""
-    parts: Mapping[str, "Metric"] = field(default_factory=dict)
+    parts: Mapping[str, Metric] = field(default_factory=dict)
     """Parts that have bounds and a scale of their own."""
     fatal: float | None = None
     """A turn with this value or a worse one breaks its dialogue. Gives the part `broken`."""
@@ -179,7 +179,7 @@ class Metric:
     as_of_round: Callable[[Floats, int], Floats] | None = None
     """For a metric of whole dialogues: their statistics up to a round, which give its curve."""
 
-    def part(self, name: str) -> "Metric":
+    def part(self, name: str) -> Metric:
         """The bounds, scale and direction of one of this metric's parts."""
         if name == BROKEN and self.fatal is not None:
             summary = f"Dialogues with a turn at {self.fatal:g} or worse"

@@ -70,7 +70,7 @@ class Tally:
         items_seen = np.array(pairs, np.int64).reshape(-1, 2)
         return cls(np.arange(len(rows)), np.array(rows, np.float64), items_seen)
 
-    def select(self, keep: NDArray[np.bool_]) -> "Tally":
+    def select(self, keep: NDArray[np.bool_]) -> Tally:
         """The tally of some turns only. `keep` has an entry for each of the run's samples."""
         kept = keep[self.turns]
         items = self.items

@@ -6,12 +6,10 @@ flags, the Python API's keywords and the keys of `harness.toml` all come from th
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from harness.options import OptionKind, Settings
 from harness.plugins import registry
-
-S = TypeVar("S", bound=Settings)
 
 _DECLARED: dict[OptionKind, Callable[[], Iterable[type[Settings] | None]]] = {
     "task": lambda: (getattr(task, "options", None) for task in registry.TASKS.all().values()),
@@ -23,7 +21,7 @@ _ARGUMENTS = ("task", "model", "predictions", "dataset", "progress", "dry_run", 
 """What commands take besides their settings."""
 
 
-def with_plugins(base: type[S]) -> type[S]:
+def with_plugins[S: Settings](base: type[S]) -> type[S]:
     """A subclass of `base` that also has the options of the installed plugins."""
     kinds = {kind for cls in base.__mro__ for kind in vars(cls).get("open_to", ())}
     declared = [cls for kind in _DECLARED if kind in kinds for cls in _DECLARED[kind]() if cls]

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from harness.errors import InputError, unknown
 from harness.plugins import validation
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from harness.provider import Backend
     from harness.task import Task
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 DISTRIBUTION = "dialogue-harness"
@@ -26,7 +25,7 @@ _FAULTS = (Exception, SystemExit)
 
 
 @dataclass(frozen=True)
-class Registry(Generic[T]):
+class Registry[T]:
     """The plugins of one entry-point group, by name."""
 
     kind: str
@@ -132,7 +131,7 @@ def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
-TASKS: "Registry[Task]" = Registry("task", "harness.tasks", validation.task)
-METRICS: "Registry[Metric]" = Registry("metric", "harness.metrics", validation.metric)
-BACKENDS: "Registry[Backend]" = Registry("provider", "harness.providers", validation.backend)
-CORPORA: "Registry[Corpus]" = Registry("data set", "harness.corpora", validation.corpus)
+TASKS: Registry[Task] = Registry("task", "harness.tasks", validation.task)
+METRICS: Registry[Metric] = Registry("metric", "harness.metrics", validation.metric)
+BACKENDS: Registry[Backend] = Registry("provider", "harness.providers", validation.backend)
+CORPORA: Registry[Corpus] = Registry("data set", "harness.corpora", validation.corpus)

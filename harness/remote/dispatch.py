@@ -13,15 +13,13 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import tenacity
 
 from harness.errors import RunError
 from harness.provider import Unanswered
 
-T = TypeVar("T")
-R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 7
@@ -51,7 +49,7 @@ class TimedOut(Transient):
     """No whole answer came in time. A slow server may only be queueing."""
 
 
-def in_thread(work: Callable[[], R]) -> Future[R]:
+def in_thread[R](work: Callable[[], R]) -> Future[R]:
     """Start `work` in a thread that, unlike a pool's, does not hold up the program's exit."""
     future = Future[R]()
     future.set_running_or_notify_cancel()
@@ -66,7 +64,7 @@ def in_thread(work: Callable[[], R]) -> Future[R]:
     return future
 
 
-def retry_broken(send: Callable[[], R], is_broken: Callable[[R], bool]) -> R:
+def retry_broken[R](send: Callable[[], R], is_broken: Callable[[R], bool]) -> R:
     """The first answer that is not broken, or else the last of a few tries."""
     return tenacity.Retrying(
         retry=tenacity.retry_if_result(is_broken),
@@ -85,7 +83,7 @@ class _Attempt(NamedTuple):
     lost: bool = False
 
 
-class Dispatcher(Generic[T, R]):
+class Dispatcher[T, R]:
     """Yields each item's index and answer. Only `send` runs in threads, so no lock is needed."""
 
     def __init__(

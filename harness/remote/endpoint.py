@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.errors import InputError, RunError
@@ -20,7 +20,6 @@ from harness.remote.secrets import Secrets, is_secret_parameter
 if TYPE_CHECKING:
     from httpx2 import Client, Response
 
-R = TypeVar("R")
 
 _COUNTING = threading.Lock()
 _QUOTA = re.compile(
@@ -128,7 +127,7 @@ class Endpoint:
         raise Transient(f"{self.name} sent no JSON: {self.secrets.quote(response.text)}")
 
     @cached_property
-    def _client(self) -> "Client":
+    def _client(self) -> Client:
         from httpx2 import Client, Limits, Timeout
 
         timeout = Timeout(self.timeout + 1, connect=5)  # it only ends what `in_time` has left
@@ -137,7 +136,7 @@ class Endpoint:
         client.headers["Authorization"] = self.authorization()
         return client
 
-    def in_time(self, request: Callable[[], R]) -> R:
+    def in_time[R](self, request: Callable[[], R]) -> R:
         """The outcome of a request, within a deadline that a trickle of bytes does not put off."""
         future = in_thread(request)
         if wait([future], self.timeout).done:
@@ -159,7 +158,7 @@ class Endpoint:
         self._count_failure()
         return Transient(f"No answer from {self.name}: {self.secrets.quote(cause)}")
 
-    def failure(self, response: "Response", subject: str) -> Exception:
+    def failure(self, response: Response, subject: str) -> Exception:
         """The error for an HTTP status. Its type says what can be done about it."""
         self._count_failure()
         status, body = response.status_code, _error_body(response)
@@ -182,7 +181,7 @@ class Endpoint:
         return Rejected(message, status, reason, fields.get("param"))
 
 
-def _error_body(response: "Response") -> object:
+def _error_body(response: Response) -> object:
     try:
         body = response.json()
     except ValueError:

@@ -4,7 +4,6 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import TypeVar
 
 from pydantic import JsonValue
 
@@ -26,9 +25,6 @@ from harness.remote.cost import charge, priced, reserved
 from harness.remote.dispatch import Dispatcher, Transient
 from harness.remote.endpoint import Endpoint
 
-T = TypeVar("T")
-R = TypeVar("R")
-A = TypeVar("A", Reply, Likelihoods)
 log = logging.getLogger(__name__)
 
 CONCURRENCY = 48
@@ -107,7 +103,9 @@ class RemoteModel(ABC):
 
         return self.dispatch(send, requests, self.has_replied, lose)
 
-    def paid(self, send: Callable[[], A], item: LikelihoodRequest, decoding: Decoding) -> A:
+    def paid[A: (Reply, Likelihoods)](
+        self, send: Callable[[], A], item: LikelihoodRequest, decoding: Decoding
+    ) -> A:
         """The answer of `send`, if the limit on cost allows it, with its cost in its usage."""
         price = self.spec.price
         most = self.estimate_usage([item], decoding).cost if price else 0.0
@@ -120,7 +118,7 @@ class RemoteModel(ABC):
             usage = usage.model_copy(update={"failed": failed})
         return answer._replace(usage=usage)
 
-    def dispatch(
+    def dispatch[T, R](
         self,
         send: Callable[[T], R],
         items: Sequence[T],

@@ -143,7 +143,7 @@ class Replicas:
         self._stack.close()
 
     @cached_property
-    def _pool(self) -> "ActorPool":
+    def _pool(self) -> ActorPool:
         identity = self.provider.identity()
         if identity.weights is None:
             raise InputError(

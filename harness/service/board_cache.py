@@ -63,7 +63,7 @@ class BoardCache:
             try:
                 child.pipe.send(request)
                 return str(child.pipe.recv())
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 log.warning("The leaderboard's process died: %s.", child.cause_of_death())
                 self.close()
         raise HTTPException(503, "The leaderboard could not be drawn. The server's log says why.")

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 import tenacity
@@ -15,8 +15,6 @@ from harness.errors import InputError, RunError
 from harness.service.options import TOKEN
 from harness.service.schema import OPEN, JobStatus, Offer, Order, Problem, too_large
 from harness.store.results import Results
-
-M = TypeVar("M", bound=BaseModel)
 
 SECONDS_TO_REACH = 15.0
 SECONDS_TO_RETURN = 300.0
@@ -71,7 +69,7 @@ class ServiceClient:
     def results(self, job: JobStatus) -> Results:
         return self._ask(Results, "GET", f"/jobs/{job.id}/results")
 
-    def _ask(self, answer: type[M], method: str, path: str, **request: Any) -> M:
+    def _ask[M: BaseModel](self, answer: type[M], method: str, path: str, **request: Any) -> M:
         response = self._send(method, path, request)
         status = response.status_code
         try:

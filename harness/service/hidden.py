@@ -28,7 +28,7 @@ class Excerpt(Dialogue):
     """A dialogue up to the only round that is asked for."""
 
     @classmethod
-    def up_to(cls, asked: Round, scored: bool = True) -> "Excerpt":
+    def up_to(cls, asked: Round, scored: bool = True) -> Excerpt:
         """Cut a dialogue at a round. Without `scored`, leave off its reference and candidates."""
         dialogue, scored = asked.dialogue, scored and asked.reference is not None
         return replace(

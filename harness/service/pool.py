@@ -106,7 +106,7 @@ class WorkerPool:
                     self.store.end(job.id, "failed" if outcome.error else "done", outcome)
                     return not message.retire
             self.store.release(job.id)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             reason = worker.cause_of_death()
             log.warning("The worker of job %s died: %s.", job.id, reason)
             self.store.crashed(job.id, reason)

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
 from harness.comparison.options import EVERY
 from harness.comparison.series import Quantity
 from harness.errors import InputError
-
-M = TypeVar("M", bound=BaseModel)
 
 DECIMALS = 4
 """The decimals of a hidden test's totals. More would spell out single dialogues' scores."""
@@ -88,7 +86,7 @@ class Redactor:
                 return self.number(value)
         return value
 
-    def record(self, record: M) -> M:
+    def record[M: BaseModel](self, record: M) -> M:
         return record.model_validate(self.json(record.model_dump(mode="json")))
 
 

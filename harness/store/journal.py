@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,12 +11,8 @@ from harness.errors import InputError, RunError, explain
 from harness.util.atomic import write_atomically
 from harness.util.progress import Progress
 
-M = TypeVar("M", bound=BaseModel)
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-class Journal(Generic[M]):
+class Journal[M: BaseModel]:
     """A file of finished work, for the holder of its folder's lock. A key's last line wins."""
 
     def __init__(self, file: Path, model: type[M], key: Callable[[M], Hashable]) -> None:
@@ -35,7 +30,7 @@ class Journal(Generic[M]):
         self.latest[self.key(line)] = line
 
 
-def ask_for_missing(
+def ask_for_missing[Item, Result](
     label: str,
     items: Iterable[Item],
     missing: Callable[[Item], bool],
@@ -58,7 +53,9 @@ def ask_for_missing(
         raise RunError(f"{label}: nothing came back for {describe(lost[0])}.")
 
 
-def read_lines(model: type[M], file: Path, only: Container[int] | None = None) -> Iterator[M]:
+def read_lines[M: BaseModel](
+    model: type[M], file: Path, only: Container[int] | None = None
+) -> Iterator[M]:
     """Yield a file's whole lines, or `only` those at some places, which count from 0."""
     with file.open("rb") as lines:
         for number, line in enumerate(lines, start=1):
@@ -71,7 +68,7 @@ def write_json(file: Path, content: BaseModel) -> None:
     write_atomically(file, [content.model_dump_json(indent=2).encode(), b"\n"])
 
 
-def parse(model: type[M], text: str | bytes, where: object) -> M:
+def parse[M: BaseModel](model: type[M], text: str | bytes, where: object) -> M:
     try:
         return model.model_validate_json(text)
     except ValidationError as error:
@@ -82,7 +79,7 @@ class _Versioned(BaseModel):
     format: int
 
 
-def read_versioned(model: type[M], file: Path, newest: int) -> M:
+def read_versioned[M: BaseModel](model: type[M], file: Path, newest: int) -> M:
     """Read a JSON file of any format up to `newest`, which is checked before anything else."""
     text = read_text(file)
     if not 1 <= (version := parse(_Versioned, text, file).format) <= newest:

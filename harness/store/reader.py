@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import RootModel
+from pydantic import BaseModel, RootModel
 
 from harness.data.files import read_text
 from harness.dialogue import Dialogue, Live, RoundKey
@@ -20,7 +20,7 @@ from harness.metric.transcript import with_transcripts
 from harness.metric.violation import Violation
 from harness.provider import Usage
 from harness.stats.layout import Layout
-from harness.store.journal import M, parse, read_lines, read_versioned
+from harness.store.journal import parse, read_lines, read_versioned
 from harness.store.manifest import FORMAT, MANIFEST, Manifest
 from harness.store.results import Results
 from harness.store.summaries import cluster_dialogues, restate
@@ -166,7 +166,9 @@ class Run(Displayed):
         if not agrees:
             raise InputError(f"{self.path} is damaged: {file} does not match its other files.")
 
-    def _lines(self, name: str, model: type[M], only: Container[int] | None = None) -> Iterator[M]:
+    def _lines[M: BaseModel](
+        self, name: str, model: type[M], only: Container[int] | None = None
+    ) -> Iterator[M]:
         file = self.path / name
         if not file.is_file():
             raise InputError(f"{self.path} is damaged: it has no {name}.")

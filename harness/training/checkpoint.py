@@ -56,7 +56,7 @@ class Checkpoint:
         self.path = path
 
     @classmethod
-    def named(cls, family: str, name: str, variant: str | None = None) -> "Checkpoint":
+    def named(cls, family: str, name: str, variant: str | None = None) -> Checkpoint:
         """Return the default checkpoint, in `HARNESS_HOME/checkpoints/FAMILY/NAME[@VARIANT]`."""
         folder = "@".join(_slug(part) for part in (name, variant) if part)
         return cls(config.home() / "checkpoints" / _slug(family) / folder)

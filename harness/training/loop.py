@@ -22,7 +22,7 @@ from harness.util.progress import Advance, Progress, silent
 
 from . import processes
 from .arguments import trainer_arguments
-from .objective import E, LossModule, MicroBatch, MicroBatchDataset, Objective, split_batch
+from .objective import LossModule, MicroBatch, MicroBatchDataset, Objective, split_batch
 from .schedule import LoopOptions, Schedule
 from .writer import CheckpointWriter, step_of
 
@@ -36,7 +36,7 @@ class FitResult(NamedTuple):
     """`steps`, `train_loss` (over the last tenth), and `validation`: the loss by step."""
 
 
-def fit(
+def fit[E](
     model: nn.Module,
     objective: Objective[E],
     train: Sequence[E],

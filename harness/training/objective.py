@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
 from .schedule import Schedule
 
-E = TypeVar("E")
-
 
 @dataclass(frozen=True)
-class Objective(Generic[E]):
+class Objective[E]:
     """A step minimises the sum of its examples' losses over the sum of their weights.
 
     The gradient is thus the same however the step is split over passes and processes.
@@ -29,14 +27,14 @@ class Objective(Generic[E]):
 
 
 @dataclass(frozen=True)
-class MicroBatch(Generic[E]):
+class MicroBatch[E]:
     """The examples of one forward pass, and the factor for their summed loss."""
 
     examples: Sequence[E]
     scale: float
 
 
-def split_batch(batch: Sequence[E], objective: Objective[E], passes: int) -> list[MicroBatch[E]]:
+def split_batch[E](batch: Sequence[E], objective: Objective[E], passes: int) -> list[MicroBatch[E]]:
     """Split a step's examples into `passes` micro-batches.
 
     Every process must make as many passes, so spare ones repeat an example at no weight.
@@ -50,7 +48,7 @@ def split_batch(batch: Sequence[E], objective: Objective[E], passes: int) -> lis
     return [MicroBatch(part, scale) if part else MicroBatch(ordered[:1], 0.0) for part in parts]
 
 
-class MicroBatchDataset(Generic[E]):
+class MicroBatchDataset[E]:
     """Every forward pass of a training, as a data set for the Trainer to read in order."""
 
     def __init__(

@@ -17,7 +17,7 @@ def is_main() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def join(device_name: str | None) -> "torch.device":
+def join(device_name: str | None) -> torch.device:
     """Meet the other processes, if any, and give this one's device. Call it before `claim`."""
     from accelerate import PartialState
 

@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import Field
 
 from harness.options import Settings
-
-T = TypeVar("T")
-S = TypeVar("S", bound=Settings)
 
 
 class Schedule(Settings):
@@ -28,7 +25,7 @@ class Schedule(Settings):
     max_grad_norm: float = 1.0
     seed: int = 0
 
-    def updated(self, options: Settings) -> "Schedule":
+    def updated(self, options: Settings) -> Schedule:
         """This schedule with the user's changes."""
         return self.model_copy(update=ScheduleOptions.given_in(options))
 
@@ -38,7 +35,7 @@ class Schedule(Settings):
     def epoch_steps(self, examples: int) -> int:
         return -(-examples // self.batch_size)
 
-    def batches(self, examples: Sequence[T]) -> Iterator[list[T]]:
+    def batches[T](self, examples: Sequence[T]) -> Iterator[list[T]]:
         """Yield each step's examples, without end. Their order depends on the seed alone."""
         random = Random(self.seed)
         while examples:
@@ -83,7 +80,7 @@ class LoopOptions(Settings):
     overwrite: bool = Field(False, description="Replace a different checkpoint of the same name.")
 
 
-def with_file_defaults(options: S, table: Mapping[str, object], where: str) -> S:
+def with_file_defaults[S: Settings](options: S, table: Mapping[str, object], where: str) -> S:
     """Fill what the user did not pass from a table of `harness.toml`."""
     kind = type(options)
     return kind.parse(kind.given_in(kind.parse(table, where)) | kind.given_in(options))

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
-
-T = TypeVar("T")
+from typing import Any, overload
 
 
 @dataclass(frozen=True)
-class Mapped(Sequence[T], Generic[T]):
+class Mapped[T](Sequence[T]):
     """`function` of each of `items`, of which none is kept.
 
     Each request holds all earlier turns, so a list of a dialogue's requests grows with the square

@@ -61,7 +61,7 @@ def test_a_live_conversation_goes_on_from_its_state(architecture, budget, edit, 
         sizes.clear()
         for _ in range(3):
             histories = [np.append(edit(h), tokens(oracle.ids(rng, 1, 9))) for h in histories]
-            prompts = map(GenerationRequest, histories, [0, 0], caches)
+            prompts = map(GenerationRequest, histories, [0, 0], caches, strict=True)
             for index, reply in list(engine.generate(prompts, oracle.settings(3))):
                 histories[index] = np.append(histories[index], tokens(reply))
         return [history.tolist() for history in histories], sum(sizes)

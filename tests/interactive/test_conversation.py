@@ -53,7 +53,7 @@ def script(name, *lines):
     return Dialogue(name, "", (), live=Live(len(lines), script=lines))
 
 
-RECORDED = Dialogue("r", "", tuple(map(Turn, ["user", "agent"] * 2, "abcd")))
+RECORDED = Dialogue("r", "", tuple(map(Turn, ["user", "agent"] * 2, "abcd", strict=True)))
 DATA = Dataset((script("long", "x", "y", "z"), RECORDED, script("short", "w")), "custom")
 
 

@@ -74,7 +74,9 @@ def test_the_entailment_memory_moves_only_in_its_own_stage(cli, bart, monkeypatc
     moved = {
         (type(example), not torch.equal(first, after[1]), not torch.equal(second, after[2]))
         for (example, first, second), after in pairwise(seen)
-        if not all(map(torch.equal, (first, second), after[1:]))  # else it was a validation
+        if not all(
+            map(torch.equal, (first, second), after[1:], strict=True)
+        )  # else it was a validation
     }
     assert moved == {(Entailment, True, False), (TrainingTurn, False, True)}
 

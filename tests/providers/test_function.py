@@ -106,6 +106,16 @@ def test_a_session_is_never_given_a_recorded_history():
         harness.run("custom", lambda messages, session: pytest.fail("called"), **OPTIONS)
 
 
+def test_annotations_may_name_what_only_a_type_checker_imports(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("typed.py").write_text(
+        "class Bot:\n    client: Client\n"
+        "    def reply(self, messages: list[Message]) -> Text:\n        return 'Arr.'\n"
+        "reply = Bot().reply"
+    )
+    assert cli(f"run {DATA} --metrics f1 --model python:typed.py:reply").code == 0
+
+
 def test_an_edited_function_lends_no_replies(cli, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     source = "SAY = {{'word': '{}'}}\ndef reply(m):\n    return SAY['word'] if len(m) < 3 else {}"

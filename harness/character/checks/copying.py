@@ -48,7 +48,7 @@ class FoldedReply(NamedTuple):
     query: str
 
     @classmethod
-    def of(cls, round_: Round, text: str) -> "FoldedReply":
+    def of(cls, round_: Round, text: str) -> FoldedReply:
         words = words_of(text)
         return cls(
             round_, text, words, length(words), " ".join(words) or text.strip(), round_.query

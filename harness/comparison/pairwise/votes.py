@@ -62,7 +62,7 @@ class Votes(Record):
             for place, voter in enumerate(self.voters)
         }
 
-    def seen_from(self, run: str) -> "Votes":
+    def seen_from(self, run: str) -> Votes:
         """The same votes, with the run that has this digest as the first."""
         if self.runs[0] == run:
             return self

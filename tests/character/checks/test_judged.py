@@ -79,7 +79,9 @@ def test_long_conversations_are_read_in_overlapping_windows(play, judge):
 
 def test_a_replay_shows_the_history_that_the_model_saw(play, judge):
     asked = judge()
-    recorded = Dialogue("r", "Row.", tuple(map(Turn, ["user", "agent"] * 2, "abcd")), BRIEF)
+    recorded = Dialogue(
+        "r", "Row.", tuple(map(Turn, ["user", "agent"] * 2, "abcd", strict=True)), BRIEF
+    )
     play(lambda n, _: f"mine {n}", recorded, **JUDGED)
     lines = 'user "a"\nreply 1 "mine 1"\nsaid "b"\nuser "c"\nreply 2 "mine 2"\n'
     assert lines in asked()[0]

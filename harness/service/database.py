@@ -140,6 +140,7 @@ class Database:
         file = self.folder / FILE
         db = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
         db.row_factory = sqlite3.Row
+        db.execute("PRAGMA secure_delete = ON")  # else a deleted upload lingers in free pages
         return db
 
 

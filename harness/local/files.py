@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError
 
 from harness.data.files import read_text
@@ -13,6 +13,9 @@ from harness.errors import InputError
 from harness.hashing import fingerprint_files
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+
+# Some mirrors are set up with a timeout of decades, which overflows when httpx2 connects.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 60 * 60)
 
 
 class ModelFiles:

@@ -84,5 +84,5 @@ def test_a_fork_is_asked_once_and_never_enters_the_conversation(bot):
 
 
 def test_saved_replies_cannot_be_forked(bot):
-    with pytest.raises(harness.InputError, match="needs new replies"):
+    with pytest.raises(harness.InputError, match="has to ask the model new questions"):
         harness.run("custom", "gold", sample=True, metrics="depth")

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import psutil
@@ -49,11 +50,12 @@ def require():
 
 
 def others():
-    """The living processes in this namespace, apart from this one."""
+    """The living processes in this namespace, apart from this one and multiprocessing's helper."""
     own, found = Path("/proc/self/ns/net").readlink(), []
+    ours = {os.getpid(), resource_tracker._resource_tracker._pid}
     for process in psutil.process_iter():
         with suppress(OSError):  # it has ended, or is someone else's
-            if Path(f"/proc/{process.pid}/ns/net").readlink() == own and process.pid != os.getpid():
+            if Path(f"/proc/{process.pid}/ns/net").readlink() == own and process.pid not in ours:
                 found.append(process)
     return found
 

@@ -1,7 +1,6 @@
 """Builds the `harness` command from the registered ones, and turns errors into exit statuses."""
 
 import atexit
-import gc
 import io
 import logging
 import os
@@ -17,6 +16,7 @@ from harness.cli.flags import StrictCommand, with_flags
 from harness.errors import HarnessError
 from harness.plugins import validation
 from harness.plugins.registry import Registry
+from harness.util.imports import skip_last_collection
 from harness.util.version import __version__
 
 Command = typer.Typer | Callable[..., None]
@@ -82,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does in a narrow locale
-    atexit.register(gc.freeze)  # else Python scans all of torch's objects as it ends
+    atexit.register(skip_last_collection)
     logger = logging.getLogger("harness")
     logger.handlers, logger.propagate = [MessageHandler()], False
     logger.setLevel(logging.INFO)

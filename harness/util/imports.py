@@ -1,9 +1,11 @@
 """Ways to import a heavy library for less."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 
@@ -47,3 +49,13 @@ def collection_paused() -> Iterator[None]:
             gc.unfreeze()
         if was_on:
             gc.enable()
+
+
+@cache
+def skip_last_collection() -> None:
+    """Call this at exit, to spare Python the second that it takes to free torch's objects."""
+    gc.freeze()
+    if "triton" in sys.modules:
+        # Its native code would report them as leaks. Python's own messages still show.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

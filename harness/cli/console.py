@@ -66,12 +66,17 @@ class _Clock:
 
     def __init__(self, total: int) -> None:
         self.total, self.done, self.start = total, 0, time.monotonic()
+        self._first_wait: float | None = None
 
     def advance(self, count: int) -> str:
         self.done += count
         if not 0 < self.done < self.total:
             return ""
-        seconds = (time.monotonic() - self.start) * (self.total - self.done) / self.done
+        elapsed = time.monotonic() - self.start
+        self._first_wait = self._first_wait or elapsed
+        if elapsed < 2 * self._first_wait:  # the rest of the first batch may be all but finished
+            return ""
+        seconds = elapsed * (self.total - self.done) / self.done
         return f"about {timedelta(seconds=round(seconds))} left"
 
 
@@ -81,8 +86,8 @@ def _line_printer(label: str, total: int) -> Advance:
     def advance(count: int) -> None:
         nonlocal printed
         left = clock.advance(count)
-        if left and time.monotonic() - printed > _SECONDS_BETWEEN_LINES:
+        if 0 < clock.done < total and time.monotonic() - printed > _SECONDS_BETWEEN_LINES:
             printed = time.monotonic()
-            say(f"{label}: {clock.done}/{total}, {left}")
+            say(f"{label}: {clock.done}/{total}{left and ', '}{left}")
 
     return advance
